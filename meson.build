@@ -1,0 +1,38 @@
+project(
+    'lastlap',
+    'c',
+    version: '1.0.0',
+    license: 'BSD-3-Clause',
+    meson_version: '>= 1.0.0',
+    default_options: ['c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2', 'libdir=lib'],
+)
+
+cc = meson.get_compiler('c')
+fs = import('fs')
+pkgconfig = import('pkgconfig')
+
+add_project_arguments(
+    '-D_GNU_SOURCE',
+    '-DLAP_RELEASE="@0@"'.format(meson.project_version()),
+    '-fvisibility=hidden',
+    cc.get_supported_arguments(
+        '-Wshadow',
+        '-Wstrict-prototypes',
+        '-Wmissing-prototypes',
+        '-Wvla',
+        '-Wwrite-strings',
+        '-Wno-missing-field-initializers',
+        '-Wno-format-truncation',
+    ),
+    language: 'c',
+)
+
+public_includes = include_directories('include')
+includes = [public_includes, include_directories('src')]
+
+subdir('src')
+foreach part : [['examples', 'examples'], ['tests', 'tests'], ['bench', 'bench']]
+    if get_option(part[0]) and fs.exists(part[1] / 'meson.build')
+        subdir(part[1])
+    endif
+endforeach

@@ -1,0 +1,24 @@
+/* Input files, mapped whole. */
+#ifndef LAP_BASE_FILE_H
+#define LAP_BASE_FILE_H
+
+#include "base/error.h"
+
+struct lap_file {
+    const uint8_t *data; /* NULL for an empty file. */
+    size_t size;
+};
+
+/* Maps a regular file read-only and holds no descriptor. It never blocks on a FIFO. */
+int lap_file_map(const char *path, struct lap_file *out, struct lap_error *err);
+
+/* Gives back the pages of a range that has been read, so that resident memory stays flat. */
+void lap_file_release(const struct lap_file *file, size_t offset, size_t size);
+
+/* Accepts a zeroed struct. */
+void lap_file_unmap(struct lap_file *file);
+
+/* "folder/name", to be freed; NULL when out of memory. */
+char *lap_path_join(const char *folder, const char *name);
+
+#endif

@@ -1,0 +1,54 @@
+# Each folder adds to these lists. An optional feature sets its LAP_HAVE_* in `features`.
+features = configuration_data()
+read_sources = [] # liblastlap-read
+read_dependencies = []
+tool_sources = [] # The program alone.
+tool_dependencies = []
+
+if fs.exists('record/meson.build')
+    subdir('record')
+endif
+if not get_option('tool')
+    subdir_done()
+endif
+
+foreach folder : [
+    'base', 'timeline', 'symbols', 'ctf', 'kernel', 'hw', 'hw/capture', 'open', 'views/print',
+    'views/report', 'views/export', 'views/html', 'views/hw', 'supervise', 'remote', 'cli',
+]
+    if fs.exists(folder / 'meson.build')
+        subdir(folder)
+    endif
+endforeach
+configure_file(output: 'build_features.h', configuration: features)
+
+liblastlap_read = both_libraries(
+    'lastlap-read',
+    read_sources,
+    include_directories: includes,
+    dependencies: read_dependencies,
+    version: meson.project_version(),
+    install: true,
+)
+pkgconfig.generate(liblastlap_read, description: 'Read lastlap dumps, CTF, ftrace and perf traces')
+install_headers('../include/lastlap/error.h', '../include/lastlap/read.h', subdir: 'lastlap')
+
+# Everything below the command line, hidden functions included: for the program and its tests.
+internals = declare_dependency(
+    include_directories: includes,
+    link_with: [
+        static_library(
+            'tool',
+            tool_sources + files('base/vec.c'),
+            include_directories: includes,
+            dependencies: tool_dependencies + read_dependencies,
+        ),
+        liblastlap_read.get_static_lib(),
+    ],
+    dependencies: tool_dependencies + read_dependencies,
+)
+lastlap = executable('lastlap', cli_sources, dependencies: internals, install: true)
+
+if fs.exists('dpdk/meson.build')
+    subdir('dpdk')
+endif

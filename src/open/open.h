@@ -1,0 +1,29 @@
+/* Finds out what a path holds, from its content, and opens the right sources for it. */
+#ifndef LAP_OPEN_OPEN_H
+#define LAP_OPEN_OPEN_H
+
+#include "timeline/source.h"
+
+struct lap_symbol_paths;
+
+struct lap_open_options {
+    struct lap_problems *problems;               /* Outlives the timeline. May be NULL. */
+    const struct lap_symbol_paths *symbol_paths; /* For decoding hardware trace. May be NULL. */
+    bool process_only;                           /* Of a dump, open only the `process` stream. */
+};
+
+/* Every trace under some paths, as one source. */
+struct lap_timeline {
+    struct lap_source *source;
+    LAP_VEC(const struct lap_trace *) traces;
+    struct lap_unpacked *unpacked; /* Packs, whose files stay reachable by path until the close. */
+};
+
+int lap_timeline_open(const char *const *paths, size_t count,
+                      const struct lap_open_options *options, struct lap_timeline *out,
+                      struct lap_error *err);
+
+/* Accepts a zeroed struct. */
+void lap_timeline_close(struct lap_timeline *timeline);
+
+#endif

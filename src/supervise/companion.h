@@ -1,0 +1,48 @@
+/*
+ * A recording that `lastlap run` keeps beside its child and adds to each dump: kernel events or
+ * hardware trace. Every call comes from the supervisor's one thread. A companion that fails is
+ * reported and closed, and the program runs on.
+ */
+#ifndef LAP_SUPERVISE_COMPANION_H
+#define LAP_SUPERVISE_COMPANION_H
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct lap_companion {
+    const char *folder; /* Its name inside a dump. */
+    int fd;             /* When readable, service() is called. -1: never. */
+
+    /* The child exists and has not yet called exec. */
+    int (*attach)(struct lap_companion *self, pid_t child, struct lap_error *err);
+    int (*service)(struct lap_companion *self, struct lap_error *err);
+
+    /* A dump is about to be made, so keep what is recorded; and it is over, so go on. */
+    void (*pause)(struct lap_companion *self);
+    void (*resume)(struct lap_companion *self);
+
+    /* Writes what it has for process `pid` into an empty folder. Called while paused. */
+    int (*save)(struct lap_companion *self, pid_t pid, const char *folder, struct lap_error *err);
+    void (*close)(struct lap_companion *self);
+};
+
+struct lap_kernel_companion_options {
+    uint64_t buffer_size; /* Per CPU. 0: the default. */
+};
+
+struct lap_hw_companion_options {
+    bool per_cpu;
+    uint64_t buffer_size, limit; /* 0: the default. */
+};
+
+/* LAP_UNSUPPORTED says why this machine or this build cannot, and how to mend that. */
+int lap_kernel_companion_open(const struct lap_kernel_companion_options *options,
+                              struct lap_problems *problems, struct lap_companion **out,
+                              struct lap_error *err);
+int lap_hw_companion_open(const struct lap_hw_companion_options *options,
+                          struct lap_problems *problems, struct lap_companion **out,
+                          struct lap_error *err);
+
+#endif

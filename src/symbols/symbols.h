@@ -1,0 +1,60 @@
+/*
+ * From addresses to names.
+ *
+ * A binary is used only if its build-id is the one asked for, so an answer may be missing but is
+ * never wrong. Strings in the results live as long as the lap_symbols. One thread at a time.
+ */
+#ifndef LAP_SYMBOLS_SYMBOLS_H
+#define LAP_SYMBOLS_SYMBOLS_H
+
+#include "base/error.h"
+#include "base/scope.h"
+
+#include <stdbool.h>
+
+/* Where to look besides a binary's own path and the system's debug folder. All may be NULL. */
+struct lap_symbol_paths {
+    const char *sysroot;           /* Put before every path. */
+    const char *const *debug_dirs; /* Searched by build-id and by name. */
+    size_t debug_dir_count;
+    const char *buildid_dir; /* A perf build-id cache. */
+};
+
+/* Finds and caches binaries; one serves any number of dumps. */
+struct lap_symbols;
+struct lap_binary;
+
+struct lap_location {
+    const char *function; /* Demangled. NULL if unknown, as is file. */
+    const char *file;
+    unsigned line;
+    uint64_t function_address; /* In the file. */
+    bool inlined;              /* Into the next location. */
+};
+
+int lap_symbols_open(const struct lap_symbol_paths *paths, struct lap_symbols **out,
+                     struct lap_error *err);
+void lap_symbols_close(struct lap_symbols *symbols);
+LAP_DEFINE_AUTO(struct lap_symbols, lap_symbols_close)
+
+/* NULL if no file matches. Without a build-id the file at `path` is taken on trust. */
+struct lap_binary *lap_symbols_find(struct lap_symbols *symbols, const char *path,
+                                    const uint8_t *build_id, size_t build_id_size);
+
+/* The path of the file that holds the binary's code; NULL if only its debug file was found. */
+const char *lap_binary_path(const struct lap_binary *binary);
+
+/* The file's bytes from that address in it to the end of the segment; NULL if there are none. */
+const uint8_t *lap_binary_bytes(struct lap_binary *binary, uint64_t address, size_t *size);
+
+/* The address in the file at which a file offset is loaded. */
+bool lap_binary_address_of_offset(struct lap_binary *binary, uint64_t offset, uint64_t *address);
+
+/*
+ * What is at an address in the file, innermost inlined function first. Returns how many locations
+ * *out has, 0 if nothing is known. Answers are cached.
+ */
+size_t lap_binary_locate(struct lap_binary *binary, uint64_t address,
+                         const struct lap_location **out);
+
+#endif

@@ -1,0 +1,97 @@
+/*
+ * The one event model that every source fills and every view reads.
+ *
+ * An event and all that it points to live until its source's next call. Classes and traces live as
+ * long as the source, so views may cache by their address.
+ */
+#ifndef LAP_TIMELINE_EVENT_H
+#define LAP_TIMELINE_EVENT_H
+
+#include <lastlap/read.h>
+
+#include <stdbool.h>
+
+struct lap_process;
+
+/* One input: a dump, another CTF trace, a trace.dat, a perf.data. */
+struct lap_trace {
+    const char *path;
+    const char *producer; /* "lastlap", "lttng-ust", "ftrace", ...; NULL if it does not say. */
+
+    /* Two traces with equal ids count from the same origin. NULL: unknown. */
+    const char *clock_id;
+    bool has_wall_time;
+    int64_t wall_offset_ns; /* Wall time is an event's time_ns plus this. */
+
+    const struct lap_process *process; /* What a dump knows of its process; else NULL. */
+};
+
+/* A name for the integers from low to high, compared as the field's signedness says. */
+struct lap_label {
+    const char *name;
+    uint64_t low, high;
+};
+
+struct lap_field_class {
+    const char *name; /* NULL for an array's element. */
+    enum lap_type type;
+    uint8_t bits;  /* Of a number, as stored; 0 if unknown. */
+    uint8_t radix; /* In which the producer wants an integer shown; 0 means 10. */
+    const struct lap_label *labels;
+    size_t label_count;
+};
+
+struct lap_field {
+    const struct lap_field_class *class;
+    union {
+        uint64_t uint; /* LAP_TYPE_UINT, _ADDRESS, _BOOL */
+        int64_t sint;
+        double real;
+        const char *text; /* Any bytes but NUL; not terminated. */
+        const uint8_t *bytes;
+        const struct lap_field *items; /* LAP_TYPE_STRUCT, _ARRAY */
+        const struct lap_reference *reference;
+        const uint64_t *frames; /* LAP_TYPE_BACKTRACE: return addresses, innermost first. */
+    };
+    uint32_t count; /* Of text, bytes, items or frames. */
+    bool cut;       /* There was more than a limit allowed. */
+};
+
+struct lap_fields {
+    const struct lap_field *items;
+    size_t count;
+};
+
+enum lap_event_kind {
+    LAP_EVENT_POINT,
+    LAP_EVENT_BURST, /* Happened between its time and that of its thread's next clocked event. */
+    LAP_EVENT_NOTE,
+    LAP_EVENT_BEGIN, /* Of a span or a call; it ends at its thread's matching LAP_EVENT_END. */
+    LAP_EVENT_END,
+    LAP_EVENT_LOSS, /* "lastlap.lost", with the fields `what`, `count` and `reason`. */
+};
+
+struct lap_event_class {
+    const char *name;
+    enum lap_event_kind kind;
+    const struct lap_trace *trace;
+};
+
+/* Of a pid, tid or cpu. */
+#define LAP_UNKNOWN (-1)
+
+struct lap_event {
+    const struct lap_event_class *class;
+    int64_t time_ns; /* On the trace's own clock; 0 without has_time. */
+    bool has_time;
+    int32_t pid, tid, cpu;
+    const char *comm; /* NUL-terminated; NULL if unknown. */
+    struct lap_fields fields;
+    struct lap_fields extra;   /* Appended to the event by someone other than its author. */
+    struct lap_fields context; /* What the producer adds to every event, beyond the ids above. */
+};
+
+/* The first field with that name, or NULL. */
+const struct lap_field *lap_fields_find(struct lap_fields fields, const char *name);
+
+#endif

@@ -1,0 +1,74 @@
+/*
+ * What a dump knows of its process at the moment it was made: the `lastlap.*` events of its
+ * `process` stream, gathered. docs/dump-format.md gives the meaning of every member.
+ */
+#ifndef LAP_TIMELINE_PROCESS_H
+#define LAP_TIMELINE_PROCESS_H
+
+#include "base/pool.h"
+#include "timeline/source.h"
+
+enum lap_arch {
+    LAP_ARCH_UNKNOWN,
+    LAP_ARCH_X86_64,
+    LAP_ARCH_AARCH64,
+};
+
+struct lap_cause {
+    const char *kind; /* "signal", "snapshot", "hang", "slow" or "killed". */
+    const char *reason;
+    int32_t tid; /* LAP_UNKNOWN if no one thread is to blame. */
+    int32_t signal, code, sender;
+    uint64_t address;
+    uint64_t duration_ns, limit_ns;
+};
+
+#define LAP_MAX_REGISTERS 34
+
+struct lap_memory_piece {
+    uint64_t address;
+    const uint8_t *bytes;
+    size_t size;
+};
+
+struct lap_thread {
+    int32_t tid;
+    const char *comm;
+    uint64_t registers[LAP_MAX_REGISTERS]; /* In the format's order for the architecture. */
+    uint64_t known;                        /* Bit n: registers[n] was captured. */
+    LAP_VEC(struct lap_memory_piece) stack;
+};
+
+struct lap_module {
+    const char *path;
+    uint64_t start, end; /* start is where offset 0 of the file is mapped. */
+    uint64_t bias;       /* Added to an address in the file to give the one in memory. */
+    const uint8_t *build_id;
+    size_t build_id_size;
+    int64_t since_ns; /* Of the modules that cover an address, the latest by then is meant. */
+    bool mapped;      /* Still there at the dump, as far as is known. */
+};
+
+struct lap_loss {
+    int32_t tid;
+    const char *what, *reason;
+    uint64_t count;
+};
+
+struct lap_process {
+    int32_t pid;
+    const char *program, *executable, *hostname, *boot_id;
+    enum lap_arch arch;
+    int64_t start_ns, dump_ns;
+    LAP_VEC(struct lap_cause) causes; /* The first is why the dump was made. */
+    LAP_VEC(struct lap_thread) threads;
+    LAP_VEC(struct lap_module) modules;
+    LAP_VEC(struct lap_loss) losses;
+    struct lap_pool pool;
+};
+
+/* Reads the source to its end. Strings in the result are never NULL. */
+int lap_process_read(struct lap_source *source, struct lap_process **out, struct lap_error *err);
+void lap_process_free(struct lap_process *process);
+
+#endif

@@ -1,0 +1,54 @@
+"""Fixtures for every test, the cmocka programs as tests, and the closing count."""
+
+import subprocess
+
+import pytest
+
+from support import BUILD, ROOT, SANITIZED_BUILD
+
+
+@pytest.fixture(autouse=True)
+def private_folders(tmp_path, monkeypatch):
+    """Keeps each test's dumps and arenas to itself, and its tools off the network."""
+    monkeypatch.setenv("LASTLAP_DIR", str(tmp_path / "dumps"))
+    monkeypatch.setenv("LASTLAP_ARENA_DIR", str(tmp_path / "arenas"))
+    monkeypatch.delenv("DEBUGINFOD_URLS", raising=False)
+    # No command exits with 99, so a sanitizer's report cannot pass for an expected failure.
+    monkeypatch.setenv("ASAN_OPTIONS", "exitcode=99")
+    monkeypatch.setenv("UBSAN_OPTIONS", "halt_on_error=1:print_stacktrace=1:exitcode=99")
+
+
+class UnitProgram(pytest.Item):
+    """A cmocka program. It exits with 77 to skip, and its last line says why."""
+
+    def runtest(self):
+        program = (SANITIZED_BUILD or BUILD) / self.path.relative_to(ROOT).with_suffix("")
+        result = subprocess.run([program], capture_output=True, text=True, errors="replace")
+        if result.returncode == 77:
+            pytest.skip(result.stdout.splitlines()[-1])
+        if result.returncode != 0:
+            pytest.fail(result.stdout + result.stderr, pytrace=False)
+
+    def reportinfo(self):
+        return self.path, 0, self.name
+
+
+class UnitSource(pytest.File):
+    def collect(self):
+        yield UnitProgram.from_parent(self, name=self.path.stem)
+
+
+def pytest_collect_file(parent, file_path):
+    if file_path.match("unit_*.c"):
+        return UnitSource.from_parent(parent, path=file_path)
+    return None
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and not hasattr(config, "workerinput"):
+        count = {key: len(reports) for key, reports in reporter.stats.items()}
+        failed = count.get("failed", 0) + count.get("error", 0)
+        reporter.write_line(
+            f"{count.get('passed', 0)} passed, {failed} failed, {count.get('skipped', 0)} skipped"
+        )
