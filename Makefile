@@ -1,0 +1,65 @@
+# A thin layer over Meson. Each target first installs the Debian packages that it needs.
+#
+#   make                                   the libraries and the program, in build/release
+#   make demo [PCAP=FILE]                  crash a packet processor and read the report
+#   make test [ONLY=tests/AREA]            the tests
+#   make bench [ONLY=AREA]                 the benchmarks, beside their peers
+#   make lint                              format, static analysis and the import rules
+#   make fuzz [ONLY=NAME] [SECONDS=600]    the fuzzers, for that long each
+#   make install [PREFIX=DIR] [DESTDIR=DIR]
+#   make deb                               Debian packages, in build/deb
+#   make clean
+
+PREFIX ?= /usr/local
+SECONDS = 600
+
+# A shell leaves the tilde in PREFIX=~/x alone, unless it is bash.
+path = $$(realpath -ms -- '$(if $(filter ~/%,$(firstword $1)),$(subst ~/,$(HOME)/,$1),$1)')
+
+.PHONY: all demo everything test bench lint fuzz install deb clean
+.NOTPARALLEL:
+
+all:
+	@scripts/packages base features pcap
+	@scripts/configure release -Dtests=false -Dbench=false
+	@ninja -C build/release
+
+demo:
+	@scripts/packages base $(if $(PCAP),pcap)
+	@scripts/configure demo
+	@ninja -C build/demo src/lastlap examples/demo/flowmeter
+	@scripts/demo $(if $(PCAP),"$(call path,$(PCAP))")
+
+everything:
+	@scripts/packages base features pcap unit peers
+	@scripts/configure release
+	@ninja -C build/release
+
+test: everything
+	@scripts/packages fuzz test
+	@scripts/test $(ONLY)
+
+bench: everything
+	@/usr/bin/python3 bench/run_all.py $(ONLY)
+
+lint: everything
+	@scripts/packages lint
+	@scripts/lint
+	@/usr/bin/python3 scripts/check_imports.py
+
+fuzz: everything
+	@scripts/packages fuzz
+	@scripts/fuzz $(SECONDS) $(ONLY)
+
+install:
+	@scripts/packages base features
+	@scripts/configure install --prefix "$(call path,$(PREFIX))"
+	@meson install -C build/install $(if $(DESTDIR),--destdir "$(call path,$(DESTDIR))")
+	@[ -n '$(DESTDIR)' ] || [ "$$(id -u)" != 0 ] || ldconfig
+
+deb:
+	@scripts/packages base features deb
+	@scripts/deb
+
+clean:
+	rm -rf build
