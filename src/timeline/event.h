@@ -91,7 +91,24 @@ struct lap_event {
     struct lap_fields context; /* What the producer adds to every event, beyond the ids above. */
 };
 
+/* Where the merge puts an event that has a time: at its wall time, if the trace knows that. */
+static inline int64_t lap_event_order(const struct lap_event *event)
+{
+    const struct lap_trace *trace = event->class->trace;
+    int64_t offset = trace && trace->has_wall_time ? trace->wall_offset_ns : 0;
+
+    return (int64_t)((uint64_t)event->time_ns + (uint64_t)offset);
+}
+
 /* The first field with that name, or NULL. */
 const struct lap_field *lap_fields_find(struct lap_fields fields, const char *name);
+
+bool lap_label_covers(const struct lap_label *label, const struct lap_field *field);
+
+/* The first of an integer's labels that covers its value, or NULL. */
+const char *lap_field_label(const struct lap_field *field);
+
+/* "intact", "head_intact", ... */
+const char *lap_reference_state_name(enum lap_reference_state state);
 
 #endif
