@@ -1,0 +1,1 @@
+tool_sources += files('machine.c', 'ring.c', 'system.c')

@@ -1,0 +1,75 @@
+/*
+ * One perf event with its rings: records, and hardware trace in the AUX area.
+ *
+ * The record ring has two forms. With attr.write_backward the kernel overwrites the oldest records,
+ * nobody needs to attend to it, and reading takes nothing away. Without, the kernel drops what does
+ * not fit, and reading makes room. The AUX ring is always overwritten. Only the second form can
+ * have one, because its place is set by writing to the first page.
+ */
+#ifndef LAP_HW_CAPTURE_RING_H
+#define LAP_HW_CAPTURE_RING_H
+
+#include "base/cursor.h"
+#include "base/error.h"
+#include "base/vec.h"
+
+#include <linux/perf_event.h>
+#include <sys/types.h>
+
+typedef LAP_VEC(uint8_t) lap_ring_bytes;
+
+struct lap_ring_request {
+    struct perf_event_attr attr;
+    pid_t pid;      /* A thread, or -1 for all. With `cgroup`, a descriptor of a cgroup's folder. */
+    int cpu;        /* -1: any. */
+    bool cgroup;
+    size_t records; /* The rings' sizes: 0 or a power of two. They are raised to a page. */
+    size_t aux;
+};
+
+struct lap_ring {
+    struct perf_event_mmap_page *page; /* NULL: not open. */
+    int fd;
+    bool backward;
+    const uint8_t *records, *aux;
+    size_t records_size, aux_size;
+};
+
+/*
+ * An event that counts nothing, in user mode, whose records end as lap_ring_next() expects. Set
+ * context_switch, task, mmap2, inherit, use_clockid and the like in the result.
+ */
+struct perf_event_attr lap_ring_attributes(void);
+
+/* A failure leaves nothing open, and its message says what would mend it. */
+int lap_ring_open(const struct lap_ring_request *request, struct lap_ring *out,
+                  struct lap_error *err);
+
+/* Accepts a zeroed struct. */
+void lap_ring_close(struct lap_ring *ring);
+
+void lap_ring_enable(const struct lap_ring *ring, bool on);
+
+/* Appends whole records, oldest first. The event may be running. */
+int lap_ring_read_records(const struct lap_ring *ring, lap_ring_bytes *out, struct lap_error *err);
+
+/*
+ * Appends the hardware trace, oldest byte first, and gives the kernel's position after its last
+ * byte. The event must be disabled, or its thread off the CPU.
+ */
+int lap_ring_read_aux(const struct lap_ring *ring, lap_ring_bytes *out, uint64_t *head,
+                      struct lap_error *err);
+
+struct lap_ring_record {
+    struct perf_event_header header;
+    const uint8_t *bytes;   /* header.size of them. */
+    struct lap_cursor body; /* Between the header and the members below. */
+    int32_t pid, tid;       /* Of the thread that was running: in a switch, it comes or goes. */
+    uint64_t time;
+    uint32_t cpu;
+};
+
+/* Takes the next of the records that lap_ring_read_records() gave. False at the end. */
+bool lap_ring_next(struct lap_cursor *records, struct lap_ring_record *out);
+
+#endif

@@ -1,0 +1,40 @@
+#include "hw/capture/system.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int lap_system_perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags)
+{
+    return (int)syscall(SYS_perf_event_open, attr, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+}
+
+void lap_system_perf_close(int fd)
+{
+    close(fd);
+}
+
+int lap_system_perf_control(int fd, unsigned long request, unsigned long argument)
+{
+    return ioctl(fd, request, argument);
+}
+
+void *lap_system_perf_map(int fd, size_t offset, size_t size, bool writable)
+{
+    int protection = PROT_READ | (writable ? PROT_WRITE : 0);
+    void *start = mmap(NULL, size, protection, MAP_SHARED, fd, (off_t)offset);
+
+    return start == MAP_FAILED ? NULL : start;
+}
+
+void lap_system_perf_unmap(void *start, size_t size)
+{
+    munmap(start, size);
+}
+
+int lap_system_open(const char *path)
+{
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
