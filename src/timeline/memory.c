@@ -43,7 +43,9 @@ int lap_memory_add_references(struct lap_memory *memory, const struct lap_event 
 int lap_memory_add_stacks(struct lap_memory *memory, const struct lap_process *process,
                           struct lap_error *err)
 {
-    LAP_VEC_FOR (thread, &process->threads) {
+    for (size_t i = 0; i < process->threads.count; i++) {
+        struct lap_thread *thread = &process->threads.items[i];
+
         LAP_VEC_FOR (piece, &thread->stack) {
             int status = lap_memory_add(memory, piece->address, piece->bytes, piece->size, err);
 
