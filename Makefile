@@ -53,8 +53,8 @@ fuzz: everything
 
 install:
 	@scripts/packages base features
-	@scripts/configure install --prefix "$(call path,$(PREFIX))"
-	@meson install -C build/install $(if $(DESTDIR),--destdir "$(call path,$(DESTDIR))")
+	@scripts/configure release -Dtests=false -Dbench=false --prefix "$(call path,$(PREFIX))"
+	@meson install -C build/release $(if $(DESTDIR),--destdir "$(call path,$(DESTDIR))")
 	@[ -n '$(DESTDIR)' ] || [ "$$(id -u)" != 0 ] || ldconfig
 
 deb:

@@ -1,0 +1,13 @@
+# Builds the demo against an installed lastlap:
+#   cmake -B build -DCMAKE_PREFIX_PATH=PREFIX && cmake --build build
+cmake_minimum_required(VERSION 3.13)
+project(flowmeter C)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(lastlap REQUIRED IMPORTED_TARGET lastlap)
+
+file(GLOB sources ../demo/*.c)
+add_executable(flowmeter ${sources})
+target_compile_options(flowmeter PRIVATE -g)
+target_link_libraries(flowmeter PRIVATE PkgConfig::lastlap Threads::Threads)
