@@ -210,20 +210,40 @@ static bool all_zero(const uint8_t *bytes, size_t size)
     return !size || (!bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0);
 }
 
-int lap_ring_read_aux(const struct lap_ring *ring, lap_ring_bytes *out, uint64_t *head,
-                      struct lap_error *err)
+uint64_t lap_ring_aux_head(const struct lap_ring *ring)
 {
     /* Acquire: perf_aux_output_end() publishes the head after the hardware's last write. */
-    *head = __atomic_load_n(&ring->page->aux_head, __ATOMIC_ACQUIRE);
+    return __atomic_load_n(&ring->page->aux_head, __ATOMIC_ACQUIRE);
+}
 
-    /*
-     * CoreSight's head counts on, but Intel PT's starts again at each lap. Then only the old trace
-     * beyond the head tells that there was one: the kernel hands out zeroed pages.
-     */
-    bool wrapped = *head >= ring->aux_size || !all_zero(ring->aux + *head, ring->aux_size - *head);
-    size_t size = wrapped ? ring->aux_size : *head;
+/*
+ * CoreSight's head counts on, but Intel PT's starts again at each lap. Then only the old trace
+ * beyond the head tells that there was one: the kernel hands out zeroed pages.
+ */
+int lap_ring_read_aux(const struct lap_ring *ring, lap_ring_bytes *out, struct lap_error *err)
+{
+    uint64_t head = lap_ring_aux_head(ring);
+    bool wrapped = head >= ring->aux_size || !all_zero(ring->aux + head, ring->aux_size - head);
+    size_t size = wrapped ? ring->aux_size : head;
 
-    return append_around(out, ring->aux, ring->aux_size, *head - size, size, err);
+    return append_around(out, ring->aux, ring->aux_size, head - size, size, err);
+}
+
+bool lap_ring_read_clock(const struct lap_ring *ring, struct lap_ring_clock *out)
+{
+    const volatile struct perf_event_mmap_page *page = ring->page;
+    uint32_t sequence;
+    bool known;
+
+    /* The kernel counts `lock` up before and after a change, in perf_event_update_userpage(). */
+    do {
+        sequence = page->lock;
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+        known = page->cap_user_time_zero;
+        *out = (struct lap_ring_clock){page->time_zero, page->time_mult, page->time_shift};
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    } while (page->lock != sequence);
+    return known;
 }
 
 bool lap_ring_next(struct lap_cursor *records, struct lap_ring_record *out)

@@ -53,12 +53,21 @@ void lap_ring_enable(const struct lap_ring *ring, bool on);
 /* Appends whole records, oldest first. The event may be running. */
 int lap_ring_read_records(const struct lap_ring *ring, lap_ring_bytes *out, struct lap_error *err);
 
-/*
- * Appends the hardware trace, oldest byte first, and gives the kernel's position after its last
- * byte. The event must be disabled, or its thread off the CPU.
- */
-int lap_ring_read_aux(const struct lap_ring *ring, lap_ring_bytes *out, uint64_t *head,
-                      struct lap_error *err);
+/* Appends the hardware trace, oldest byte first. The event is disabled, or its thread stopped. */
+int lap_ring_read_aux(const struct lap_ring *ring, lap_ring_bytes *out, struct lap_error *err);
+
+/* The kernel's position after the last byte of trace. */
+uint64_t lap_ring_aux_head(const struct lap_ring *ring);
+
+/* How the CPU's counter converts to the time in the records. */
+struct lap_ring_clock {
+    uint64_t zero;
+    uint32_t multiplier;
+    uint16_t shift;
+};
+
+/* False if the kernel does not say, as with an unstable counter or attr.use_clockid. */
+bool lap_ring_read_clock(const struct lap_ring *ring, struct lap_ring_clock *out);
 
 struct lap_ring_record {
     struct perf_event_header header;
