@@ -15,7 +15,7 @@
 /* Where to look besides a binary's own path and the system's debug folder. All may be NULL. */
 struct lap_symbol_paths {
     const char *sysroot;           /* Put before every path. */
-    const char *const *debug_dirs; /* Searched by build-id and by name. */
+    const char *const *debug_dirs; /* Searched by build-id, whatever the files' names. */
     size_t debug_dir_count;
     const char *buildid_dir; /* A perf build-id cache. */
 };
@@ -28,7 +28,7 @@ struct lap_location {
     const char *function; /* Demangled. NULL if unknown, as is file. */
     const char *file;
     unsigned line;
-    uint64_t function_address; /* In the file. */
+    uint64_t function_address; /* In the file; of the function that was not inlined. */
     bool inlined;              /* Into the next location. */
 };
 
@@ -44,6 +44,19 @@ struct lap_binary *lap_symbols_find(struct lap_symbols *symbols, const char *pat
 /* The path of the file that holds the binary's code; NULL if only its debug file was found. */
 const char *lap_binary_path(const struct lap_binary *binary);
 
+/* The path of the file that holds its DWARF, which may be the same; NULL if there is none. */
+const char *lap_binary_debug_path(struct lap_binary *binary);
+
+/* When the file was last written and when it last changed in any way, as wall time. */
+int64_t lap_binary_modified_ns(const struct lap_binary *binary);
+int64_t lap_binary_changed_ns(const struct lap_binary *binary);
+
+/* Whether the file has a build-id of its own. */
+bool lap_binary_has_build_id(const struct lap_binary *binary);
+
+/* Whether an address in the file lies in an executable segment. */
+bool lap_binary_is_code(const struct lap_binary *binary, uint64_t address);
+
 /* The file's bytes from that address in it to the end of the segment; NULL if there are none. */
 const uint8_t *lap_binary_bytes(struct lap_binary *binary, uint64_t address, size_t *size);
 
@@ -56,5 +69,8 @@ bool lap_binary_address_of_offset(struct lap_binary *binary, uint64_t offset, ui
  */
 size_t lap_binary_locate(struct lap_binary *binary, uint64_t address,
                          const struct lap_location **out);
+
+/* The demangled function or variable whose ELF symbol covers an address in the file, or NULL. */
+const char *lap_binary_symbol(struct lap_binary *binary, uint64_t address, uint64_t *start);
 
 #endif

@@ -5,14 +5,9 @@
 #ifndef LAP_TIMELINE_PROCESS_H
 #define LAP_TIMELINE_PROCESS_H
 
+#include "base/arch.h"
 #include "base/pool.h"
 #include "timeline/source.h"
-
-enum lap_arch {
-    LAP_ARCH_UNKNOWN,
-    LAP_ARCH_X86_64,
-    LAP_ARCH_AARCH64,
-};
 
 struct lap_cause {
     const char *kind; /* "signal", "snapshot", "hang", "slow" or "killed". */
@@ -22,8 +17,6 @@ struct lap_cause {
     uint64_t address;
     uint64_t duration_ns, limit_ns;
 };
-
-#define LAP_MAX_REGISTERS 34
 
 struct lap_memory_piece {
     uint64_t address;
@@ -60,6 +53,7 @@ struct lap_process {
     const char *program, *executable, *hostname, *boot_id;
     enum lap_arch arch;
     int64_t start_ns, dump_ns;
+    int64_t wall_offset_ns; /* Wall time is a time above plus this. */
     LAP_VEC(struct lap_cause) causes; /* The first is why the dump was made. */
     LAP_VEC(struct lap_thread) threads;
     LAP_VEC(struct lap_module) modules;
@@ -70,5 +64,34 @@ struct lap_process {
 /* Reads the source to its end. Strings in the result are never NULL. */
 int lap_process_read(struct lap_source *source, struct lap_process **out, struct lap_error *err);
 void lap_process_free(struct lap_process *process);
+LAP_DEFINE_AUTO(struct lap_process, lap_process_free)
+
+/* As a time: the moment of the dump, when closed libraries no longer count. */
+#define LAP_AT_DUMP INT64_MAX
+
+/* The module that an address lay in at a time on the dump's clock; NULL if none. */
+const struct lap_module *lap_process_module_at(const struct lap_process *process, uint64_t address,
+                                               int64_t time_ns);
+
+/* NULL if the thread was not alive at the dump. */
+const struct lap_thread *lap_process_thread(const struct lap_process *process, int32_t tid);
+
+/* False if the register was not captured. lap_arch_info() has the indexes. */
+static inline bool lap_thread_register(const struct lap_thread *thread, unsigned index,
+                                       uint64_t *value)
+{
+    *value = index < LAP_MAX_REGISTERS ? thread->registers[index] : 0;
+    return index < LAP_MAX_REGISTERS && (thread->known >> index & 1);
+}
+
+/* The captured bytes from an address to the end of their piece; NULL if it was not captured. */
+const uint8_t *lap_thread_memory(const struct lap_thread *thread, uint64_t address, size_t *size);
+
+/* The same over every thread's stack. Referenced memory is in the events, not here. */
+const uint8_t *lap_process_memory(const struct lap_process *process, uint64_t address,
+                                  size_t *size);
+
+/* Gives the fields of a LAP_EVENT_LOSS event, with its strings copied. False when out of memory. */
+bool lap_loss_of_event(const struct lap_event *event, struct lap_pool *pool, struct lap_loss *out);
 
 #endif

@@ -1,0 +1,21 @@
+read_sources += files(
+    'cfi.c',
+    'demangle.c',
+    'elf_file.c',
+    'locate.c',
+    'ranges.c',
+    'search.c',
+    'symbols.c',
+    'unwind.c',
+) + files('../base/arch.c')
+
+read_dependencies += [
+    dependency('libdw'),
+    dependency('libelf'),
+    dependency('dl'),
+    # Only the demanglers are taken from this archive, and they stay hidden.
+    declare_dependency(
+        dependencies: cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
+        link_args: '-Wl,--exclude-libs,libiberty.a',
+    ),
+]

@@ -1,0 +1,79 @@
+#include "views/report/resolve.h"
+
+#include "base/macros.h"
+
+struct lap_binary *lap_resolve_module(struct lap_symbols *symbols,
+                                      const struct lap_process *process,
+                                      const struct lap_module *module)
+{
+    struct lap_binary *binary =
+        lap_symbols_find(symbols, module->path, module->build_id, module->build_id_size);
+
+    if (!binary || module->build_id_size)
+        return binary;
+
+    /* Without a build-id, only a file that nothing has touched since it was loaded will do. */
+    uint64_t loaded_ns = (uint64_t)LAP_MAX(process->start_ns, module->since_ns);
+    int64_t wall_ns = (int64_t)(loaded_ns + (uint64_t)process->wall_offset_ns);
+    return !lap_binary_has_build_id(binary) && lap_binary_changed_ns(binary) <= wall_ns ? binary
+                                                                                        : NULL;
+}
+
+struct lap_place lap_resolve(struct lap_symbols *symbols, const struct lap_process *process,
+                             uint64_t address, int64_t time_ns)
+{
+    struct lap_place place = {0};
+
+    if (process)
+        place.module = lap_process_module_at(process, address, time_ns);
+    if (place.module)
+        place.binary = lap_resolve_module(symbols, process, place.module);
+    if (place.binary)
+        place.count =
+            lap_binary_locate(place.binary, address - place.module->bias, &place.locations);
+    return place;
+}
+
+struct stopped_thread {
+    struct lap_unwind_target target;
+    struct lap_symbols *symbols;
+    const struct lap_process *process;
+    const struct lap_thread *thread;
+};
+
+static bool read_stack(struct lap_unwind_target *target, uint64_t address, uint64_t *value)
+{
+    const struct stopped_thread *self = LAP_CONTAINER(target, struct stopped_thread, target);
+    size_t size;
+    const uint8_t *bytes = lap_thread_memory(self->thread, address, &size);
+
+    if (size < sizeof *value)
+        return false;
+    memcpy(value, bytes, sizeof *value);
+    return true;
+}
+
+static bool find_module(struct lap_unwind_target *target, uint64_t address,
+                        struct lap_binary **binary, uint64_t *bias)
+{
+    const struct stopped_thread *self = LAP_CONTAINER(target, struct stopped_thread, target);
+    const struct lap_module *module = lap_process_module_at(self->process, address, LAP_AT_DUMP);
+
+    if (!module)
+        return false;
+    *binary = lap_resolve_module(self->symbols, self->process, module);
+    *bias = module->bias;
+    return true;
+}
+
+int lap_resolve_stack(struct lap_symbols *symbols, const struct lap_process *process,
+                      const struct lap_thread *thread, size_t max_frames, struct lap_unwound *out,
+                      struct lap_error *err)
+{
+    struct stopped_thread stopped = {
+        {process->arch, read_stack, find_module}, symbols, process, thread};
+    struct lap_registers registers = {.known = thread->known};
+
+    memcpy(registers.values, thread->registers, sizeof registers.values);
+    return lap_unwind(&stopped.target, &registers, max_frames, out, err);
+}
