@@ -1,5 +1,6 @@
 read_sources += files(
     'cfi.c',
+    'core.c',
     'demangle.c',
     'elf_file.c',
     'locate.c',

@@ -116,8 +116,8 @@ static struct lap_binary *binary_for(struct lap_symbols *symbols, const char *pa
 static struct lap_binary *search(struct lap_symbols *symbols, const char *path,
                                  const uint8_t *build_id, size_t size)
 {
-    path = size ? without_deletion_mark(&symbols->pool, path)
-                : lap_pool_string(&symbols->pool, path);
+    path =
+        size ? without_deletion_mark(&symbols->pool, path) : lap_pool_string(&symbols->pool, path);
 
     struct lap_binary *binary = path ? binary_for(symbols, path, build_id, size) : NULL;
     if (!binary || binary->code)

@@ -165,8 +165,8 @@ static bool step_by_fresh_call(struct walk *walk)
     if (evidence == NOT_A_RETURN || (in_code && evidence != AFTER_A_CALL))
         return false;
     lap_register_set(&caller, walk->arch->pc, pc);
-    caller.known &= walk->arch->callee_saved | UINT64_C(1) << walk->arch->sp |
-                    UINT64_C(1) << walk->arch->pc;
+    caller.known &=
+        walk->arch->callee_saved | UINT64_C(1) << walk->arch->sp | UINT64_C(1) << walk->arch->pc;
     enter(walk, &caller, true, in_code ? LAP_FRAME_SCANNED : LAP_FRAME_EXACT);
     return true;
 }

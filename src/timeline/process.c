@@ -133,6 +133,19 @@ static bool take_stack(struct lap_process *process, const struct lap_event *even
     return thread && piece.bytes && (!piece.size || LAP_VEC_PUSH(&thread->stack, piece));
 }
 
+static bool take_frames(struct lap_process *process, const struct lap_event *event)
+{
+    const struct lap_field *field = lap_fields_find(event->fields, "frames");
+    struct lap_thread *thread = thread_of(process, event);
+
+    if (!thread || !field || field->class->type != LAP_TYPE_BACKTRACE)
+        return thread != NULL;
+    thread->frames = lap_pool_copy(&process->pool, field->frames, field->count * sizeof(uint64_t));
+    thread->frame_count = field->count;
+    thread->frames_cut = field->cut;
+    return thread->frames != NULL;
+}
+
 bool lap_loss_of_event(const struct lap_event *event, struct lap_pool *pool, struct lap_loss *out)
 {
     *out = (struct lap_loss){
@@ -160,7 +173,7 @@ static bool take(struct lap_process *process, const struct lap_event *event)
         {"lastlap.module", take_module},       {"lastlap.thread", take_thread},
         {"lastlap.registers", take_registers}, {"lastlap.stack", take_stack},
         {"lastlap.process", take_process},     {"lastlap.cause", take_cause},
-        {"lastlap.lost", take_loss},
+        {"lastlap.lost", take_loss},           {"lastlap.frames", take_frames},
     };
 
     for (size_t i = 0; i < LAP_COUNT(takers); i++)

@@ -30,6 +30,9 @@ struct lap_thread {
     uint64_t registers[LAP_MAX_REGISTERS]; /* In the format's order for the architecture. */
     uint64_t known;                        /* Bit n: registers[n] was captured. */
     LAP_VEC(struct lap_memory_piece) stack;
+    const uint64_t *frames; /* In a scrubbed dump, a backtrace that stands in for the stack. */
+    size_t frame_count;
+    bool frames_cut;
 };
 
 struct lap_module {
@@ -53,7 +56,7 @@ struct lap_process {
     const char *program, *executable, *hostname, *boot_id;
     enum lap_arch arch;
     int64_t start_ns, dump_ns;
-    int64_t wall_offset_ns; /* Wall time is a time above plus this. */
+    int64_t wall_offset_ns;           /* Wall time is a time above plus this. */
     LAP_VEC(struct lap_cause) causes; /* The first is why the dump was made. */
     LAP_VEC(struct lap_thread) threads;
     LAP_VEC(struct lap_module) modules;

@@ -66,6 +66,23 @@ static bool find_module(struct lap_unwind_target *target, uint64_t address,
     return true;
 }
 
+static int take_backtrace(const struct lap_thread *thread, size_t max_frames,
+                          struct lap_unwound *out, struct lap_error *err)
+{
+    size_t count = LAP_MIN(thread->frame_count, max_frames);
+
+    if (!LAP_VEC_RESERVE(&out->frames, count))
+        return lap_fail_memory(err);
+    for (size_t i = 0; i < count; i++)
+        out->frames.items[i] =
+            (struct lap_unwound_frame){.pc = thread->frames[i] - (i == 0), .after_call = i > 0};
+    out->frames.count = count;
+    out->end = count < thread->frame_count ? LAP_STACK_TOO_DEEP
+               : thread->frames_cut        ? LAP_STACK_CUT
+                                           : LAP_STACK_COMPLETE;
+    return 0;
+}
+
 int lap_resolve_stack(struct lap_symbols *symbols, const struct lap_process *process,
                       const struct lap_thread *thread, size_t max_frames, struct lap_unwound *out,
                       struct lap_error *err)
@@ -74,6 +91,8 @@ int lap_resolve_stack(struct lap_symbols *symbols, const struct lap_process *pro
         {process->arch, read_stack, find_module}, symbols, process, thread};
     struct lap_registers registers = {.known = thread->known};
 
+    if (thread->frame_count)
+        return take_backtrace(thread, max_frames, out, err);
     memcpy(registers.values, thread->registers, sizeof registers.values);
     return lap_unwind(&stopped.target, &registers, max_frames, out, err);
 }
