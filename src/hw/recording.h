@@ -159,6 +159,12 @@ int lap_hw_recording_add_switches(struct lap_hw_recording *recording, int32_t cp
 void lap_hw_recording_release(const struct lap_hw_recording *recording, const uint8_t *data,
                               size_t size);
 
+/* A key for the CPU or the thread that a buffer belongs to. */
+static inline uint64_t lap_hw_owner(int32_t cpu, int32_t tid)
+{
+    return cpu == LAP_UNKNOWN ? (uint32_t)tid : UINT64_C(1) << 32 | (uint32_t)cpu;
+}
+
 /* The arithmetic wraps, as the kernel's does. */
 static inline uint64_t lap_hw_clock_ns(const struct lap_hw_clock *clock, uint64_t counter)
 {
