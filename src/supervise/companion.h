@@ -13,7 +13,7 @@
 
 struct lap_companion {
     const char *folder; /* Its name inside a dump. */
-    int fd;             /* When readable, service() is called. -1: never. */
+    int fd;             /* Valid after attach(). When readable, service() is called. -1: never. */
 
     /* The child exists and has not yet called exec. */
     int (*attach)(struct lap_companion *self, pid_t child, struct lap_error *err);
@@ -29,6 +29,7 @@ struct lap_companion {
 };
 
 struct lap_kernel_companion_options {
+    bool whole_system;    /* Not only what touches the child's process tree. */
     uint64_t buffer_size; /* Per CPU. 0: the default. */
 };
 
