@@ -5,8 +5,7 @@
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-
-#include "base/scope.h"
+#include <unistd.h>
 
 /* Pointer encodings (DW_EH_PE_*): a format in the low half, what it is relative to in the high. */
 enum {
@@ -198,14 +197,14 @@ static bool read_at(int fd, void *out, size_t size, uint64_t offset)
 }
 
 /* Section headers are not mapped, so this takes the file. */
-static bool find_program_section(Elf64_Shdr *section)
+static bool find_section(int fd, Elf64_Shdr *section)
 {
     static const char wanted[] = ".eh_frame";
-    LAP_AUTO_CLOSE int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
     Elf64_Ehdr file;
     Elf64_Shdr names;
 
-    if (fd < 0 || !read_at(fd, &file, sizeof(file), 0) ||
+    /* It is another file if the program was started by running the loader. */
+    if (!read_at(fd, &file, sizeof(file), 0) ||
         file.e_entry % 4096 != getauxval(AT_ENTRY) % 4096 ||
         !read_at(fd, &names, sizeof(names), file.e_shoff + file.e_shstrndx * sizeof(names)))
         return false;
@@ -229,9 +228,13 @@ static int compare_entries(const void *left, const void *right)
 
 struct lap_eh_index lap_eh_index_of_program(uintptr_t bias)
 {
+    int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
     Elf64_Shdr section;
+    bool found = fd >= 0 && find_section(fd, &section);
 
-    if (!find_program_section(&section))
+    if (fd >= 0)
+        close(fd);
+    if (!found)
         return (struct lap_eh_index){0};
 
     /* No record is smaller than its entry, and pages that stay untouched cost nothing. */
