@@ -145,6 +145,7 @@ static int add_buffer(struct lap_collector *collector, const struct lap_ring_req
 
     if (!single)
         collector->used += buffer.trace.aux_size;
+    collector->attr = event->attr;
     if (collector->pmu.is_intel_pt)
         collector->has_clock = lap_ring_read_clock(&buffer.trace, &collector->clock);
     if (!collector->paused && !event->attr.enable_on_exec) {

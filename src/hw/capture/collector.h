@@ -54,6 +54,8 @@ struct lap_collector {
     bool has_clock;
     struct lap_ring_clock clock;
 
+    struct perf_event_attr attr; /* Of the newest buffer. */
+
     /* Of the whole process's tracing. */
     enum lap_collector_mode mode;
     struct lap_ring_request event;

@@ -1,6 +1,5 @@
 #include "hw/capture/machine.h"
 
-#include "base/parse.h"
 #include "base/scope.h"
 #include "hw/capture/system.h"
 
@@ -31,6 +30,17 @@ bool lap_machine_read(char *text, size_t size, const char *path_format, ...)
         used += (size_t)count;
     text[used - (used && text[used - 1] == '\n')] = '\0';
     return fd >= 0 && count >= 0;
+}
+
+struct lap_text lap_machine_field(const char *text, const char *name)
+{
+    for (struct lap_text rest = lap_text_of(text); rest.size;) {
+        struct lap_text line = lap_text_split(&rest, "\n");
+
+        if (lap_text_is(lap_text_split(&line, ":"), name))
+            return lap_text_trim(line);
+    }
+    return lap_text_of("");
 }
 
 /* The list looks like "0-3,8,10-11". */

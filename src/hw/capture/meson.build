@@ -1,1 +1,1 @@
-tool_sources += files('collector.c', 'machine.c', 'pmu.c', 'ring.c', 'system.c')
+tool_sources += files('collector.c', 'machine.c', 'pmu.c', 'ring.c', 'snapshot.c', 'system.c')

@@ -7,8 +7,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define DEVICES "/sys/bus/event_source/devices"
-
 /* Ticks of the crystal clock between MTC packets, as a power of two: about 20 microseconds. */
 #define MTC_PERIOD 9
 
@@ -23,7 +21,7 @@ bool lap_pmu_number(const struct lap_pmu *pmu, const char *file, int base, uint6
     char text[64], *end = text;
 
     *out = 0;
-    if (lap_machine_read(text, sizeof(text), DEVICES "/%s/%s", pmu->name, file))
+    if (lap_machine_read(text, sizeof(text), LAP_PMU_DEVICES "/%s/%s", pmu->name, file))
         *out = strtoull(text, &end, base);
     return end != text;
 }
@@ -34,8 +32,8 @@ static const char *why_there_is_none(void)
 
     if (!lap_machine_read(text, sizeof(text), "/proc/sys/kernel/perf_event_paranoid"))
         return "the kernel was built without perf events";
-    if (!lap_machine_read(text, sizeof(text), DEVICES "/software/type"))
-        return DEVICES " is not mounted here";
+    if (!lap_machine_read(text, sizeof(text), LAP_PMU_DEVICES "/software/type"))
+        return LAP_PMU_DEVICES " is not mounted here";
     lap_machine_read(text, sizeof(text), "/proc/cpuinfo");
     if (strstr(text, "CPU implementer"))
         return "the kernel found no CoreSight trace unit; try `modprobe coresight-etm4x`";
@@ -72,7 +70,7 @@ static bool read_format(const struct lap_pmu *pmu, const char *term, struct form
     char text[128];
 
     *out = (struct format){0};
-    if (!lap_machine_read(text, sizeof(text), DEVICES "/%s/format/%s", pmu->name, term))
+    if (!lap_machine_read(text, sizeof(text), LAP_PMU_DEVICES "/%s/format/%s", pmu->name, term))
         return false;
 
     struct lap_text rest = lap_text_of(text);

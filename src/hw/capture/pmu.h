@@ -31,6 +31,8 @@ int lap_pmu_find(struct lap_pmu *out, struct lap_error *err);
 int lap_pmu_configure(const struct lap_pmu *pmu, const struct lap_pmu_settings *settings,
                       struct perf_event_attr *attr, struct lap_error *err);
 
+#define LAP_PMU_DEVICES "/sys/bus/event_source/devices"
+
 /* A number from a file in the PMU's folder, such as "caps/mtc". False, and 0, if there is none. */
 bool lap_pmu_number(const struct lap_pmu *pmu, const char *file, int base, uint64_t *out);
 

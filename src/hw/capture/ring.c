@@ -205,6 +205,12 @@ int lap_ring_read_records(const struct lap_ring *ring, lap_ring_bytes *out, stru
     return ring->backward ? read_backward(ring, out, err) : read_forward(ring, out, err);
 }
 
+bool lap_ring_has_overwritten(const struct lap_ring *ring)
+{
+    return ring->backward &&
+           -__atomic_load_n(&ring->page->data_head, __ATOMIC_RELAXED) > ring->records_size;
+}
+
 static bool all_zero(const uint8_t *bytes, size_t size)
 {
     return !size || (!bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0);

@@ -53,6 +53,9 @@ void lap_ring_enable(const struct lap_ring *ring, bool on);
 /* Appends whole records, oldest first. The event may be running. */
 int lap_ring_read_records(const struct lap_ring *ring, lap_ring_bytes *out, struct lap_error *err);
 
+/* Whether a ring that overwrites itself has begun to. */
+bool lap_ring_has_overwritten(const struct lap_ring *ring);
+
 /* Appends the hardware trace, oldest byte first. The event is disabled, or its thread stopped. */
 int lap_ring_read_aux(const struct lap_ring *ring, lap_ring_bytes *out, struct lap_error *err);
 

@@ -9,6 +9,7 @@
 #include <linux/perf_event.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 int lap_system_perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags);
@@ -18,6 +19,9 @@ int lap_system_perf_control(int fd, unsigned long request, unsigned long argumen
 /* NULL on failure. The kernel overwrites a ring that is not writable when it is full. */
 void *lap_system_perf_map(int fd, size_t offset, size_t size, bool writable);
 void lap_system_perf_unmap(void *start, size_t size);
+
+/* The counter that Intel PT's timestamps are of; 0 on other processors. */
+uint64_t lap_system_counter(void);
 
 /* Opens a file or folder of sysfs or procfs for reading. */
 int lap_system_open(const char *path);

@@ -1,0 +1,377 @@
+/* The seam's other side: perf_event_open, as the kernel's intel_pt and cs_etm drivers answer it. */
+#include "capture/simulated.h"
+
+#include "base/macros.h"
+#include "hw/capture/system.h"
+
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define STATE_SIZE (256 << 20)
+#define PAGE 4096
+#define INTEL_PT "/sys/bus/event_source/devices/intel_pt/"
+
+static const char *path_in_machine(const char *name)
+{
+    static char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s/%s", getenv("SIMULATED_MACHINE"), name);
+    return path;
+}
+
+static bool machine_has(const char *name)
+{
+    return access(path_in_machine(name), F_OK) == 0;
+}
+
+struct simulated_machine *simulated_machine(void)
+{
+    static struct simulated_machine *machine;
+    pthread_mutexattr_t shared;
+
+    if (machine)
+        return machine;
+
+    int fd = open(path_in_machine("state"), O_RDWR | O_CREAT, 0600);
+
+    if (fd < 0 || ftruncate(fd, STATE_SIZE) < 0)
+        err(1, "no simulated machine");
+    machine = mmap(NULL, STATE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    close(fd);
+    if (!machine->ready) {
+        pthread_mutexattr_init(&shared);
+        pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+        pthread_mutex_init(&machine->lock, &shared);
+        machine->used = LAP_ROUND_UP(sizeof(*machine), PAGE);
+        machine->ready = true;
+    }
+    return machine;
+}
+
+static struct simulated_event *first_event(void)
+{
+    return simulated_machine()->events;
+}
+
+static struct simulated_event *last_event(void)
+{
+    return first_event() + LAP_COUNT(simulated_machine()->events) - 1;
+}
+
+static void *at(size_t offset)
+{
+    return (char *)simulated_machine() + offset;
+}
+
+uint64_t lap_system_counter(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return 4 * ((uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec);
+}
+
+uint64_t simulated_counter(void)
+{
+    struct simulated_machine *machine = simulated_machine();
+    uint64_t now = lap_system_counter();
+
+    return machine->counter = LAP_MAX(now, machine->counter + 40);
+}
+
+static bool is_coresight(void)
+{
+    return machine_has("sys/bus/event_source/devices/cs_etm");
+}
+
+static void copy_into_ring(uint8_t *ring, size_t size, uint64_t position, const void *bytes,
+                           size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        ring[(position + i) % size] = ((const uint8_t *)bytes)[i];
+}
+
+void simulated_write_trace(struct simulated_event *event, const void *bytes, size_t size)
+{
+    copy_into_ring(at(event->aux), event->aux_size, event->written, bytes, size);
+    event->written += size;
+}
+
+void simulated_write_record(struct simulated_event *event, uint32_t type, uint16_t misc,
+                            const void *body, size_t size, pid_t pid, pid_t tid, int cpu)
+{
+    struct perf_event_mmap_page *page = at(event->page);
+    uint8_t *ring = at(event->page + PAGE);
+    uint64_t time = simulated_counter() / 4 + (event->attr.use_clockid ? 0 : SIMULATED_CLOCK_LEAD_NS);
+    uint64_t trailer[] = {(uint64_t)tid << 32 | (uint32_t)pid, time, (uint64_t)cpu};
+    struct perf_event_header header = {type, misc, sizeof(header) + size + sizeof(trailer)};
+    uint64_t start = page->data_head - (event->attr.write_backward ? header.size : 0);
+
+    if (!event->attr.write_backward && start + header.size - page->data_tail > event->records_size)
+        return;
+    copy_into_ring(ring, event->records_size, start, &header, sizeof(header));
+    copy_into_ring(ring, event->records_size, start + sizeof(header), body, size);
+    copy_into_ring(ring, event->records_size, start + sizeof(header) + size, trailer,
+                   sizeof(trailer));
+    page->data_head = event->attr.write_backward ? start : start + header.size;
+}
+
+/* In an overwriting ring, Intel PT's head is an offset, and CoreSight's counts on. */
+void simulated_publish(struct simulated_event *event)
+{
+    struct perf_event_mmap_page *page = at(event->page);
+
+    if (event->aux)
+        page->aux_head = is_coresight() ? event->written : event->written % event->aux_size;
+}
+
+static void write_for_writer(struct pt_writer *writer, const uint8_t *bytes, size_t size)
+{
+    simulated_write_trace(LAP_CONTAINER(writer, struct simulated_event, writer), bytes, size);
+}
+
+struct pt_writer *simulated_writer(struct simulated_event *event)
+{
+    /* The function lies elsewhere in each process. Bit 10 is the machine's "tsc". */
+    event->writer.write = write_for_writer;
+    event->writer.tsc = event->attr.config >> 10 & 1 ? simulated_counter() : 0;
+    return &event->writer;
+}
+
+static void record_switch(const struct simulated_event *traced, uint16_t misc)
+{
+    uint64_t other_thread = 0;
+
+    for (struct simulated_event *event = first_event(); event <= last_event(); event++) {
+        if (event->open && event->enabled && event->attr.context_switch && event->cpu == traced->cpu)
+            simulated_write_record(event, PERF_RECORD_SWITCH_CPU_WIDE, misc, &other_thread,
+                                   sizeof(other_thread), traced->running_pid, traced->running_tid,
+                                   event->cpu);
+    }
+}
+
+static void stop_writing(struct simulated_event *event)
+{
+    pt_writer_switch_out(simulated_writer(event), event->next_address);
+}
+
+void simulated_leave(struct simulated_event *event)
+{
+    if (!event->running_tid)
+        return;
+    stop_writing(event);
+    record_switch(event, PERF_RECORD_MISC_SWITCH_OUT);
+    event->running_tid = 0;
+}
+
+void simulated_enter(struct simulated_event *event, pid_t pid, pid_t tid)
+{
+    if (event->running_tid == tid)
+        return;
+    simulated_leave(event);
+    event->running_pid = pid;
+    event->running_tid = tid;
+    record_switch(event, 0);
+}
+
+static bool is_time_to_fail(void)
+{
+    int *count = &simulated_machine()->calls_to_fail;
+
+    errno = ENOMEM;
+    return *count > 0 && --*count == 0;
+}
+
+/* NULL for an event of the real kernel. */
+static struct simulated_event *event_of(int fd)
+{
+    for (struct simulated_event *event = first_event(); event <= last_event(); event++) {
+        if (event->open && event->fd == fd)
+            return event;
+    }
+    return NULL;
+}
+
+static int refusal(const struct perf_event_attr *attr, pid_t pid, int cpu, bool filtered)
+{
+    if (filtered && machine_has("no-cgroup-perf"))
+        return EINVAL;
+    if ((filtered || pid == -1) && machine_has("unprivileged"))
+        return EACCES;
+    if (!attr->exclude_kernel)
+        return EACCES;
+    /* A trace unit serves one event at a time. */
+    for (struct simulated_event *event = first_event(); event <= last_event(); event++) {
+        if (event->open && event->attr.type == attr->type && event->cpu == cpu &&
+            (cpu >= 0 || event->pid == pid))
+            return EBUSY;
+    }
+    return 0;
+}
+
+int lap_system_perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags)
+{
+    bool filtered = flags & PERF_FLAG_PID_CGROUP;
+
+    if (attr->type == PERF_TYPE_SOFTWARE && !attr->context_switch)
+        return (int)syscall(SYS_perf_event_open, attr, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+    if (is_time_to_fail() || (errno = refusal(attr, pid, cpu, filtered)))
+        return -1;
+    for (struct simulated_event *event = first_event(); event <= last_event(); event++) {
+        if (event->open)
+            continue;
+        pthread_mutex_lock(&simulated_machine()->lock);
+        /* Nothing is stepped before its exec, so waiting for that makes no difference. */
+        *event = (struct simulated_event){
+            true, !attr->disabled || attr->enable_on_exec, filtered, eventfd(0, EFD_CLOEXEC),
+            *attr, pid, cpu};
+        pthread_mutex_unlock(&simulated_machine()->lock);
+        return event->fd;
+    }
+    errno = EMFILE;
+    return -1;
+}
+
+void lap_system_perf_close(int fd)
+{
+    struct simulated_event *event = event_of(fd);
+
+    if (event)
+        event->open = false;
+    close(fd);
+}
+
+int lap_system_perf_control(int fd, unsigned long request, unsigned long argument)
+{
+    struct simulated_event *event = event_of(fd);
+
+    if (!event)
+        return ioctl(fd, request, argument);
+    pthread_mutex_lock(&simulated_machine()->lock);
+    if (request == PERF_EVENT_IOC_ENABLE)
+        event->enabled = true;
+    /* Only now does the head move: trace that is read while it is written is out of order. */
+    if (request == PERF_EVENT_IOC_DISABLE) {
+        stop_writing(event);
+        simulated_publish(event);
+        event->enabled = false;
+    }
+    pthread_mutex_unlock(&simulated_machine()->lock);
+    return 0;
+}
+
+static size_t allocate(size_t size)
+{
+    struct simulated_machine *machine = simulated_machine();
+
+    if (is_time_to_fail() || size > STATE_SIZE - machine->used)
+        return 0;
+    machine->mappings++;
+    machine->used += size;
+    return machine->used - size;
+}
+
+static bool is_ring_size(size_t size)
+{
+    return size % PAGE == 0 && (size & (size - 1)) == 0;
+}
+
+static void *map_records(struct simulated_event *event, size_t size, bool writable)
+{
+    errno = EINVAL;
+    if (!is_ring_size(size - PAGE) || writable == event->attr.write_backward ||
+        !(event->page = allocate(size)))
+        return NULL;
+
+    struct perf_event_mmap_page *page = at(event->page);
+
+    event->records_size = size - PAGE;
+    page->cap_user_time_zero = !event->attr.use_clockid && !machine_has("unstable-tsc");
+    page->time_shift = 31;
+    page->time_mult = 1U << 29;
+    page->time_zero = SIMULATED_CLOCK_LEAD_NS;
+    return page;
+}
+
+void *lap_system_perf_map(int fd, size_t offset, size_t size, bool writable)
+{
+    struct simulated_event *event = event_of(fd);
+
+    if (!event) {
+        void *start = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
+
+        return start == MAP_FAILED ? NULL : start;
+    }
+    if (offset == 0)
+        return map_records(event, size, writable);
+
+    const struct perf_event_mmap_page *page = at(event->page);
+
+    errno = EINVAL;
+    if (writable || !is_ring_size(size) || offset < PAGE + event->records_size ||
+        page->aux_offset != offset || page->aux_size != size)
+        return NULL;
+    event->aux_size = size;
+    event->aux = allocate(size);
+    return event->aux ? at(event->aux) : NULL;
+}
+
+void lap_system_perf_unmap(void *start, size_t size)
+{
+    if ((uintptr_t)start - (uintptr_t)simulated_machine() < STATE_SIZE)
+        simulated_machine()->mappings--;
+    else
+        munmap(start, size);
+}
+
+/* The files of a Skylake server. */
+static const char *intel_file(const char *path)
+{
+    static const char *const files[][2] = {
+        {"/proc/cpuinfo", "processor\t: 0\nvendor_id\t: GenuineIntel\ncpu family\t: 6\n"
+                          "model\t\t: 85\nmodel name\t: Simulated\nstepping\t: 4\n"},
+        {INTEL_PT "type", "11\n"},
+        {INTEL_PT "format/pt", "config:0\n"},
+        {INTEL_PT "format/mtc", "config:9\n"},
+        {INTEL_PT "format/tsc", "config:10\n"},
+        {INTEL_PT "format/branch", "config:13\n"},
+        {INTEL_PT "format/mtc_period", "config:14-17\n"},
+        {INTEL_PT "format/psb_period", "config:24-27\n"},
+        {INTEL_PT "caps/mtc", "1\n"},
+        {INTEL_PT "caps/mtc_periods", "249\n"},
+        {INTEL_PT "caps/psb_cyc", "1\n"},
+        {INTEL_PT "caps/psb_periods", "3f\n"},
+        {INTEL_PT "tsc_art_ratio", "168:2\n"},
+        {INTEL_PT "max_nonturbo_ratio", "21\n"},
+    };
+
+    for (size_t i = 0; i < LAP_COUNT(files); i++)
+        if (strcmp(path, files[i][0]) == 0)
+            return files[i][1];
+    return NULL;
+}
+
+int lap_system_open(const char *path)
+{
+    const char *text = is_coresight() || machine_has("no-trace-unit") ? NULL : intel_file(path);
+
+    if (machine_has(path) || (!text && (strstr(path, "/sys/fs/") || strstr(path, INTEL_PT))))
+        return open(path_in_machine(path), O_RDONLY | O_CLOEXEC);
+    if (!text)
+        return open(path, O_RDONLY | O_CLOEXEC);
+
+    int fd = memfd_create("sysfs", MFD_CLOEXEC);
+
+    return pwrite(fd, text, strlen(text), 0) < 0 ? -1 : fd;
+}
