@@ -57,6 +57,12 @@ struct lap_binary {
     lap_ranges unit_ranges;
     bool units_indexed;
     struct lap_map answers; /* Of lap_binary_locate(), by address. */
+    struct lap_map types;   /* Of lap_binary_find_type(), by a hash of the name and size. */
+};
+
+struct lap_c_type {
+    Dwarf_Die die;
+    uint64_t layout; /* A hash. */
 };
 
 /* search.c: each fills in what it finds, and may find the other part on the way. */
@@ -70,6 +76,11 @@ void lap_debuginfod_close(struct lap_debuginfod *debuginfod);
 Dwarf *lap_binary_dwarf(struct lap_binary *binary);
 const char *lap_binary_function_symbol(struct lap_binary *binary, uint64_t address, uint64_t *start,
                                        bool *mangled);
+
+/* types.c. Types come without their typedefs and qualifiers; false for void or bad DWARF. */
+bool lap_die_type(Dwarf_Die *die, Dwarf_Die *out);
+bool lap_die_peel(Dwarf_Die *type);
+uint64_t lap_die_number(Dwarf_Die *die, unsigned name, uint64_t absent);
 
 /* demangle.c: C++ and Rust, without parameter lists. NULL if the name is not mangled. */
 const char *lap_demangle(struct lap_pool *pool, const char *name);

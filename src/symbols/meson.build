@@ -7,7 +7,9 @@ read_sources += files(
     'ranges.c',
     'search.c',
     'symbols.c',
+    'types.c',
     'unwind.c',
+    'values.c',
 ) + files('../base/arch.c')
 
 read_dependencies += [

@@ -44,6 +44,7 @@ static void close_binary(struct lap_binary *binary)
     }
     lap_map_free(&binary->frames);
     lap_map_free(&binary->answers);
+    lap_map_free(&binary->types);
     LAP_VEC_FREE(&binary->units);
     LAP_VEC_FREE(&binary->unit_ranges);
     LAP_VEC_FREE(&binary->table.symbols);
@@ -187,21 +188,36 @@ bool lap_binary_is_code(const struct lap_binary *binary, uint64_t address)
     return segment && (segment->p_flags & PF_X);
 }
 
+static const uint8_t *segment_bytes(const struct lap_elf *file, const GElf_Phdr *segment,
+                                    uint64_t offset, size_t *size)
+{
+    uint64_t present = file->size - LAP_MIN(segment->p_offset, file->size);
+
+    present = LAP_MIN(present, segment->p_filesz);
+    *size = offset < present ? present - offset : 0;
+    return *size ? file->data + segment->p_offset + offset : NULL;
+}
+
 const uint8_t *lap_binary_bytes(struct lap_binary *binary, uint64_t address, size_t *size)
 {
-    const struct lap_elf *file = binary->code;
-    const GElf_Phdr *segment = file ? lap_elf_segment(file, address) : NULL;
+    const GElf_Phdr *segment = binary->code ? lap_elf_segment(binary->code, address) : NULL;
 
     *size = 0;
-    if (!segment || segment->p_offset > file->size)
-        return NULL;
+    return segment ? segment_bytes(binary->code, segment, address - segment->p_vaddr, size) : NULL;
+}
 
-    uint64_t present = LAP_MIN(segment->p_filesz, file->size - segment->p_offset);
-    uint64_t offset = address - segment->p_vaddr;
-    if (offset >= present)
-        return NULL;
-    *size = present - offset;
-    return file->data + segment->p_offset + offset;
+bool lap_binary_may_mention(const struct lap_binary *binary, const char *text)
+{
+    if (!binary->code)
+        return true;
+    LAP_VEC_FOR (segment, &binary->code->segments) {
+        size_t size;
+        const uint8_t *bytes = segment_bytes(binary->code, segment, 0, &size);
+
+        if (bytes && memmem(bytes, size, text, strlen(text)))
+            return true;
+    }
+    return false;
 }
 
 bool lap_binary_address_of_offset(struct lap_binary *binary, uint64_t offset, uint64_t *address)

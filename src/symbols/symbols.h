@@ -60,6 +60,9 @@ bool lap_binary_is_code(const struct lap_binary *binary, uint64_t address);
 /* The file's bytes from that address in it to the end of the segment; NULL if there are none. */
 const uint8_t *lap_binary_bytes(struct lap_binary *binary, uint64_t address, size_t *size);
 
+/* Whether the text is among its constants; true if that cannot be told without its code. */
+bool lap_binary_may_mention(const struct lap_binary *binary, const char *text);
+
 /* The address in the file at which a file offset is loaded. */
 bool lap_binary_address_of_offset(struct lap_binary *binary, uint64_t offset, uint64_t *address);
 

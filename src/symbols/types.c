@@ -1,0 +1,224 @@
+/* Finds a type by the name that the source gave it. */
+#include "symbols/types.h"
+
+#include "base/macros.h"
+#include "base/parse.h"
+#include "symbols/binary.h"
+
+#include <dwarf.h>
+
+enum {
+    MAX_NESTING = 32,
+    MAX_QUALIFIERS = 8,
+    LAYOUT_DEPTH = 3,
+    LAYOUT_MEMBERS = 4096,
+};
+
+struct query {
+    int tag; /* That a keyword asked for, or 0. */
+    struct lap_text parts[MAX_QUALIFIERS];
+    size_t part_count;
+    uint64_t size;
+    enum lap_type_search result;
+    struct lap_c_type type;
+};
+
+/* The named namespaces and classes around an entry. */
+struct scope {
+    const char *name;
+    const struct scope *outer;
+};
+
+static bool take_keyword(struct lap_text *text, const char *word)
+{
+    size_t length = strlen(word);
+
+    if (text->size <= length || memcmp(text->start, word, length) != 0 ||
+        text->start[length] != ' ')
+        return false;
+    *text = lap_text_trim((struct lap_text){text->start + length, text->size - length});
+    return true;
+}
+
+static void parse_name(const char *name, struct query *query)
+{
+    struct lap_text text = lap_text_trim(lap_text_of(name));
+    size_t start = 0;
+    int depth = 0;
+
+    while (take_keyword(&text, "const") || take_keyword(&text, "volatile"))
+        ;
+    if (text.size > 6 && memcmp(text.start + text.size - 6, " const", 6) == 0)
+        text.size -= 6;
+    query->tag = take_keyword(&text, "struct") || take_keyword(&text, "class")
+                     ? DW_TAG_structure_type
+                 : take_keyword(&text, "union") ? DW_TAG_union_type
+                 : take_keyword(&text, "enum")  ? DW_TAG_enumeration_type
+                                                : 0;
+    for (size_t i = 0; i + 1 < text.size && query->part_count + 1 < MAX_QUALIFIERS; i++) {
+        depth += (text.start[i] == '<') - (text.start[i] == '>');
+        if (depth || text.start[i] != ':' || text.start[i + 1] != ':')
+            continue;
+        if (i > start)
+            query->parts[query->part_count++] = (struct lap_text){text.start + start, i - start};
+        start = ++i + 1;
+    }
+    query->parts[query->part_count++] = (struct lap_text){text.start + start, text.size - start};
+}
+
+/* Compilers space template arguments in their own ways. */
+static bool is_spelled(struct lap_text wanted, const char *name)
+{
+    for (size_t i = 0; i < wanted.size; i++) {
+        if (wanted.start[i] == ' ')
+            continue;
+        name += strspn(name, " ");
+        if (*name++ != wanted.start[i])
+            return false;
+    }
+    return !*name;
+}
+
+static bool is_named(const struct query *query, const struct scope *scope)
+{
+    size_t left = query->part_count;
+
+    for (; left && scope; left--, scope = scope->outer)
+        if (!is_spelled(query->parts[left - 1], scope->name))
+            return false;
+    return !left;
+}
+
+bool lap_die_type(Dwarf_Die *die, Dwarf_Die *out)
+{
+    Dwarf_Attribute attribute;
+
+    return dwarf_formref_die(dwarf_attr_integrate(die, DW_AT_type, &attribute), out) &&
+           lap_die_peel(out);
+}
+
+bool lap_die_peel(Dwarf_Die *type)
+{
+    Dwarf_Attribute attribute;
+
+    if (dwarf_peel_type(type, type) != 0)
+        return false;
+    /* With -fdebug-types-section, the entry only points to the definition. */
+    return !dwarf_attr(type, DW_AT_signature, &attribute) || dwarf_formref_die(&attribute, type);
+}
+
+uint64_t lap_die_number(Dwarf_Die *die, unsigned name, uint64_t absent)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word value;
+
+    return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) == 0 ? value : absent;
+}
+
+static uint64_t hash_layout(Dwarf_Die *type, unsigned depth, unsigned *budget, uint64_t hash)
+{
+    Dwarf_Word facts[2] = {lap_die_number(type, DW_AT_encoding, 0), 0};
+    Dwarf_Die member, inner;
+
+    dwarf_aggregate_size(type, &facts[1]);
+    hash = lap_hash(facts, sizeof facts, hash);
+    if (!depth || dwarf_child(type, &member) != 0)
+        return hash;
+    do {
+        const char *name = dwarf_diename(&member);
+        int tag = dwarf_tag(&member);
+
+        if ((tag != DW_TAG_member && tag != DW_TAG_inheritance && tag != DW_TAG_enumerator) ||
+            dwarf_hasattr(&member, DW_AT_declaration) || !*budget)
+            continue;
+        --*budget;
+        /* Compilers describe the place of a bit field in different ways; its width they agree on. */
+        facts[0] = lap_die_number(&member, DW_AT_bit_size, 0);
+        facts[1] = facts[0] ? 0 : lap_die_number(&member, DW_AT_data_member_location, 0);
+        hash = lap_hash(facts, sizeof facts, lap_hash(name, name ? strlen(name) : 0, hash));
+        if (lap_die_type(&member, &inner))
+            hash = hash_layout(&inner, depth - 1, budget, hash);
+    } while (dwarf_siblingof(&member, &member) == 0);
+    return hash;
+}
+
+static void consider(struct query *query, Dwarf_Die die)
+{
+    unsigned budget = LAYOUT_MEMBERS;
+    Dwarf_Word size;
+
+    if (!lap_die_peel(&die) || dwarf_aggregate_size(&die, &size) != 0 || size != query->size)
+        return;
+
+    struct lap_c_type type = {die, hash_layout(&die, LAYOUT_DEPTH, &budget, 0)};
+    if (query->result == LAP_TYPE_MISSING) {
+        query->result = LAP_TYPE_FOUND;
+        query->type = type;
+    } else if (!lap_c_type_equal(&query->type, &type)) {
+        query->result = LAP_TYPE_AMBIGUOUS;
+    }
+}
+
+static void search(struct query *query, Dwarf_Die *parent, const struct scope *outer,
+                   unsigned depth)
+{
+    Dwarf_Die die;
+
+    if (depth > MAX_NESTING || dwarf_child(parent, &die) != 0)
+        return;
+    do {
+        int tag = dwarf_tag(&die) == DW_TAG_class_type ? DW_TAG_structure_type : dwarf_tag(&die);
+        bool is_class = tag == DW_TAG_structure_type || tag == DW_TAG_union_type;
+        bool is_type = is_class || tag == DW_TAG_typedef || tag == DW_TAG_enumeration_type ||
+                       tag == DW_TAG_base_type;
+        struct scope scope = {is_type || tag == DW_TAG_namespace ? dwarf_diename(&die) : NULL,
+                              outer};
+
+        if (is_type && scope.name && (!query->tag || query->tag == tag) && is_named(query, &scope))
+            consider(query, die);
+        if (is_class || tag == DW_TAG_namespace || tag == DW_TAG_subprogram ||
+            tag == DW_TAG_lexical_block)
+            search(query, &die, scope.name ? &scope : outer, depth + 1);
+    } while (dwarf_siblingof(&die, &die) == 0);
+}
+
+static void search_units(struct query *query, Dwarf *dwarf)
+{
+    Dwarf_Die unit, split;
+    Dwarf_CU *at = NULL;
+    uint8_t type;
+
+    while (dwarf && dwarf_get_units(dwarf, at, &at, NULL, &type, &unit, &split) == 0) {
+        Dwarf_Die *root = type == DW_UT_skeleton ? &split : &unit;
+
+        if (root->addr)
+            search(query, root, NULL, 0);
+    }
+}
+
+enum lap_type_search lap_binary_find_type(struct lap_binary *binary, const char *name,
+                                          uint64_t size, const struct lap_c_type **out)
+{
+    uint64_t key = lap_hash(name, strlen(name), lap_hash(&size, sizeof size, 0));
+    struct query *query = lap_map_get(&binary->types, key);
+
+    if (!query) {
+        query = LAP_POOL_NEW(&binary->symbols->pool, struct query, 1);
+        if (!query)
+            return LAP_TYPE_MISSING;
+        query->size = size;
+        parse_name(name, query);
+        search_units(query, lap_binary_dwarf(binary));
+        /* The shared file holds other programs' types too, so it comes second. */
+        if (query->result == LAP_TYPE_MISSING)
+            search_units(query, binary->shared_dwarf);
+        lap_map_put(&binary->types, key, query);
+    }
+    *out = &query->type;
+    return query->result;
+}
+
+bool lap_c_type_equal(const struct lap_c_type *a, const struct lap_c_type *b)
+{
+    return a->layout == b->layout;
+}

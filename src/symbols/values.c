@@ -1,0 +1,322 @@
+/* Decodes little-endian memory by a DWARF type. Nothing outside the given bytes is read. */
+#include "symbols/types.h"
+
+#include "base/cursor.h"
+#include "base/macros.h"
+#include "symbols/binary.h"
+
+#include <dwarf.h>
+
+enum {
+    MAX_NESTING = 24,
+    MAX_DIMENSIONS = 8,
+    VALUES_PER_ELEMENT = 64, /* With the limit on elements, this bounds the whole tree. */
+};
+
+struct decoder {
+    struct lap_pool *pool;
+    size_t limit, budget;
+    bool out_of_memory;
+};
+
+/* Where a value lies: at the cursor's start, or for a bit field so many bits after it. */
+struct place {
+    struct lap_cursor bytes;
+    uint64_t first_bit, bits;
+    unsigned depth;
+};
+
+/* The members or elements of a value, while they are being added. */
+struct list {
+    struct lap_value *parent, *last;
+};
+
+static void decode(struct decoder *decoder, Dwarf_Die *type, struct place place,
+                   struct lap_value *value);
+
+static struct lap_value *append(struct decoder *decoder, struct list *list, const char *name)
+{
+    struct lap_value *value = NULL;
+
+    if (decoder->budget) {
+        decoder->budget--;
+        value = LAP_POOL_NEW(decoder->pool, struct lap_value, 1);
+        decoder->out_of_memory |= !value;
+    }
+    if (!value) {
+        list->parent->cut = true;
+        return NULL;
+    }
+    value->name = name;
+    *(list->last ? &list->last->next : &list->parent->first) = value;
+    return list->last = value;
+}
+
+static struct place inside(struct place place, uint64_t offset)
+{
+    struct lap_cursor bytes = place.bytes;
+
+    lap_cursor_seek(&bytes, offset);
+    bytes = lap_cursor_slice(&bytes, lap_cursor_left(&bytes));
+    return (struct place){.bytes = bytes, .depth = place.depth + 1};
+}
+
+static void decode_bytes(struct place place, uint64_t size, struct lap_value *value)
+{
+    value->kind = place.bytes.size || !size ? LAP_VALUE_BYTES : LAP_VALUE_UNKNOWN;
+    value->bytes = place.bytes.data;
+    value->size = LAP_MIN(size, place.bytes.size);
+    value->cut = value->size < size;
+}
+
+static void decode_integer(Dwarf_Die *type, struct place place, enum lap_value_kind kind,
+                           struct lap_value *value)
+{
+    uint64_t size = lap_die_number(type, DW_AT_byte_size, 8), number = 0;
+    uint64_t bits = place.bits ? place.bits : 8 * size;
+
+    if (!size || size > 8 || bits > 64) {
+        decode_bytes(place, place.bits ? 0 : size, value);
+        return;
+    }
+    if (place.first_bit + bits > 8 * place.bytes.size)
+        return;
+    place.bytes.big_endian = lap_die_number(type, DW_AT_endianity, 0) == DW_END_big;
+    if (!place.bits)
+        number = lap_cursor_uint(&place.bytes, size);
+    for (uint64_t i = 0, bit = place.first_bit; i < place.bits; i++, bit++)
+        number |= (uint64_t)(place.bytes.data[bit / 8] >> bit % 8 & 1) << i;
+    if (kind == LAP_VALUE_INT && bits < 64 && number >> (bits - 1))
+        number |= UINT64_MAX << bits;
+    /* A bool that is neither 0 nor 1 is a clue, and must not pass for true. */
+    value->kind = kind == LAP_VALUE_BOOL && number > 1 ? LAP_VALUE_UINT : kind;
+    value->uint = number;
+}
+
+static void decode_float(Dwarf_Die *type, struct place place, struct lap_value *value)
+{
+    uint64_t size = lap_die_number(type, DW_AT_byte_size, 0);
+    float single;
+
+    if (size != sizeof single && size != sizeof value->real) {
+        decode_bytes(place, size, value);
+        return;
+    }
+    decode_integer(type, place, LAP_VALUE_FLOAT, value);
+    value->size = size;
+    if (size == sizeof single) {
+        memcpy(&single, &value->uint, sizeof single);
+        value->real = single;
+    }
+}
+
+static enum lap_value_kind kind_of(Dwarf_Die *type)
+{
+    switch (lap_die_number(type, DW_AT_encoding, 0)) {
+    case DW_ATE_signed:
+    case DW_ATE_signed_char:
+        return LAP_VALUE_INT;
+    case DW_ATE_boolean:
+        return LAP_VALUE_BOOL;
+    case DW_ATE_float:
+        return LAP_VALUE_FLOAT;
+    case DW_ATE_complex_float:
+    case DW_ATE_decimal_float:
+        return LAP_VALUE_BYTES;
+    default:
+        return LAP_VALUE_UINT;
+    }
+}
+
+static void decode_enumeration(Dwarf_Die *type, struct place place, struct lap_value *value)
+{
+    Dwarf_Die underlying, enumerator;
+    bool is_signed = kind_of(lap_die_type(type, &underlying) ? &underlying : type) == LAP_VALUE_INT;
+    uint64_t size = lap_die_number(type, DW_AT_byte_size, 8);
+    uint64_t mask = size < 8 ? (UINT64_C(1) << 8 * size) - 1 : UINT64_MAX;
+
+    decode_integer(type, place, is_signed ? LAP_VALUE_INT : LAP_VALUE_UINT, value);
+    if ((value->kind != LAP_VALUE_INT && value->kind != LAP_VALUE_UINT) ||
+        dwarf_child(type, &enumerator) != 0)
+        return;
+    do {
+        if (!((lap_die_number(&enumerator, DW_AT_const_value, ~value->uint) ^ value->uint) & mask))
+            value->label = dwarf_diename(&enumerator);
+    } while (!value->label && dwarf_siblingof(&enumerator, &enumerator) == 0);
+}
+
+/* False if only running code could tell where the member is, as for a virtual base. */
+static bool find_member(Dwarf_Die *member, Dwarf_Die *type, struct place outer, struct place *out)
+{
+    uint64_t offset = 0, bits = lap_die_number(member, DW_AT_bit_size, 0);
+    uint64_t first_bit = lap_die_number(member, DW_AT_data_bit_offset, 0);
+    Dwarf_Attribute attribute;
+    Dwarf_Op *ops;
+    size_t count;
+
+    if (dwarf_attr(member, DW_AT_data_member_location, &attribute)) {
+        if (dwarf_getlocation(&attribute, &ops, &count) != 0 || count != 1 ||
+            ops[0].atom != DW_OP_plus_uconst)
+            return false;
+        offset = ops[0].number;
+    }
+    /* Before DWARF 5, a bit field is measured from the top of its storage unit. */
+    if (dwarf_hasattr(member, DW_AT_bit_offset)) {
+        uint64_t unit = lap_die_number(member, DW_AT_byte_size, (uint64_t)dwarf_bytesize(type));
+
+        first_bit = 8 * unit - lap_die_number(member, DW_AT_bit_offset, 0) - bits;
+    }
+    *out = inside(outer, offset + first_bit / 8);
+    out->first_bit = bits ? first_bit % 8 : 0;
+    out->bits = bits;
+    return true;
+}
+
+static bool is_record(Dwarf_Die *type)
+{
+    int tag = dwarf_tag(type);
+
+    return tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type;
+}
+
+static void add_members(struct decoder *decoder, Dwarf_Die *record, struct place place,
+                        struct list *list)
+{
+    Dwarf_Die member, type;
+
+    if (place.depth > MAX_NESTING || dwarf_child(record, &member) != 0)
+        return;
+    do {
+        int tag = dwarf_tag(&member);
+        struct place inner;
+
+        if ((tag != DW_TAG_member && tag != DW_TAG_inheritance) ||
+            dwarf_hasattr(&member, DW_AT_declaration) || !lap_die_type(&member, &type))
+            continue;
+
+        const char *name = dwarf_diename(tag == DW_TAG_member ? &member : &type);
+        bool found = find_member(&member, &type, place, &inner);
+        if (!name && found && is_record(&type) && decoder->budget) {
+            decoder->budget--;
+            add_members(decoder, &type, inner, list);
+        } else if (name) {
+            struct lap_value *value = append(decoder, list, name);
+
+            if (value && found)
+                decode(decoder, &type, inner, value);
+        }
+    } while (!list->parent->cut && dwarf_siblingof(&member, &member) == 0);
+}
+
+struct shape {
+    Dwarf_Die element;
+    uint64_t element_size;
+    uint64_t lengths[MAX_DIMENSIONS];
+    size_t dimensions;
+};
+
+static bool read_shape(Dwarf_Die *array, struct shape *shape)
+{
+    Dwarf_Die range;
+
+    if (!lap_die_type(array, &shape->element) || dwarf_child(array, &range) != 0 ||
+        dwarf_aggregate_size(&shape->element, &shape->element_size) != 0)
+        return false;
+    do {
+        if (shape->dimensions == MAX_DIMENSIONS)
+            return false;
+        shape->lengths[shape->dimensions++] = lap_die_number(
+            &range, DW_AT_count, lap_die_number(&range, DW_AT_upper_bound, UINT64_MAX) + 1);
+    } while (dwarf_siblingof(&range, &range) == 0);
+    return true;
+}
+
+/* An array of plain char is text, unless it holds more than text and padding can. */
+static void decode_characters(Dwarf_Die *element, struct place place, uint64_t length,
+                              struct lap_value *value)
+{
+    const char *name = dwarf_diename(element);
+
+    decode_bytes(place, length, value);
+    if (!value->size || !name || strcmp(name, "char") != 0)
+        return;
+
+    size_t end = strnlen((const char *)value->bytes, value->size);
+    for (size_t i = 0; i < end; i++)
+        if (value->bytes[i] < ' ' && !strchr("\t\n\r", value->bytes[i]))
+            return;
+    value->kind = LAP_VALUE_TEXT;
+    value->cut &= end == value->size;
+    value->size = end;
+}
+
+static void decode_dimension(struct decoder *decoder, struct shape *shape, size_t dimension,
+                             struct place place, struct lap_value *value)
+{
+    uint64_t length = shape->lengths[dimension], stride = shape->element_size;
+    uint64_t encoding = lap_die_number(&shape->element, DW_AT_encoding, 0);
+    bool innermost = dimension + 1 == shape->dimensions;
+    struct list list = {value};
+
+    if (innermost && dwarf_tag(&shape->element) == DW_TAG_base_type &&
+        (encoding == DW_ATE_signed_char || encoding == DW_ATE_unsigned_char)) {
+        decode_characters(&shape->element, place, length, value);
+        return;
+    }
+    for (size_t i = dimension + 1; i < shape->dimensions; i++)
+        stride *= shape->lengths[i];
+    value->kind = LAP_VALUE_ARRAY;
+    value->cut = length > decoder->limit;
+    for (uint64_t i = 0; i < LAP_MIN(length, decoder->limit); i++) {
+        struct lap_value *element = append(decoder, &list, NULL);
+
+        if (!element)
+            return;
+        if (innermost)
+            decode(decoder, &shape->element, inside(place, i * stride), element);
+        else
+            decode_dimension(decoder, shape, dimension + 1, inside(place, i * stride), element);
+    }
+}
+
+static void decode(struct decoder *decoder, Dwarf_Die *type, struct place place,
+                   struct lap_value *value)
+{
+    struct shape shape = {.dimensions = 0};
+    struct list members = {value};
+    int tag = dwarf_tag(type);
+
+    if (place.depth > MAX_NESTING || dwarf_hasattr(type, DW_AT_declaration))
+        return;
+    if (is_record(type)) {
+        value->kind = LAP_VALUE_STRUCT;
+        add_members(decoder, type, place, &members);
+    } else if (tag == DW_TAG_array_type && read_shape(type, &shape)) {
+        decode_dimension(decoder, &shape, 0, place, value);
+    } else if (tag == DW_TAG_enumeration_type) {
+        decode_enumeration(type, place, value);
+    } else if (tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type ||
+               tag == DW_TAG_rvalue_reference_type) {
+        decode_integer(type, place, LAP_VALUE_POINTER, value);
+    } else if (tag != DW_TAG_base_type) {
+        return;
+    } else if (kind_of(type) == LAP_VALUE_FLOAT) {
+        decode_float(type, place, value);
+    } else if (kind_of(type) == LAP_VALUE_BYTES) {
+        decode_bytes(place, lap_die_number(type, DW_AT_byte_size, 0), value);
+    } else {
+        decode_integer(type, place, kind_of(type), value);
+    }
+}
+
+const struct lap_value *lap_value_decode(const struct lap_c_type *type, const uint8_t *bytes,
+                                         size_t size, size_t limit, struct lap_pool *pool)
+{
+    struct decoder decoder = {pool, limit, limit * VALUES_PER_ELEMENT};
+    struct lap_value *value = LAP_POOL_NEW(pool, struct lap_value, 1);
+    Dwarf_Die die = type->die;
+
+    if (value)
+        decode(&decoder, &die, (struct place){.bytes = lap_cursor_over(bytes, size)}, value);
+    return decoder.out_of_memory ? NULL : value;
+}
