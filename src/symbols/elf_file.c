@@ -1,6 +1,7 @@
 #include "symbols/elf_file.h"
 
 #include "base/macros.h"
+#include "base/timespec.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
@@ -51,11 +52,6 @@ static bool survey(struct lap_elf *file)
     return file->data != NULL;
 }
 
-static int64_t nanoseconds(struct timespec time)
-{
-    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
-}
-
 struct lap_elf *lap_elf_open(const char *path)
 {
     struct stat status;
@@ -73,8 +69,8 @@ struct lap_elf *lap_elf_open(const char *path)
     /* Private, because libelf rewrites a section's header when it decompresses it. */
     file->elf = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
     file->path = strdup(path);
-    file->modified_ns = nanoseconds(status.st_mtim);
-    file->changed_ns = nanoseconds(status.st_ctim);
+    file->modified_ns = lap_timespec_ns(status.st_mtim);
+    file->changed_ns = lap_timespec_ns(status.st_ctim);
     if (!survey(file) || elf_cntl(file->elf, ELF_C_FDDONE) != 0)
         return NULL;
     return LAP_TAKE(file);

@@ -10,7 +10,7 @@ read_sources += files(
     'types.c',
     'unwind.c',
     'values.c',
-) + files('../base/arch.c')
+)
 
 read_dependencies += [
     dependency('libdw'),

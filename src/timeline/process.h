@@ -69,6 +69,11 @@ int lap_process_read(struct lap_source *source, struct lap_process **out, struct
 void lap_process_free(struct lap_process *process);
 LAP_DEFINE_AUTO(struct lap_process, lap_process_free)
 
+static inline int64_t lap_process_wall_ns(const struct lap_process *process, int64_t time_ns)
+{
+    return (int64_t)((uint64_t)time_ns + (uint64_t)process->wall_offset_ns);
+}
+
 /* As a time: the moment of the dump, when closed libraries no longer count. */
 #define LAP_AT_DUMP INT64_MAX
 

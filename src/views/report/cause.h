@@ -2,6 +2,7 @@
 #ifndef LAP_VIEWS_REPORT_CAUSE_H
 #define LAP_VIEWS_REPORT_CAUSE_H
 
+#include "base/words.h"
 #include "views/report/stack.h"
 
 /* What the signal, the registers and the stack together show. */
@@ -38,14 +39,6 @@ bool lap_cause_has_address(const struct lap_cause *cause);
 
 /* Such as "SEGV_MAPERR"; NULL if unknown. */
 const char *lap_cause_code_name(const struct lap_cause *cause);
-
-/* Returned by value, so that a call can stand among printf's arguments. */
-struct lap_word {
-    char text[32];
-};
-
-struct lap_word lap_signal_name(int signal);
-struct lap_word lap_duration(uint64_t ns); /* To three figures: "1.25 ms". */
 
 /* What follows the program's name: "crashed with SIGSEGV: ...". NULL when out of memory. */
 const char *lap_cause_sentence(struct lap_pool *pool, const struct lap_process *process,

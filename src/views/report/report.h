@@ -69,8 +69,9 @@ struct lap_report_thread {
     const char *sentence;
 
     struct lap_stack stack;
-    struct lap_recent events; /* `total` counts all in its ring. */
-    int64_t first_ns, last_ns;
+    struct lap_recent events;
+    uint64_t ring_events;      /* All but notes. */
+    int64_t first_ns, last_ns; /* Of the first of those, and of the last event of any kind. */
     const char *last_name;
     lap_report_memories memories;
 
@@ -115,6 +116,7 @@ struct lap_report {
     const struct lap_trace *trace;     /* The dump, else the first trace; may be NULL. */
     const struct lap_process *process; /* NULL if the input is not a dump. */
     const struct lap_cause *cause;     /* Why the dump was made; may be NULL. */
+    size_t other_dumps;                /* In the input, and left out. */
     int64_t end_ns; /* What times are shown relative to: the dump, or else the last event. */
 
     const char *summary;
@@ -154,10 +156,32 @@ int lap_report_gather(struct lap_report *report, struct lap_source *source, stru
 /* explain.c: what needs the binaries. */
 int lap_report_explain(struct lap_report *report, struct lap_error *err);
 
+static inline uint64_t lap_elapsed(int64_t from_ns, int64_t to_ns)
+{
+    return to_ns > from_ns ? (uint64_t)to_ns - (uint64_t)from_ns : 0;
+}
+
+/* The thread that the first cause names, or NULL. */
+static inline const struct lap_report_thread *lap_report_culprit(const struct lap_report *report)
+{
+    const struct lap_report_thread *first = report->threads.count ? report->threads.items[0] : NULL;
+
+    return first && report->cause && first->cause == report->cause ? first : NULL;
+}
+
+/* What was found of a module's files, in words; NULL if they were not looked for. */
+const char *lap_report_module_state(const struct lap_report_module *entry);
+
+/* The time between the first and the last event in a thread's ring. */
+static inline uint64_t lap_report_covers(const struct lap_report_thread *thread)
+{
+    return thread->ring_events ? lap_elapsed(thread->first_ns, thread->last_ns) : 0;
+}
+
 /* How long before the report's end a time lies; 0 if it lies after. */
 static inline uint64_t lap_report_age(const struct lap_report *report, int64_t time_ns)
 {
-    return time_ns < report->end_ns ? (uint64_t)report->end_ns - (uint64_t)time_ns : 0;
+    return lap_elapsed(time_ns, report->end_ns);
 }
 
 #endif

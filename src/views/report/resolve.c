@@ -13,8 +13,7 @@ struct lap_binary *lap_resolve_module(struct lap_symbols *symbols,
         return binary;
 
     /* Without a build-id, only a file that nothing has touched since it was loaded will do. */
-    uint64_t loaded_ns = (uint64_t)LAP_MAX(process->start_ns, module->since_ns);
-    int64_t wall_ns = (int64_t)(loaded_ns + (uint64_t)process->wall_offset_ns);
+    int64_t wall_ns = lap_process_wall_ns(process, LAP_MAX(process->start_ns, module->since_ns));
     return !lap_binary_has_build_id(binary) && lap_binary_changed_ns(binary) <= wall_ns ? binary
                                                                                         : NULL;
 }

@@ -1,0 +1,222 @@
+/* Referenced memory as text: what is known of it, its C value and its bytes. */
+#include "views/report/text.h"
+
+#include "base/macros.h"
+
+#include <inttypes.h>
+
+enum {
+    ROW = 16,
+    INDENT = 4,
+    ELEMENTS_IN_A_LINE = 16,
+    BRIEF_MEMBER_BYTES = 64,
+};
+
+struct hex_dump {
+    const uint8_t *bytes;
+    size_t size;
+    const uint8_t *other; /* Bytes that differ from these are highlighted. */
+    size_t other_size;
+    size_t mark; /* The offset of a byte to point at, or SIZE_MAX. */
+};
+
+static void write_row(const struct lap_page *page, const struct hex_dump *dump, size_t start)
+{
+    size_t end = LAP_MIN(start + ROW, dump->size);
+
+    lap_page_say(page, "%*s%04zx ", INDENT, "", start);
+    for (size_t i = start; i < start + ROW; i++) {
+        bool differs = i < end && i < dump->other_size && dump->other[i] != dump->bytes[i];
+
+        lap_out_string(page->out, i % ROW == ROW / 2 ? "  " : " ");
+        if (differs)
+            lap_page_style(page, LAP_STYLE_ALARM);
+        if (i < end)
+            lap_out_hex(page->out, dump->bytes + i, 1);
+        else
+            lap_out_string(page->out, "  ");
+        if (differs)
+            lap_page_style(page, LAP_STYLE_PLAIN);
+    }
+    lap_out_string(page->out, "  |");
+    for (size_t i = start; i < end; i++)
+        lap_out_char(page->out, dump->bytes[i] >= ' ' && dump->bytes[i] <= '~' ? dump->bytes[i] : '.');
+    lap_out_string(page->out, "|\n");
+    if (dump->mark >= start && dump->mark < end)
+        lap_page_line(page, "%*s^^",
+                      INDENT + 6 + 3 * (int)(dump->mark - start) + (dump->mark % ROW >= ROW / 2), "");
+}
+
+/* As hexdump does, a star stands for rows that equal the one before. */
+static void write_rows(const struct lap_page *page, const struct hex_dump *dump, size_t start,
+                       size_t end)
+{
+    bool starred = false;
+
+    for (size_t at = start; at < end; at += ROW) {
+        bool same = at > start && at + ROW < end && dump->mark / ROW != at / ROW &&
+                    memcmp(dump->bytes + at, dump->bytes + at - ROW, ROW) == 0;
+
+        if (!same)
+            write_row(page, dump, at);
+        else if (!starred)
+            lap_page_line(page, "%*s*", INDENT, "");
+        starred = same;
+    }
+}
+
+static void write_hex(const struct lap_page *page, const struct hex_dump *dump, size_t limit)
+{
+    size_t shown = LAP_MIN(dump->size, limit), left = dump->size - shown;
+
+    write_rows(page, dump, 0, shown);
+    if (dump->mark >= shown && dump->mark < dump->size) {
+        size_t row = dump->mark / ROW * ROW;
+        size_t start = LAP_MAX(row, shown + ROW) - ROW, end = LAP_MIN(row + 2 * ROW, dump->size);
+
+        if (start > shown)
+            lap_page_line(page, "%*s...", INDENT, "");
+        write_rows(page, dump, start, end);
+        left -= end - start;
+    }
+    if (left)
+        lap_page_line(page, "%*s(%zu more byte%s: --full shows them)", INDENT, "", left,
+                      lap_plural(left));
+}
+
+static void write_value(const struct lap_page *page, const struct lap_value *value, int indent);
+
+static void write_items(const struct lap_page *page, const struct lap_value *value, int indent)
+{
+    bool in_lines = value->first && (value->kind == LAP_VALUE_STRUCT ||
+                                     value->first->kind == LAP_VALUE_STRUCT ||
+                                     value->first->kind == LAP_VALUE_ARRAY);
+    size_t count = 0;
+
+    lap_out_char(page->out, '{');
+    for (const struct lap_value *item = value->first; item; item = item->next, count++) {
+        if (in_lines || (count && count % ELEMENTS_IN_A_LINE == 0))
+            lap_out_format(page->out, "\n%*s", indent + 2, "");
+        else if (count)
+            lap_out_char(page->out, ' ');
+        if (item->name)
+            lap_page_say(page, "%s = ", item->name);
+        write_value(page, item, indent + 2);
+        if (item->next || value->cut)
+            lap_out_char(page->out, ',');
+    }
+    if (value->cut)
+        lap_out_string(page->out, " ...");
+    if (in_lines)
+        lap_out_format(page->out, "\n%*s", indent, "");
+    lap_out_char(page->out, '}');
+}
+
+static void write_member_bytes(const struct lap_page *page, const struct lap_value *value)
+{
+    size_t shown = page->report->options.full ? value->size : LAP_MIN(value->size, BRIEF_MEMBER_BYTES);
+
+    lap_out_char(page->out, '<');
+    for (size_t i = 0; i < shown; i++)
+        lap_out_format(page->out, i ? " %02x" : "%02x", value->bytes[i]);
+    lap_out_string(page->out, value->cut || shown < value->size ? " ...>" : ">");
+}
+
+static void write_value(const struct lap_page *page, const struct lap_value *value, int indent)
+{
+    struct lap_out *out = page->out;
+
+    if (value->label) {
+        lap_out_text_string(out, value->label);
+        return;
+    }
+    switch (value->kind) {
+    case LAP_VALUE_UNKNOWN:
+        lap_out_string(out, "<unknown>");
+        break;
+    case LAP_VALUE_UINT:
+        lap_out_uint(out, value->uint);
+        /* Poison, magic numbers and addresses are known by their hexadecimal. */
+        if (value->uint >> 24)
+            lap_out_format(out, " (0x%" PRIx64 ")", value->uint);
+        break;
+    case LAP_VALUE_INT:
+        lap_out_int(out, value->sint);
+        break;
+    case LAP_VALUE_BOOL:
+        lap_out_string(out, value->uint ? "true" : "false");
+        break;
+    case LAP_VALUE_FLOAT:
+        lap_out_string(out, lap_real(value->real, value->size == sizeof(float)).text);
+        break;
+    case LAP_VALUE_POINTER:
+        lap_out_address(out, value->uint);
+        break;
+    case LAP_VALUE_TEXT:
+        lap_out_char(out, '"');
+        lap_out_text(out, (const char *)value->bytes, value->size);
+        lap_out_string(out, value->cut ? "\"..." : "\"");
+        break;
+    case LAP_VALUE_BYTES:
+        write_member_bytes(page, value);
+        break;
+    case LAP_VALUE_STRUCT:
+    case LAP_VALUE_ARRAY:
+        write_items(page, value, indent);
+        break;
+    }
+}
+
+static void write_title(const struct lap_page *page, const struct lap_report_memory *memory)
+{
+    static const char *const meanings[] = {
+        [LAP_STATE_INTACT] = "these are the bytes that the event saw",
+        [LAP_STATE_HEAD_INTACT] = "its first bytes are still the ones that the event saw",
+        [LAP_STATE_CHANGED] = "it was written to after the event",
+        [LAP_STATE_UNVERIFIED] = "as at the dump; it may have changed since the event",
+        [LAP_STATE_RECYCLED] = "the buffer was used again after the event",
+        [LAP_STATE_UNREADABLE] = "not all of it could be read",
+        [LAP_STATE_OMITTED] = "it was left out of the dump",
+        [LAP_STATE_GONE] = "the process was dead when the dump was made",
+    };
+    const struct lap_reference *reference = memory->reference;
+
+    lap_page_line(page, "  %s of %s at -%s: %" PRIu64 " byte%s at 0x%" PRIx64, memory->field,
+                  memory->event->class->name,
+                  lap_duration(lap_report_age(page->report, memory->event->time_ns)).text,
+                  reference->length, lap_plural(reference->length), reference->address);
+    lap_page_say(page, "%*s%s", INDENT, "", lap_state_name(reference->state));
+    if (reference->reason)
+        lap_page_say(page, " (%s)", reference->reason);
+    lap_page_line(page, ": %s",
+                  reference->state < LAP_COUNT(meanings) ? meanings[reference->state] : "unknown");
+}
+
+void lap_page_memory(const struct lap_page *page, const struct lap_report_memory *memory,
+                     size_t limit, uint64_t mark)
+{
+    const struct lap_reference *reference = memory->reference;
+    size_t offset = mark ? mark - reference->address : SIZE_MAX;
+    struct hex_dump head = {reference->head, reference->head_size, .mark = offset};
+    struct hex_dump now = {reference->bytes, reference->size, head.bytes, head.size, offset};
+    bool head_differs =
+        head.size && (head.size > now.size || memcmp(head.bytes, now.bytes, head.size) != 0);
+
+    write_title(page, memory);
+    if (page->report->options.full)
+        limit = SIZE_MAX;
+    if (head_differs) {
+        lap_page_line(page, "%*sIts first bytes at the event:", INDENT, "");
+        write_hex(page, &head, limit);
+        if (now.size)
+            lap_page_line(page, "%*sAt the dump:", INDENT, "");
+    }
+    if (memory->value) {
+        lap_page_say(page, "%*s%s ", INDENT, "", reference->type);
+        write_value(page, memory->value, INDENT);
+        lap_out_char(page->out, '\n');
+    } else if (memory->untyped) {
+        lap_page_line(page, "%*s%s (%s)", INDENT, "", reference->type, memory->untyped);
+    }
+    write_hex(page, &now, limit);
+}
