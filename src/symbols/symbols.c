@@ -206,6 +206,23 @@ const uint8_t *lap_binary_bytes(struct lap_binary *binary, uint64_t address, siz
     return segment ? segment_bytes(binary->code, segment, address - segment->p_vaddr, size) : NULL;
 }
 
+bool lap_binary_segment(const struct lap_binary *binary, size_t index, struct lap_segment *out)
+{
+    if (!binary->code || index >= binary->code->segments.count)
+        return false;
+
+    const GElf_Phdr *segment = &binary->code->segments.items[index];
+    *out = (struct lap_segment){segment->p_vaddr, segment->p_offset, segment->p_filesz,
+                                (segment->p_flags & PF_X) != 0};
+    return true;
+}
+
+const uint8_t *lap_binary_image(const struct lap_binary *binary, size_t *size)
+{
+    *size = binary->code ? binary->code->size : 0;
+    return binary->code ? binary->code->data : NULL;
+}
+
 bool lap_binary_may_mention(const struct lap_binary *binary, const char *text)
 {
     if (!binary->code)

@@ -60,6 +60,18 @@ bool lap_binary_is_code(const struct lap_binary *binary, uint64_t address);
 /* The file's bytes from that address in it to the end of the segment; NULL if there are none. */
 const uint8_t *lap_binary_bytes(struct lap_binary *binary, uint64_t address, size_t *size);
 
+struct lap_segment {
+    uint64_t address, offset;
+    uint64_t size; /* In the file. */
+    bool code;
+};
+
+/* The loadable segments of the file that holds its code, in order; false past the last. */
+bool lap_binary_segment(const struct lap_binary *binary, size_t index, struct lap_segment *out);
+
+/* All of that file; NULL if it was not found. */
+const uint8_t *lap_binary_image(const struct lap_binary *binary, size_t *size);
+
 /* Whether the text is among its constants; true if that cannot be told without its code. */
 bool lap_binary_may_mention(const struct lap_binary *binary, const char *text);
 

@@ -440,7 +440,7 @@ static void write_losses(const struct lap_page *page)
         if (!report->references[state])
             continue;
         lap_page_say(page, "%s%" PRIu64 " %s", separator, report->references[state],
-                     lap_state_name((enum lap_reference_state)state));
+                     lap_reference_state_name((enum lap_reference_state)state));
         separator = ", ";
     }
     if (*separator == ',')

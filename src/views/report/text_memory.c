@@ -185,7 +185,7 @@ static void write_title(const struct lap_page *page, const struct lap_report_mem
                   memory->event->class->name,
                   lap_duration(lap_report_age(page->report, memory->event->time_ns)).text,
                   reference->length, lap_plural(reference->length), reference->address);
-    lap_page_say(page, "%*s%s", INDENT, "", lap_state_name(reference->state));
+    lap_page_say(page, "%*s%s", INDENT, "", lap_reference_state_name(reference->state));
     if (reference->reason)
         lap_page_say(page, " (%s)", reference->reason);
     lap_page_line(page, ": %s",
