@@ -10,6 +10,7 @@
 enum {
     MAX_NESTING = 24,
     MAX_DIMENSIONS = 8,
+    CHARACTERS_PER_ELEMENT = 4,
     VALUES_PER_ELEMENT = 64, /* With the limit on elements, this bounds the whole tree. */
 };
 
@@ -232,22 +233,25 @@ static bool read_shape(Dwarf_Die *array, struct shape *shape)
 }
 
 /* An array of plain char is text, unless it holds more than text and padding can. */
-static void decode_characters(Dwarf_Die *element, struct place place, uint64_t length,
+static void decode_characters(Dwarf_Die *element, struct place place, uint64_t length, size_t limit,
                               struct lap_value *value)
 {
     const char *name = dwarf_diename(element);
 
     decode_bytes(place, length, value);
-    if (!value->size || !name || strcmp(name, "char") != 0)
-        return;
 
-    size_t end = strnlen((const char *)value->bytes, value->size);
+    bool is_text = value->size && name && strcmp(name, "char") == 0;
+    size_t end = is_text ? strnlen((const char *)value->bytes, value->size) : 0;
     for (size_t i = 0; i < end; i++)
-        if (value->bytes[i] < ' ' && !strchr("\t\n\r", value->bytes[i]))
-            return;
-    value->kind = LAP_VALUE_TEXT;
-    value->cut &= end == value->size;
-    value->size = end;
+        is_text &= value->bytes[i] >= ' ' || strchr("\t\n\r", value->bytes[i]);
+    if (is_text) {
+        value->kind = LAP_VALUE_TEXT;
+        value->cut &= end == value->size;
+        value->size = end;
+        limit *= CHARACTERS_PER_ELEMENT;
+    }
+    value->cut |= value->size > limit;
+    value->size = LAP_MIN(value->size, limit);
 }
 
 static void decode_dimension(struct decoder *decoder, struct shape *shape, size_t dimension,
@@ -260,7 +264,7 @@ static void decode_dimension(struct decoder *decoder, struct shape *shape, size_
 
     if (innermost && dwarf_tag(&shape->element) == DW_TAG_base_type &&
         (encoding == DW_ATE_signed_char || encoding == DW_ATE_unsigned_char)) {
-        decode_characters(&shape->element, place, length, value);
+        decode_characters(&shape->element, place, length, decoder->limit, value);
         return;
     }
     for (size_t i = dimension + 1; i < shape->dimensions; i++)

@@ -1,4 +1,5 @@
-/* Signals and their codes have the same numbers on x86-64 and AArch64, so the host's names serve. */
+/* Signals and their codes have the same numbers on x86-64 and AArch64, so the host's names serve.
+ */
 #include "views/report/cause.h"
 
 #include "base/macros.h"
@@ -16,13 +17,17 @@ static const struct signal_code {
     int signal, code;
     const char *name, *meaning;
 } signal_codes[] = {
-#define CODE(signal, code, meaning) {signal, code, #code, meaning}
+#define CODE(signal, code, meaning)                                                                \
+    {                                                                                              \
+        signal, code, #code, meaning                                                               \
+    }
     CODE(SIGSEGV, SEGV_MAPERR, "access to unmapped memory"),
     CODE(SIGSEGV, SEGV_ACCERR, "access to protected memory"),
     CODE(SIGSEGV, SEGV_PKUERR, "access denied by a protection key"),
     CODE(SIGSEGV, SI_KERNEL, "protection fault, as from a garbage or misaligned pointer"),
     CODE(SIGBUS, BUS_ADRALN, "misaligned access"),
-    CODE(SIGBUS, BUS_ADRERR, "access to a mapping with nothing behind it, such as a truncated file"),
+    CODE(SIGBUS, BUS_ADRERR,
+         "access to a mapping with nothing behind it, such as a truncated file"),
     CODE(SIGBUS, BUS_OBJERR, "hardware error"),
     CODE(SIGBUS, BUS_MCEERR_AR, "failed memory hardware"),
     CODE(SIGBUS, SI_KERNEL, "garbage stack or frame pointer"),

@@ -83,11 +83,11 @@ static bool covers(struct lap_cover *cover, const struct lap_extent *extent)
     /* A null pointer holds nothing, whatever length comes with it. */
     if (!start)
         return !address;
-    if (holds(start, length, address) ||
-        (length && !known && start + length > start && holds(start + length, cover->slack, address))) {
+    if (holds(start, length, address) || (length && !known && start + length > start &&
+                                          holds(start + length, cover->slack, address))) {
         bool is_new = extent->reference && extent->reference->fresh;
-        bool is_part = known && start >= cover->start &&
-                       length <= cover->length - (start - cover->start);
+        bool is_part =
+            known && start >= cover->start && length <= cover->length - (start - cover->start);
 
         if (is_new || !is_part) {
             cover->start = start;

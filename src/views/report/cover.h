@@ -9,7 +9,7 @@
 struct lap_extent {
     const char *field;
     uint64_t start;
-    uint64_t length; /* 0 for a pointer with no size beside it. */
+    uint64_t length;                       /* 0 for a pointer with no size beside it. */
     const struct lap_reference *reference; /* NULL for a pointer. */
 };
 

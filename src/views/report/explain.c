@@ -10,88 +10,26 @@
 #include <sys/stat.h>
 
 enum {
-    BRIEF_ELEMENTS = 64,
-    FULL_ELEMENTS = 16384,
     LONGEST_SOURCE_LINE = 200,
-};
-
-/*
- * A reference records its type's name but not its place. The binaries that hold both that name and
- * the event's are the ones that may have the tracepoint, and they must agree on the layout.
- */
-static enum lap_type_search find_type(const struct lap_report *report,
-                                      const struct lap_report_memory *memory,
-                                      const struct lap_c_type **out)
-{
-    const struct lap_reference *reference = memory->reference;
-    enum lap_type_search result = LAP_TYPE_MISSING;
-
-    LAP_VEC_FOR (module, &report->process->modules) {
-        struct lap_binary *binary =
-            lap_resolve_module(report->options.symbols, report->process, module);
-        const struct lap_c_type *type;
-
-        if (!binary || !lap_binary_may_mention(binary, reference->type) ||
-            !lap_binary_may_mention(binary, memory->event->class->name))
-            continue;
-
-        enum lap_type_search found =
-            lap_binary_find_type(binary, reference->type, reference->length, &type);
-        if (found == LAP_TYPE_MISSING)
-            continue;
-        if (found == LAP_TYPE_AMBIGUOUS || (result && !lap_c_type_equal(*out, type)))
-            return LAP_TYPE_AMBIGUOUS;
-        result = found;
-        *out = type;
-    }
-    return result;
-}
-
-struct known_type {
-    enum lap_type_search result;
-    const struct lap_c_type *type;
 };
 
 struct explaining {
     struct lap_report *report;
-    struct lap_map types; /* By a hash of the event's class and the type. */
+    struct lap_type_cache types;
     lap_extents extents;
 };
 
 static bool add_value(struct explaining *self, struct lap_report_memory *memory)
 {
-    struct lap_report *report = self->report;
-    const struct lap_reference *reference = memory->reference;
-
-    if (!reference->type || !report->process || (!reference->size && !reference->head_size))
-        return true;
-
-    uint64_t key = lap_hash(reference->type, strlen(reference->type),
-                            (uintptr_t)memory->event->class + (reference->length << 48));
-    struct known_type *known = lap_map_get(&self->types, key);
-    if (!known) {
-        known = LAP_POOL_NEW(&report->pool, struct known_type, 1);
-        if (!known || !lap_map_put(&self->types, key, known))
-            return false;
-        known->result = find_type(report, memory, &known->type);
-    }
-    if (known->result != LAP_TYPE_FOUND) {
-        memory->untyped = known->result == LAP_TYPE_MISSING
-                              ? "no debug information describes this type"
-                              : "several different types have this name and size";
-        return true;
-    }
-    memory->value =
-        lap_value_decode(known->type, reference->size ? reference->bytes : reference->head,
-                         reference->size ? reference->size : reference->head_size,
-                         report->options.full ? FULL_ELEMENTS : BRIEF_ELEMENTS, &report->pool);
-    return memory->value != NULL;
+    return lap_typed_decode(&self->types, memory->event, memory->reference,
+                            self->report->options.full, &self->report->pool, &memory->typed);
 }
 
 static uint64_t content_key(const struct lap_reference *reference)
 {
     uint64_t facts[] = {reference->address, reference->length, reference->state, reference->size,
-                        reference->type ? lap_hash(reference->type, strlen(reference->type), 0) : 0};
+                        reference->type ? lap_hash(reference->type, strlen(reference->type), 0)
+                                        : 0};
 
     return lap_hash(reference->head, reference->head_size, lap_hash(facts, sizeof facts, 0));
 }
@@ -178,8 +116,8 @@ static bool add_modules(struct lap_report *report)
             entry->on_stack = true;
             entry->binary = frame->binary;
             entry->debug_path = frame->binary ? lap_binary_debug_path(frame->binary) : NULL;
-            entry->replaced = !frame->binary &&
-                              lap_symbols_find(report->options.symbols, frame->module->path, NULL, 0);
+            entry->replaced = !frame->binary && lap_symbols_find(report->options.symbols,
+                                                                 frame->module->path, NULL, 0);
         }
     return true;
 }
@@ -241,7 +179,7 @@ static int explain_thread(struct explaining *self, struct lap_report_thread *thr
 
 int lap_report_explain(struct lap_report *report, struct lap_error *err)
 {
-    struct explaining self = {.report = report};
+    struct explaining self = {report, {report->options.symbols}};
     int status = 0;
 
     report->summary = "This trace is not a dump, so it has no cause and no stacks";
@@ -252,7 +190,7 @@ int lap_report_explain(struct lap_report *report, struct lap_error *err)
             status = lap_fail_memory(err);
     if (status == 0 && report->process && !summarise(report))
         status = lap_fail_memory(err);
-    lap_map_free(&self.types);
+    lap_type_cache_free(&self.types);
     LAP_VEC_FREE(&self.extents);
     return status;
 }

@@ -26,13 +26,6 @@ static bool stat_trace(const char *folder, struct stat *status)
     return false;
 }
 
-bool lap_fleet_is_trace(const char *folder)
-{
-    struct stat status;
-
-    return stat_trace(folder, &status);
-}
-
 /* By name, so that a ruined pack is reported; by content, so that a renamed one is found. */
 static bool is_pack(const FTSENT *entry)
 {
@@ -49,12 +42,18 @@ static bool is_pack(const FTSENT *entry)
            memcmp(start, zstd, sizeof zstd) == 0;
 }
 
+static int pass_over(FTS *tree, FTSENT *entry)
+{
+    fts_set(tree, entry, FTS_SKIP);
+    return 0;
+}
+
 static int take(struct lap_fleet_walk *walk, FTS *tree, FTSENT *entry, struct lap_error *err)
 {
     bool named = entry->fts_level == FTS_ROOTLEVEL, folder = entry->fts_info == FTS_D;
 
     if (!named && entry->fts_name[0] == '.')
-        return fts_set(tree, entry, FTS_SKIP), 0;
+        return pass_over(tree, entry);
     if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_NS || entry->fts_info == FTS_ERR) {
         lap_problem(walk->problems, LAP_DAMAGE, entry->fts_path, LAP_NO_OFFSET, "cannot open: %s",
                     strerror(entry->fts_errno));
@@ -67,14 +66,14 @@ static int take(struct lap_fleet_walk *walk, FTS *tree, FTSENT *entry, struct la
     uint64_t identity[] = {status.st_dev, status.st_ino};
     uint64_t key = lap_hash(identity, sizeof identity, 0);
     if (lap_map_get(&walk->seen, key))
-        return fts_set(tree, entry, FTS_SKIP), 0;
-    /* Hard links are left to count, as copies do: only a name of a folder is its identity. */
+        return pass_over(tree, entry);
+    /* Each of a file's hard links counts, as a copy would. */
     if ((folder || status.st_nlink == 1) && !lap_map_put(&walk->seen, key, walk))
         return lap_fail_memory(err);
 
     if (folder ? !stat_trace(entry->fts_path, &status) : !named && !is_pack(entry))
         return 0;
-    fts_set(tree, entry, FTS_SKIP);
+    pass_over(tree, entry);
     return walk->visit(walk, entry->fts_path, lap_timespec_ns(status.st_mtim), err);
 }
 

@@ -21,9 +21,6 @@ struct lap_fleet_walk {
  */
 int lap_fleet_walk(struct lap_fleet_walk *walk, const char *path, struct lap_error *err);
 
-/* Whether a folder holds a trace's own files, and not only other folders and packs. */
-bool lap_fleet_is_trace(const char *folder);
-
 /* The dump or pack under a folder that was written last, to be freed; NULL if there is none. */
 int lap_fleet_newest(const char *folder, char **out, struct lap_error *err);
 

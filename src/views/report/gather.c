@@ -148,7 +148,8 @@ static bool consider_late(struct lap_report *report, const struct lap_report_thr
     struct lap_report_delay *delay = &report->delay;
     const struct lap_cause *cause = report->cause;
     int64_t begin_ns = span->begin.event.time_ns;
-    uint64_t took = lap_elapsed(begin_ns, end_ns), best = lap_elapsed(delay->begin_ns, delay->end_ns);
+    uint64_t took = lap_elapsed(begin_ns, end_ns),
+             best = lap_elapsed(delay->begin_ns, delay->end_ns);
 
     if (!lap_cause_is(cause, "slow") || thread->cause != cause ||
         strcmp(span->begin.event.class->name, cause->reason) != 0)
@@ -338,7 +339,8 @@ static int finish(struct gathering *self, struct lap_error *err)
         struct lap_report_thread *thread = *slot;
 
         if (thread->calls.count > LAP_REPORT_CALLS) {
-            memmove(thread->calls.items, thread->calls.items + thread->calls.count - LAP_REPORT_CALLS,
+            memmove(thread->calls.items,
+                    thread->calls.items + thread->calls.count - LAP_REPORT_CALLS,
                     LAP_REPORT_CALLS * sizeof *thread->calls.items);
             thread->calls.count = LAP_REPORT_CALLS;
         }

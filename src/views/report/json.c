@@ -41,7 +41,8 @@ static void write_cause(struct writer *writer, const char *key, const struct lap
     lap_json_string(json, "reason", cause->reason);
     lap_json_positive(json, "tid", cause->tid);
     lap_json_positive(json, "signal", cause->signal);
-    lap_json_string(json, "signal_name", cause->signal ? lap_signal_name(cause->signal).text : NULL);
+    lap_json_string(json, "signal_name",
+                    cause->signal ? lap_signal_name(cause->signal).text : NULL);
     if (lap_json_known(json, "code", lap_cause_is(cause, "signal")))
         lap_json_int(json, "code", cause->code);
     lap_json_string(json, "code_name", lap_cause_code_name(cause));
@@ -70,8 +71,7 @@ static void write_frame(struct lap_json *json, const char *key, const struct lap
     lap_json_positive(json, "line", frame->location.line);
     lap_json_bool(json, "inlined", frame->location.inlined);
     lap_json_string(json, "module", frame->module ? frame->module->path : NULL);
-    lap_json_known(json, "offset", frame->module != NULL);
-    if (frame->module)
+    if (lap_json_known(json, "offset", frame->module != NULL))
         lap_json_address(json, "offset", frame->address - frame->module->bias);
     lap_json_string(json, "trust", trusts[frame->trust]);
     lap_json_bool(json, "signal", frame->signal);
@@ -105,7 +105,8 @@ static void write_registers(struct writer *writer, const struct lap_thread *stat
     for (unsigned i = 0; state && i < LAP_MAX_REGISTERS; i++)
         if (lap_thread_register(state, i, &value))
             lap_json_address(&writer->json,
-                             lap_arch_info(writer->report->process->arch)->register_names[i], value);
+                             lap_arch_info(writer->report->process->arch)->register_names[i],
+                             value);
     lap_json_close(&writer->json, '}');
 }
 
@@ -183,15 +184,15 @@ static void write_memory(struct lap_json *json, const char *key,
     lap_json_hex(json, "bytes", reference->bytes, reference->size);
     lap_json_hex(json, "head", reference->head, reference->head_size);
     lap_json_string(json, "type", reference->type);
-    if (memory->value) {
-        struct lap_value named = *memory->value;
+    if (memory->typed.value) {
+        struct lap_value named = *memory->typed.value;
 
         named.name = "value";
         bool cut = write_value(json, &named);
         lap_json_bool(json, "value_cut", cut);
     } else if (reference->type) {
         lap_json_known(json, "value", false);
-        lap_json_string(json, "value_missing", memory->untyped);
+        lap_json_string(json, "value_missing", memory->typed.missing);
     }
     lap_json_close(json, '}');
 }
@@ -265,8 +266,7 @@ static void write_pointer(struct writer *writer, const struct lap_report_pointer
     }
     lap_json_uint(json, "event_count", pointer->events.total);
     write_events(writer, "events", &pointer->events);
-    lap_json_known(json, "memory", pointer->memory.reference != NULL);
-    if (pointer->memory.reference)
+    if (lap_json_known(json, "memory", pointer->memory.reference != NULL))
         write_memory(json, "memory", &pointer->memory);
     lap_json_close(json, '}');
 }
@@ -360,8 +360,7 @@ static void write_process(struct writer *writer)
     lap_json_positive(json, "start_ns", process->start_ns);
     if (lap_json_known(json, "signature", report->process != NULL))
         lap_json_hash(json, "signature", report->signature.hash);
-    lap_json_known(json, "cause", report->cause != NULL);
-    if (report->cause)
+    if (lap_json_known(json, "cause", report->cause != NULL))
         write_cause(writer, "cause", report->cause);
     lap_json_open(json, "other_causes", '[');
     for (size_t i = 1; i < process->causes.count; i++)
@@ -385,8 +384,7 @@ int lap_report_write_json(struct lap_out *out, const struct lap_report *report,
     lap_json_string(json, "summary", report->summary);
     lap_json_string(json, "path", report->other_dumps ? report->trace->path : report->options.path);
     write_process(&writer);
-    lap_json_known(json, "where", report->where != NULL);
-    if (report->where)
+    if (lap_json_known(json, "where", report->where != NULL))
         write_frame(json, "where", report->where);
     lap_json_string(json, "source_line", report->source_line);
     write_delay(&writer, &report->delay);

@@ -24,7 +24,8 @@ static bool detach(struct lap_pool *pool, struct lap_field *field)
     case LAP_TYPE_BYTES:
         return (field->bytes = lap_pool_copy(pool, field->bytes, field->count));
     case LAP_TYPE_BACKTRACE:
-        return (field->frames = lap_pool_copy(pool, field->frames, field->count * sizeof(uint64_t)));
+        return (field->frames =
+                    lap_pool_copy(pool, field->frames, field->count * sizeof(uint64_t)));
     case LAP_TYPE_STRUCT:
     case LAP_TYPE_ARRAY:
         return (field->items = copy_fields(pool, field->items, field->count));

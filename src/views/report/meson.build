@@ -1,1 +1,19 @@
-tool_sources += files('resolve.c')
+tool_sources += files(
+    'cause.c',
+    'cover.c',
+    'explain.c',
+    'fleet.c',
+    'follow.c',
+    'gather.c',
+    'json.c',
+    'keep.c',
+    'report.c',
+    'resolve.c',
+    'signature.c',
+    'stack.c',
+    'text.c',
+    'text_memory.c',
+    'text_thread.c',
+    'triage.c',
+    'typed.c',
+)

@@ -30,8 +30,9 @@ static void choose_trace(struct lap_report *report, const struct lap_trace *cons
         if (!process)
             continue;
         report->other_dumps += report->process != NULL;
-        if (!report->process || lap_process_wall_ns(process, process->dump_ns) >
-                                    lap_process_wall_ns(report->process, report->process->dump_ns)) {
+        if (!report->process ||
+            lap_process_wall_ns(process, process->dump_ns) >
+                lap_process_wall_ns(report->process, report->process->dump_ns)) {
             report->trace = traces[i];
             report->process = process;
         }

@@ -7,11 +7,11 @@
 #ifndef LAP_VIEWS_REPORT_REPORT_H
 #define LAP_VIEWS_REPORT_REPORT_H
 
-#include "symbols/types.h"
 #include "views/report/cover.h"
 #include "views/report/keep.h"
 #include "views/report/sched.h"
 #include "views/report/signature.h"
+#include "views/report/typed.h"
 
 #define LAP_REPORT_EVENTS 12
 #define LAP_REPORT_CALLS 24
@@ -39,8 +39,7 @@ struct lap_report_memory {
     const struct lap_event *event;
     const char *field;
     const struct lap_reference *reference;
-    const struct lap_value *value; /* As its C type; NULL if it has none, or then: */
-    const char *untyped;           /* Why not. */
+    struct lap_typed typed;
 };
 
 typedef LAP_VEC(struct lap_report_memory) lap_report_memories; /* Newest first, each once. */

@@ -25,12 +25,14 @@ static bool is_runtime(const struct lap_frame *frame)
     const struct lap_location *at = &frame->location;
 
     return frame->signal ||
-           (frame->module && lap_globs_select(lap_text_of(modules), lap_module_name(frame->module))) ||
+           (frame->module &&
+            lap_globs_select(lap_text_of(modules), lap_module_name(frame->module))) ||
            (at->function && lap_globs_select(lap_text_of(functions), at->function)) ||
            (at->inlined && at->file && strstr(at->file, "/usr/include/"));
 }
 
-/* How often the shortest cycle of frames that starts at `first` occurs in a row; 1 if too seldom. */
+/* How often the shortest cycle of frames that starts at `first` occurs in a row; 1 if too seldom.
+ */
 static size_t find_cycle(const struct lap_unwound *unwound, size_t first, size_t *period)
 {
     const struct lap_unwound_frame *frames = unwound->frames.items + first;
@@ -105,7 +107,8 @@ int lap_stack_build(struct lap_symbols *symbols, const struct lap_process *proce
                     struct lap_error *err)
 {
     struct lap_unwound unwound = {.end = LAP_STACK_NO_REGISTERS};
-    int status = thread ? lap_resolve_stack(symbols, process, thread, max_frames, &unwound, err) : 0;
+    int status =
+        thread ? lap_resolve_stack(symbols, process, thread, max_frames, &unwound, err) : 0;
 
     out->frames.count = 0;
     out->end = unwound.end;

@@ -106,7 +106,8 @@ static void write_where(const struct lap_page *page, const struct lap_stack *sta
 static void write_open_spans(const struct lap_page *page, const struct lap_report_thread *thread)
 {
     for (size_t i = 0; i < LAP_MIN(thread->open_count, brief(page, OPEN_SPANS)); i++) {
-        const struct lap_event *begin = &thread->spans.items[thread->open_count - 1 - i].begin.event;
+        const struct lap_event *begin =
+            &thread->spans.items[thread->open_count - 1 - i].begin.event;
 
         write_label(page, i ? "" : "during");
         lap_page_say(page, "%s", begin->class->name);
@@ -234,7 +235,8 @@ static void write_delay(const struct lap_page *page)
         lap_page_events(page, &delay->events, SIZE_MAX, false);
     } else if (lap_cause_is(report->cause, "slow")) {
         lap_page_heading(page, "The late span");
-        lap_page_line(page, "  Its beginning is no longer in the ring; LASTLAP_RING makes it larger");
+        lap_page_line(page,
+                      "  Its beginning is no longer in the ring; LASTLAP_RING makes it larger");
     }
     if (delay->has_split) {
         lap_page_heading(page, "Where the time went");
@@ -252,7 +254,10 @@ static void write_memories(const struct lap_page *page, const struct lap_report_
         if (i || !blamed)
             lap_out_char(page->out, '\n');
         lap_page_memory(page, &thread->memories.items[i],
-                        !blamed ? BYSTANDER_BYTES : i ? OLDER_BYTES : NEWEST_BYTES, 0);
+                        !blamed ? BYSTANDER_BYTES
+                        : i     ? OLDER_BYTES
+                                : NEWEST_BYTES,
+                        0);
     }
     if (shown < count)
         lap_page_line(page, "  (%zu older reference%s: --full shows them)", count - shown,
@@ -296,8 +301,8 @@ static void write_blamed(const struct lap_page *page, const struct lap_report_th
         lap_page_heading(page, "Its last calls, from hardware trace");
         lap_page_calls(page, thread);
     }
-    lap_page_heading(page, lap_cause_is(thread->cause, "slow") ? "Its stack at the dump"
-                                                               : "Its stack");
+    lap_page_heading(page,
+                     lap_cause_is(thread->cause, "slow") ? "Its stack at the dump" : "Its stack");
     lap_page_stack(page, &thread->stack);
     if (thread->memories.count) {
         lap_page_heading(page, "Memory that those events referenced, newest first");
@@ -358,7 +363,8 @@ static size_t write_threads(const struct lap_page *page)
             write_blamed(page, thread);
         else
             write_bystander(page, thread, &stacks);
-        if (thread->cause && (shown + 1 == report->threads.count || !report->threads.items[shown + 1]->cause))
+        if (thread->cause &&
+            (shown + 1 == report->threads.count || !report->threads.items[shown + 1]->cause))
             write_pointers(page);
     }
     if (shown < report->threads.count)

@@ -8,8 +8,6 @@
 enum {
     ROW = 16,
     INDENT = 4,
-    ELEMENTS_IN_A_LINE = 16,
-    BRIEF_MEMBER_BYTES = 64,
 };
 
 struct hex_dump {
@@ -40,11 +38,13 @@ static void write_row(const struct lap_page *page, const struct hex_dump *dump, 
     }
     lap_out_string(page->out, "  |");
     for (size_t i = start; i < end; i++)
-        lap_out_char(page->out, dump->bytes[i] >= ' ' && dump->bytes[i] <= '~' ? dump->bytes[i] : '.');
+        lap_out_char(page->out,
+                     dump->bytes[i] >= ' ' && dump->bytes[i] <= '~' ? dump->bytes[i] : '.');
     lap_out_string(page->out, "|\n");
     if (dump->mark >= start && dump->mark < end)
         lap_page_line(page, "%*s^^",
-                      INDENT + 6 + 3 * (int)(dump->mark - start) + (dump->mark % ROW >= ROW / 2), "");
+                      INDENT + 6 + 3 * (int)(dump->mark - start) + (dump->mark % ROW >= ROW / 2),
+                      "");
 }
 
 /* As hexdump does, a star stands for rows that equal the one before. */
@@ -82,89 +82,6 @@ static void write_hex(const struct lap_page *page, const struct hex_dump *dump, 
     if (left)
         lap_page_line(page, "%*s(%zu more byte%s: --full shows them)", INDENT, "", left,
                       lap_plural(left));
-}
-
-static void write_value(const struct lap_page *page, const struct lap_value *value, int indent);
-
-static void write_items(const struct lap_page *page, const struct lap_value *value, int indent)
-{
-    bool in_lines = value->first && (value->kind == LAP_VALUE_STRUCT ||
-                                     value->first->kind == LAP_VALUE_STRUCT ||
-                                     value->first->kind == LAP_VALUE_ARRAY);
-    size_t count = 0;
-
-    lap_out_char(page->out, '{');
-    for (const struct lap_value *item = value->first; item; item = item->next, count++) {
-        if (in_lines || (count && count % ELEMENTS_IN_A_LINE == 0))
-            lap_out_format(page->out, "\n%*s", indent + 2, "");
-        else if (count)
-            lap_out_char(page->out, ' ');
-        if (item->name)
-            lap_page_say(page, "%s = ", item->name);
-        write_value(page, item, indent + 2);
-        if (item->next || value->cut)
-            lap_out_char(page->out, ',');
-    }
-    if (value->cut)
-        lap_out_string(page->out, " ...");
-    if (in_lines)
-        lap_out_format(page->out, "\n%*s", indent, "");
-    lap_out_char(page->out, '}');
-}
-
-static void write_member_bytes(const struct lap_page *page, const struct lap_value *value)
-{
-    size_t shown = page->report->options.full ? value->size : LAP_MIN(value->size, BRIEF_MEMBER_BYTES);
-
-    lap_out_char(page->out, '<');
-    for (size_t i = 0; i < shown; i++)
-        lap_out_format(page->out, i ? " %02x" : "%02x", value->bytes[i]);
-    lap_out_string(page->out, value->cut || shown < value->size ? " ...>" : ">");
-}
-
-static void write_value(const struct lap_page *page, const struct lap_value *value, int indent)
-{
-    struct lap_out *out = page->out;
-
-    if (value->label) {
-        lap_out_text_string(out, value->label);
-        return;
-    }
-    switch (value->kind) {
-    case LAP_VALUE_UNKNOWN:
-        lap_out_string(out, "<unknown>");
-        break;
-    case LAP_VALUE_UINT:
-        lap_out_uint(out, value->uint);
-        /* Poison, magic numbers and addresses are known by their hexadecimal. */
-        if (value->uint >> 24)
-            lap_out_format(out, " (0x%" PRIx64 ")", value->uint);
-        break;
-    case LAP_VALUE_INT:
-        lap_out_int(out, value->sint);
-        break;
-    case LAP_VALUE_BOOL:
-        lap_out_string(out, value->uint ? "true" : "false");
-        break;
-    case LAP_VALUE_FLOAT:
-        lap_out_string(out, lap_real(value->real, value->size == sizeof(float)).text);
-        break;
-    case LAP_VALUE_POINTER:
-        lap_out_address(out, value->uint);
-        break;
-    case LAP_VALUE_TEXT:
-        lap_out_char(out, '"');
-        lap_out_text(out, (const char *)value->bytes, value->size);
-        lap_out_string(out, value->cut ? "\"..." : "\"");
-        break;
-    case LAP_VALUE_BYTES:
-        write_member_bytes(page, value);
-        break;
-    case LAP_VALUE_STRUCT:
-    case LAP_VALUE_ARRAY:
-        write_items(page, value, indent);
-        break;
-    }
 }
 
 static void write_title(const struct lap_page *page, const struct lap_report_memory *memory)
@@ -211,12 +128,6 @@ void lap_page_memory(const struct lap_page *page, const struct lap_report_memory
         if (now.size)
             lap_page_line(page, "%*sAt the dump:", INDENT, "");
     }
-    if (memory->value) {
-        lap_page_say(page, "%*s%s ", INDENT, "", reference->type);
-        write_value(page, memory->value, INDENT);
-        lap_out_char(page->out, '\n');
-    } else if (memory->untyped) {
-        lap_page_line(page, "%*s%s (%s)", INDENT, "", reference->type, memory->untyped);
-    }
+    lap_typed_write(page->out, reference, &memory->typed, INDENT);
     write_hex(page, &now, limit);
 }

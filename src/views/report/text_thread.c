@@ -70,7 +70,8 @@ void lap_page_stack(const struct lap_page *page, const struct lap_stack *stack)
 {
     static const char *const doubts[] = {
         [LAP_FRAME_POINTER] = "by frame pointers from here on: a caller may be missing",
-        [LAP_FRAME_SCANNED] = "by searching the stack from here on: a frame may be missing or stale",
+        [LAP_FRAME_SCANNED] =
+            "by searching the stack from here on: a frame may be missing or stale",
     };
     static const char *const endings[] = {
         [LAP_STACK_NO_REGISTERS] = "no stack: its registers were not captured",
@@ -136,8 +137,8 @@ void lap_page_calls(const struct lap_page *page, const struct lap_report_thread 
         outermost = LAP_MIN(outermost, call->depth);
     LAP_VEC_FOR (call, &thread->calls) {
         write_age(page, call->time_ns, false);
-        lap_page_line(page, "%*s%s", 2 * (int)LAP_MIN(call->depth - outermost, LAP_REPORT_CALLS), "",
-                      call->function);
+        lap_page_line(page, "%*s%s", 2 * (int)LAP_MIN(call->depth - outermost, LAP_REPORT_CALLS),
+                      "", call->function);
     }
 }
 

@@ -89,8 +89,8 @@ int lap_triage_add(struct lap_triage *triage, const char *path, const struct lap
     struct lap_signature signature;
 
     if (!process->causes.count)
-        return lap_fail_in(err, path,
-                           lap_fail(err, LAP_BAD_DATA, LAP_NO_OFFSET, "the dump has lost its cause"));
+        return lap_fail_in(
+            err, path, lap_fail(err, LAP_BAD_DATA, LAP_NO_OFFSET, "the dump has lost its cause"));
 
     int status = lap_stack_build(triage->symbols, process, lap_process_thread(process, cause->tid),
                                  SIGNATURE_DEPTH, &triage->stack, err);
@@ -100,7 +100,8 @@ int lap_triage_add(struct lap_triage *triage, const char *path, const struct lap
     if (!lap_signature_make(&triage->scratch, process, cause, &triage->stack, &signature))
         return lap_fail_memory(err);
 
-    const struct lap_frame *where = signature.frame_count ? lap_stack_culprit(&triage->stack) : NULL;
+    const struct lap_frame *where =
+        signature.frame_count ? lap_stack_culprit(&triage->stack) : NULL;
     struct lap_triage_group *group = group_for(triage, &signature);
     if (!group || !count_origins(triage, group, process, where) ||
         (time_ns >= group->last_ns && !set_example(triage, group, path, process, where)))
@@ -165,7 +166,8 @@ static void write_text(const struct lap_triage_group *group, struct lap_out *out
         lap_out_string(out, i ? " < " : " in ");
         lap_out_text_string(out, signature->frames[i]);
     }
-    lap_out_format(out, "%s\n  group    %016" PRIx64, out->colour ? "\033[0m" : "", signature->hash);
+    lap_out_format(out, "%s\n  group    %016" PRIx64, out->colour ? "\033[0m" : "",
+                   signature->hash);
     if (signature->unnamed)
         lap_out_string(out, " (frames without names group one build alone; try --debug-dir)");
     write_origins(group, out);
