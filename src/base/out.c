@@ -1,8 +1,11 @@
 #include "base/out.h"
 
+#include "base/digits.h"
 #include "base/scope.h"
 
 #include <errno.h>
+#include <float.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -93,32 +96,63 @@ void lap_out_format(struct lap_out *out, const char *format, ...)
 
 void lap_out_uint(struct lap_out *out, uint64_t value)
 {
-    char digits[40];
-    char *first = digits + 20;
-
-    do
-        *--first = (char)('0' + value % 10);
-    while (value /= 10);
-    memcpy(lap_out_room(out, 20), first, 20);
-    out->used += (size_t)(digits + 20 - first);
+    lap_out_advance(out, lap_put_uint(lap_out_room(out, LAP_DIGITS_ROOM), value));
 }
 
 void lap_out_int(struct lap_out *out, int64_t value)
 {
-    if (value < 0)
-        lap_out_char(out, '-');
-    lap_out_uint(out, value < 0 ? -(uint64_t)value : (uint64_t)value);
+    lap_out_advance(out, lap_put_int(lap_out_room(out, LAP_DIGITS_ROOM), value));
 }
 
 void lap_out_address(struct lap_out *out, uint64_t value)
 {
-    char *at = lap_out_room(out, 18);
+    lap_out_advance(out, lap_put_address(lap_out_room(out, LAP_DIGITS_ROOM), value));
+}
 
-    *at++ = '0';
-    *at++ = 'x';
-    for (int shift = (63 - __builtin_clzll(value | 1)) & ~3; shift >= 0; shift -= 4)
-        *at++ = hex_digits[(value >> shift) & 15];
-    lap_out_advance(out, at);
+/* Most numbers that people trace have few decimals, and need no help from printf. */
+static bool put_short_real(struct lap_out *out, double value)
+{
+    const uint64_t scale = 1000000;
+    double magnitude = fabs(value);
+
+    if (!(magnitude < 1e9))
+        return false;
+
+    uint64_t scaled = (uint64_t)(magnitude * (double)scale + 0.5);
+    if ((double)scaled / (double)scale != magnitude)
+        return false;
+
+    char *at = lap_out_room(out, 2 * LAP_DIGITS_ROOM);
+    *at = '-';
+    at = lap_put_uint(at + (signbit(value) != 0), scaled / scale);
+    /* The leading 1 keeps the fraction's zeros, and becomes the point. */
+    char *end = lap_put_uint(at, scale + scaled % scale);
+    *at = '.';
+    while (end > at + 2 && end[-1] == '0')
+        end--;
+    lap_out_advance(out, end);
+    return true;
+}
+
+void lap_out_real(struct lap_out *out, double value, bool single)
+{
+    char text[32];
+
+    if (!isfinite(value)) {
+        lap_out_string(out, isnan(value) ? "NaN" : value < 0 ? "-Infinity" : "Infinity");
+        return;
+    }
+    if (put_short_real(out, value))
+        return;
+    for (int digits = single ? FLT_DIG : DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, value);
+        if (digits == DBL_DECIMAL_DIG ||
+            (single ? strtof(text, NULL) : strtod(text, NULL)) == value)
+            break;
+    }
+    lap_out_string(out, text);
+    if (!strpbrk(text, ".e"))
+        lap_out_string(out, ".0");
 }
 
 void lap_out_hex(struct lap_out *out, const void *data, size_t size)
@@ -163,45 +197,91 @@ static bool is_control(uint32_t point)
            (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
 }
 
-static void escape(struct lap_out *out, const uint8_t *text, size_t size, bool json)
+enum quoting {
+    BARE,
+    QUOTED,
+    JSON,
+};
+
+/* Nonzero if one of eight bytes is not printable ASCII, or is a quote or a backslash. */
+static inline uint64_t any_special(uint64_t bytes)
 {
-    for (size_t i = 0; i < size;) {
-        size_t start = i;
+    const uint64_t ones = 0x0101010101010101U;
 
-        while (i < size && text[i] >= 0x20 && text[i] < 0x7f &&
-               !(json && (text[i] == '"' || text[i] == '\\')))
-            i++;
-        lap_out_bytes(out, text + start, i - start);
-        if (i == size)
+    return ((bytes - ones * ' ') | bytes | (bytes + ones) | ((bytes ^ ones * '"') - ones) |
+            ((bytes ^ ones * '\\') - ones)) &
+           ones * 0x80;
+}
+
+static inline size_t plain_prefix(const uint8_t *text, size_t size)
+{
+    size_t count = 0;
+
+    for (uint64_t bytes; size - count >= sizeof bytes; count += sizeof bytes) {
+        memcpy(&bytes, text + count, sizeof bytes);
+        if (any_special(bytes))
             break;
-
-        uint32_t point = text[i];
-        size_t length = point < 0x80 ? 1 : decode_utf8(text + i, size - i, &point);
-        if (length > 1 && !is_control(point))
-            lap_out_bytes(out, text + i, length);
-        else if (length == 1 && (point == '\n' || point == '\t'))
-            lap_out_string(out, point == '\n' ? "\\n" : "\\t");
-        else if (!json)
-            for (size_t k = 0; k < LAP_MAX(length, 1); k++)
-                lap_out_format(out, "\\x%02x", text[i + k]);
-        else if (length == 1 && !is_control(point))
-            lap_out_string(out, point == '"' ? "\\\"" : "\\\\");
-        else
-            lap_out_format(out, "\\u%04x", length ? point : 0xfffd);
-        i += LAP_MAX(length, 1);
     }
+    while (count < size && text[count] >= ' ' && text[count] < 0x7f && text[count] != '"' &&
+           text[count] != '\\')
+        count++;
+    return count;
+}
+
+/* Writes the first character, which is not plain, and returns how many bytes it had. */
+static size_t escape_one(struct lap_out *out, const uint8_t *text, size_t size,
+                         enum quoting quoting)
+{
+    uint32_t point = text[0];
+    size_t length = point < 0x80 ? 1 : decode_utf8(text, size, &point);
+
+    if (length == 1 && !is_control(point) && quoting != BARE)
+        lap_out_char(out, '\\');
+    if (length && !is_control(point))
+        lap_out_bytes(out, text, length);
+    else if (length == 1 && (point == '\n' || point == '\t'))
+        lap_out_string(out, point == '\n' ? "\\n" : "\\t");
+    else if (quoting == JSON)
+        lap_out_format(out, "\\u%04x", length ? point : 0xfffd);
+    else
+        for (size_t i = 0; i < LAP_MAX(length, 1); i++) {
+            lap_out_string(out, "\\x");
+            lap_out_hex(out, text + i, 1);
+        }
+    return LAP_MAX(length, 1);
+}
+
+static inline void escape(struct lap_out *out, const char *text, size_t size, enum quoting quoting)
+{
+    const uint8_t *bytes = (const uint8_t *)text;
+
+    if (quoting != BARE)
+        lap_out_char(out, '"');
+    for (size_t done = 0; done < size;) {
+        size_t plain = plain_prefix(bytes + done, size - done);
+
+        lap_out_bytes(out, bytes + done, plain);
+        done += plain;
+        if (done < size)
+            done += escape_one(out, bytes + done, size - done, quoting);
+    }
+    if (quoting != BARE)
+        lap_out_char(out, '"');
 }
 
 void lap_out_text(struct lap_out *out, const char *text, size_t size)
 {
-    escape(out, (const uint8_t *)text, size, false);
+    escape(out, text, size, BARE);
+}
+
+void lap_out_quoted(struct lap_out *out, const char *text, size_t size)
+{
+    escape(out, text, size, QUOTED);
 }
 
 void lap_out_json(struct lap_out *out, const char *text, size_t size)
 {
-    lap_out_char(out, '"');
-    escape(out, (const uint8_t *)text, size, true);
-    lap_out_char(out, '"');
+    escape(out, text, size, JSON);
 }
 
 void lap_out_text_string(struct lap_out *out, const char *text)

@@ -80,8 +80,14 @@ void lap_out_int(struct lap_out *out, int64_t value);
 void lap_out_address(struct lap_out *out, uint64_t value);            /* 0x1f */
 void lap_out_hex(struct lap_out *out, const void *data, size_t size); /* 45ff */
 
+/* Digits that read back as the same double, or float if `single`; or NaN, Infinity, -Infinity. */
+void lap_out_real(struct lap_out *out, double value, bool single);
+
 /* Safe on a terminal: control characters and bytes that are not UTF-8 become \xNN. */
 void lap_out_text(struct lap_out *out, const char *text, size_t size);
+
+/* The same in double quotes, with quotes and backslashes escaped. */
+void lap_out_quoted(struct lap_out *out, const char *text, size_t size);
 
 /* A JSON string with its quotes, in valid UTF-8: bytes that are not become U+FFFD. */
 void lap_out_json(struct lap_out *out, const char *text, size_t size);

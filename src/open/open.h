@@ -15,10 +15,15 @@ struct lap_open_options {
 /* Every trace under some paths, as one source. */
 struct lap_timeline {
     struct lap_source *source;
-    LAP_VEC(const struct lap_trace *) traces;
+    lap_trace_list traces;
+    struct lap_ctf_set *ctf;
     struct lap_unpacked *unpacked; /* Packs, whose files stay reachable by path until the close. */
 };
 
+/*
+ * Fails if a path gives no trace at all; a trace that fails beside others is damage. *out is zeroed
+ * after a failure. options may be NULL.
+ */
 int lap_timeline_open(const char *const *paths, size_t count,
                       const struct lap_open_options *options, struct lap_timeline *out,
                       struct lap_error *err);

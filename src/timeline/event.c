@@ -17,6 +17,10 @@ const struct lap_field *lap_fields_find(struct lap_fields fields, const char *na
 
 bool lap_label_covers(const struct lap_label *label, const struct lap_field *field)
 {
+    if (field->class->label_bits)
+        return label->low < 64 && label->low <= label->high &&
+               field->uint << (63 - LAP_MIN(label->high, 63)) >> (63 - LAP_MIN(label->high, 63)) >>
+                   label->low;
     if (field->class->type == LAP_TYPE_INT)
         return field->sint >= (int64_t)label->low && field->sint <= (int64_t)label->high;
     return field->uint >= label->low && field->uint <= label->high;
@@ -24,7 +28,7 @@ bool lap_label_covers(const struct lap_label *label, const struct lap_field *fie
 
 const char *lap_field_label(const struct lap_field *field)
 {
-    for (size_t i = 0; i < field->class->label_count; i++)
+    for (size_t i = 0; field && i < field->class->label_count; i++)
         if (lap_label_covers(&field->class->labels[i], field))
             return field->class->labels[i].name;
     return NULL;

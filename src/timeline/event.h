@@ -24,6 +24,9 @@ struct lap_trace {
     int64_t wall_offset_ns; /* Wall time is an event's time_ns plus this. */
 
     const struct lap_process *process; /* What a dump knows of its process; else NULL. */
+
+    /* Set by src/open, so that the merge orders traces of one clock by that clock alone. */
+    int64_t order_shift_ns;
 };
 
 /* A name for the integers from low to high, compared as the field's signedness says. */
@@ -39,6 +42,7 @@ struct lap_field_class {
     uint8_t radix; /* In which the producer wants an integer shown; 0 means 10. */
     const struct lap_label *labels;
     size_t label_count;
+    bool label_bits; /* The labels name ranges of bits, and apply if any of those is set. */
 };
 
 struct lap_field {
@@ -62,19 +66,11 @@ struct lap_fields {
     size_t count;
 };
 
-enum lap_event_kind {
-    LAP_EVENT_POINT,
-    LAP_EVENT_BURST, /* Happened between its time and that of its thread's next clocked event. */
-    LAP_EVENT_NOTE,
-    LAP_EVENT_BEGIN, /* Of a span or a call; it ends at its thread's matching LAP_EVENT_END. */
-    LAP_EVENT_END,
-    LAP_EVENT_LOSS, /* "lastlap.lost", with the fields `what`, `count` and `reason`. */
-};
-
 struct lap_event_class {
     const char *name;
     enum lap_event_kind kind;
     const struct lap_trace *trace;
+    bool inferred; /* A loss that the reader worked out from counters: no event of the trace. */
 };
 
 /* Of a pid, tid or cpu. */
@@ -91,22 +87,33 @@ struct lap_event {
     struct lap_fields context; /* What the producer adds to every event, beyond the ids above. */
 };
 
+/* False if it is unknown. */
+static inline bool lap_wall_time_of(const struct lap_event *event, int64_t *ns)
+{
+    const struct lap_trace *trace = event->class->trace;
+
+    if (!event->has_time || !trace || !trace->has_wall_time)
+        return false;
+    *ns = (int64_t)((uint64_t)event->time_ns + (uint64_t)trace->wall_offset_ns);
+    return true;
+}
+
 /* Where the merge puts an event that has a time: at its wall time, if the trace knows that. */
 static inline int64_t lap_event_order(const struct lap_event *event)
 {
     const struct lap_trace *trace = event->class->trace;
-    int64_t offset = trace && trace->has_wall_time ? trace->wall_offset_ns : 0;
+    uint64_t time = (uint64_t)event->time_ns;
 
-    return (int64_t)((uint64_t)event->time_ns + (uint64_t)offset);
+    if (trace)
+        time += (uint64_t)trace->order_shift_ns +
+                (trace->has_wall_time ? (uint64_t)trace->wall_offset_ns : 0);
+    return (int64_t)time;
 }
 
 /* The first field with that name, or NULL. */
 const struct lap_field *lap_fields_find(struct lap_fields fields, const char *name);
 
 bool lap_label_covers(const struct lap_label *label, const struct lap_field *field);
-
-/* The first of an integer's labels that covers its value, or NULL. */
-const char *lap_field_label(const struct lap_field *field);
 
 /* "intact", "head_intact", ... */
 const char *lap_reference_state_name(enum lap_reference_state state);

@@ -1,4 +1,1 @@
-read_sources += files('event.c', 'merge.c', 'source.c')
-if fs.exists('process.c')
-    read_sources += files('process.c')
-endif
+read_sources += files('access.c', 'event.c', 'memory.c', 'merge.c', 'process.c', 'reader.c', 'source.c')

@@ -28,6 +28,8 @@ static inline void lap_source_close(struct lap_source *source)
 }
 LAP_DEFINE_AUTO(struct lap_source, lap_source_close)
 
+typedef LAP_VEC(const struct lap_trace *) lap_trace_list;
+
 /* Owns its sources. */
 typedef LAP_VEC(struct lap_source *) lap_source_list;
 

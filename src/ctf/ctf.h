@@ -1,0 +1,46 @@
+/*
+ * CTF 1.8 and CTF 2 traces, lastlap's dumps among them, as sources.
+ *
+ * The traces of one timeline form a set, because they share a budget of memory, and because one
+ * stream may go on from one trace's folder to the next. No descriptor is kept open.
+ */
+#ifndef LAP_CTF_CTF_H
+#define LAP_CTF_CTF_H
+
+#include "timeline/source.h"
+
+/* How most streams start, in either byte order. */
+#define LAP_CTF_MAGIC 0xc1fc1fc1U
+
+/* A file on disk, or one that is already in memory. */
+struct lap_ctf_file {
+    const char *label;   /* For messages; it ends in the file's name. */
+    const char *path;    /* NULL if it is in memory. */
+    const uint8_t *data; /* Outlives the set. */
+    uint64_t size;
+};
+
+struct lap_ctf_folder {
+    const char *label;
+    struct lap_ctf_file metadata;
+    const struct lap_ctf_file *streams;
+    size_t stream_count;
+};
+
+struct lap_ctf_set;
+
+/* With process_only, a dump gives only its `process` stream. problems may be NULL. */
+int lap_ctf_set_open(struct lap_problems *problems, bool process_only, struct lap_ctf_set **out,
+                     struct lap_error *err);
+
+/* Only after its sources have been closed. Accepts NULL. */
+void lap_ctf_set_close(struct lap_ctf_set *set);
+
+/* Reads the metadata, and appends one lap_trace for each clock that it uses. Strings are copied. */
+int lap_ctf_set_add(struct lap_ctf_set *set, const struct lap_ctf_folder *folder,
+                    lap_trace_list *traces, struct lap_error *err);
+
+/* Adds a source for each stream file. Call it once, after the last lap_ctf_set_add(). */
+int lap_ctf_set_sources(struct lap_ctf_set *set, lap_source_list *sources, struct lap_error *err);
+
+#endif

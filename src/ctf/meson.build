@@ -1,0 +1,23 @@
+read_sources += files(
+    'compile.c',
+    'convert.c',
+    'ctf2.c',
+    'decode.c',
+    'dump.c',
+    'layout.c',
+    'locate.c',
+    'metadata.c',
+    'model.c',
+    'packet.c',
+    'printf.c',
+    'set.c',
+    'stream.c',
+    'stream_packets.c',
+    'trace.c',
+    'tsdl.c',
+    'tsdl_scalars.c',
+    'tsdl_tokens.c',
+    'tsdl_types.c',
+    'window.c',
+)
+read_dependencies += [dependency('json-c'), cc.find_library('m', required: false)]

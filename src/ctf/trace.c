@@ -1,0 +1,137 @@
+#include "ctf/trace.h"
+
+#include "base/file.h"
+#include "ctf/dump.h"
+#include "ctf/metadata.h"
+#include "timeline/process.h"
+
+/*
+ * Up to 2^53 ns, 104 days, a double is within a nanosecond, is faster, and gives the very times
+ * that other CTF readers show. Beyond that it would be ever further off.
+ */
+uint64_t lap_ctf_scale_to_ns(uint64_t cycles, uint64_t frequency)
+{
+    double ns = 1e9 * (double)cycles / (double)frequency;
+
+    if (ns < 0x1p53)
+        return (uint64_t)(int64_t)ns;
+    return (uint64_t)((unsigned __int128)cycles * CTF_NS_PER_SECOND / frequency);
+}
+
+static void set_clock(struct ctf_timing *timing, const struct ctf_clock *clock)
+{
+    uint64_t seconds = (uint64_t)clock->offset_seconds + clock->offset_cycles / clock->frequency;
+    uint64_t offset =
+        seconds * CTF_NS_PER_SECOND +
+        lap_ctf_scale_to_ns(clock->offset_cycles % clock->frequency, clock->frequency);
+
+    timing->frequency = clock->frequency;
+    timing->trace.clock_id = clock->identity;
+    timing->trace.has_wall_time = clock->from_epoch || (offset && !clock->other_origin);
+    if (timing->trace.has_wall_time)
+        timing->trace.wall_offset_ns = (int64_t)offset;
+    else
+        timing->base_ns = offset;
+}
+
+static struct ctf_timing *timing_of(struct ctf_trace *trace, const char *label,
+                                    const struct ctf_clock *clock)
+{
+    LAP_VEC_FOR (known, &trace->timings)
+        if ((*known)->clock == clock)
+            return *known;
+
+    struct ctf_timing *timing = LAP_POOL_NEW(&trace->metadata.pool, struct ctf_timing, 1);
+    if (!timing || !LAP_VEC_PUSH(&trace->timings, timing))
+        return NULL;
+    *timing = (struct ctf_timing){
+        .trace = {.path = label, .producer = lap_ctf_env_text(&trace->metadata, "tracer_name")},
+        .clock = clock,
+        .frequency = CTF_NS_PER_SECOND,
+        .loss = {"lastlap.lost", LAP_EVENT_LOSS, &timing->trace, .inferred = true},
+    };
+    if (clock)
+        set_clock(timing, clock);
+    return timing;
+}
+
+static int prepare_stream(struct ctf_trace *trace, const char *label,
+                          struct ctf_stream_class *stream, struct lap_error *err)
+{
+    struct ctf_metadata *metadata = &trace->metadata;
+    const struct ctf_clock *clock =
+        stream->clock_name ? lap_ctf_clock(metadata, stream->clock_name) : NULL;
+
+    if (stream->clock_name && !clock)
+        return lap_fail(err, LAP_BAD_DATA, LAP_NO_OFFSET, "clock \"%s\" is not declared",
+                        stream->clock_name);
+    /* In CTF 1.8 a timestamp that is mapped to no clock means the only one. */
+    if (!clock && metadata->version == 1)
+        clock = lap_ctf_only(&metadata->clocks);
+
+    int status = lap_ctf_compile_stream(metadata, &trace->layout, stream, err);
+    if (status < 0)
+        return status;
+    stream->layout->timing = timing_of(trace, label, clock);
+    if (!stream->layout->timing)
+        return lap_fail_memory(err);
+    LAP_MAP_FOR (slot, &stream->events)
+        ((struct ctf_event_class *)slot->value)->base.trace = &stream->layout->timing->trace;
+    return 0;
+}
+
+static int read_metadata(struct ctf_trace *trace, const struct lap_ctf_file *file,
+                         struct lap_problems *problems, struct lap_error *err)
+{
+    LAP_SCOPED(lap_file_unmap) struct lap_file mapped = {0};
+    struct ctf_reporter reporter = {problems, file->label};
+
+    if (!file->path)
+        return lap_ctf_metadata_parse(file->data, file->size, reporter, &trace->metadata, err);
+
+    int status = lap_file_map(file->path, &mapped, err);
+    if (status < 0)
+        return status;
+    return lap_ctf_metadata_parse(mapped.data, mapped.size, reporter, &trace->metadata, err);
+}
+
+static int prepare(struct ctf_trace *trace, const struct lap_ctf_folder *folder,
+                   struct lap_error *err)
+{
+    struct ctf_metadata *metadata = &trace->metadata;
+    const struct ctf_env_entry *pid = lap_ctf_env(metadata, "vpid");
+    const char *label = lap_pool_string(&metadata->pool, folder->label);
+
+    trace->metadata_label = lap_pool_string(&metadata->pool, folder->metadata.label);
+    trace->pid = pid && !pid->text ? (int32_t)pid->number : LAP_UNKNOWN;
+    trace->comm = lap_ctf_env_text(metadata, "procname");
+    if (!label || !trace->metadata_label)
+        return lap_fail_memory(err);
+
+    int status = lap_ctf_dump_recognise(metadata, err);
+    if (status == 0)
+        status = lap_ctf_compile_trace(metadata, &trace->layout, err);
+    LAP_MAP_FOR (slot, &metadata->streams)
+        if (status == 0)
+            status = prepare_stream(trace, label, slot->value, err);
+    if (status == 0 && !trace->timings.count && !timing_of(trace, label, NULL))
+        return lap_fail_memory(err);
+    return status;
+}
+
+int lap_ctf_trace_open(struct ctf_trace *trace, const struct lap_ctf_folder *folder,
+                       struct lap_problems *problems, struct lap_error *err)
+{
+    int status = read_metadata(trace, &folder->metadata, problems, err);
+
+    if (status == 0)
+        status = prepare(trace, folder, err);
+    return lap_fail_in(err, folder->metadata.label, status);
+}
+
+void lap_ctf_trace_close(struct ctf_trace *trace)
+{
+    lap_process_free(trace->process);
+    LAP_VEC_FREE(&trace->timings);
+    lap_ctf_metadata_free(&trace->metadata);
+}

@@ -1,0 +1,113 @@
+/* What the text and JSON printers share: pieces of output that are worked out once. */
+#ifndef LAP_VIEWS_PRINT_PRINTER_H
+#define LAP_VIEWS_PRINT_PRINTER_H
+
+#include "base/digits.h"
+#include "base/map.h"
+#include "base/pool.h"
+#include "views/print/print.h"
+#include "views/report/resolve.h"
+
+enum lap_style {
+    LAP_STYLE_PLAIN,
+    LAP_STYLE_COLOUR,
+    LAP_STYLE_JSON,
+    LAP_STYLE_COUNT,
+};
+
+/* Short pieces are copied at this fixed size, which is faster than at their own. */
+#define LAP_PIECE_ROOM 32
+
+struct lap_piece {
+    size_t size;
+    char text[]; /* At least LAP_PIECE_ROOM bytes. */
+};
+
+/* How a thread was last shown. */
+struct lap_who {
+    int32_t pid, tid, cpu;
+    enum lap_style style;
+    bool has_comm;
+    char comm[23];
+    size_t size; /* 0: unused. */
+    char text[80];
+};
+
+/* A second on the wall clock, as "2026-12-25T05:33:46". */
+struct lap_second {
+    int64_t start_ns;
+    char text[24]; /* Empty: unused. */
+};
+
+struct lap_printer {
+    struct lap_print_options options;
+    struct lap_map pieces[LAP_STYLE_COUNT]; /* By the address of an event's or a field's class. */
+    struct lap_pool pool;
+    struct lap_out scratch;
+    struct lap_second second;
+    struct lap_who threads[256];
+};
+
+/* What a printer's functions pass down. */
+struct lap_printing {
+    struct lap_printer *printer;
+    struct lap_out *out;
+    const struct lap_event *event; /* May be NULL. */
+    enum lap_style style;
+};
+
+typedef void lap_render_class(const struct lap_printing *printing, const void *class);
+typedef void lap_render_who(const struct lap_printing *printing);
+
+void lap_print_new_piece(const struct lap_printing *printing, const void *class,
+                         lap_render_class *render);
+
+/* Writes what `render` writes for a class, but calls it only the first time. */
+static inline void lap_print_piece(const struct lap_printing *printing, const void *class,
+                                   lap_render_class *render)
+{
+    const struct lap_piece *piece =
+        lap_map_get(&printing->printer->pieces[printing->style], (uintptr_t) class);
+    struct lap_out *out = printing->out;
+
+    if (LAP_UNLIKELY(!piece)) {
+        lap_print_new_piece(printing, class, render);
+    } else if (LAP_LIKELY(piece->size <= LAP_PIECE_ROOM)) {
+        memcpy(lap_out_room(out, LAP_PIECE_ROOM), piece->text, LAP_PIECE_ROOM);
+        out->used += piece->size;
+    } else {
+        lap_out_bytes(out, piece->text, piece->size);
+    }
+}
+
+/* The same for the event's pid, tid, CPU and comm. */
+void lap_print_who(const struct lap_printing *printing, lap_render_who *render);
+
+#define LAP_WALL_TIME_ROOM 32
+
+void lap_print_set_second(struct lap_second *second, int64_t wall_ns);
+
+/* ".000000123" */
+static inline char *lap_put_nanoseconds(char *at, uint32_t ns)
+{
+    *at++ = '.';
+    *at++ = (char)('0' + ns / 100000000);
+    return lap_put_eight_digits(at, ns % 100000000);
+}
+
+static inline char *lap_put_wall_time(char *at, struct lap_second *second, int64_t wall_ns)
+{
+    if (LAP_UNLIKELY((uint64_t)wall_ns - (uint64_t)second->start_ns >= 1000000000 ||
+                     !second->text[0]))
+        lap_print_set_second(second, wall_ns);
+    memcpy(at, second->text, sizeof second->text);
+    at = lap_put_nanoseconds(at + strlen("2026-12-25T05:33:46"),
+                             (uint32_t)((uint64_t)wall_ns - (uint64_t)second->start_ns));
+    *at++ = 'Z';
+    return at;
+}
+
+/* What is at a backtrace's frame, as far as is known. */
+struct lap_place lap_print_resolve(const struct lap_printing *printing, uint64_t frame);
+
+#endif
