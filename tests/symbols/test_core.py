@@ -4,9 +4,9 @@ import re
 import struct
 
 import pytest
-from cores import make_core
 
 from support import built, run
+from support.cores import make_core
 
 
 @pytest.fixture(scope="module")

@@ -140,6 +140,8 @@ static void write_pointer_sentence(const struct lap_page *page,
     else if (offset < cover->length)
         lap_page_say(page, " points %" PRIu64 " byte%s into a %" PRIu64 "-byte buffer", offset,
                      lap_plural(offset), cover->length);
+    else if (offset == cover->length)
+        lap_page_say(page, " points just past the end of a %" PRIu64 "-byte buffer", cover->length);
     else
         lap_page_say(page, " points %" PRIu64 " byte%s past the end of a %" PRIu64 "-byte buffer",
                      offset - cover->length, lap_plural(offset - cover->length), cover->length);
