@@ -3,7 +3,6 @@
 #include "base/macros.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 struct lap_word lap_signal_name(int signal)
@@ -34,17 +33,5 @@ struct lap_word lap_duration(uint64_t ns)
     double value = (double)ns / units[unit].ns;
     snprintf(word.text, sizeof word.text, value < 999 ? "%.3g %s" : "%.0f %s", value,
              units[unit].name);
-    return word;
-}
-
-struct lap_word lap_real(double value, bool single)
-{
-    struct lap_word word;
-
-    for (int digits = single ? 6 : 15; digits <= 17; digits++) {
-        snprintf(word.text, sizeof word.text, "%.*g", digits, value);
-        if ((single ? strtof(word.text, NULL) : strtod(word.text, NULL)) == value)
-            break;
-    }
     return word;
 }

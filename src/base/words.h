@@ -2,7 +2,6 @@
 #ifndef LAP_BASE_WORDS_H
 #define LAP_BASE_WORDS_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* Returned by value, so that a call can stand among printf's arguments. */
@@ -12,9 +11,6 @@ struct lap_word {
 
 struct lap_word lap_signal_name(int signal);
 struct lap_word lap_duration(uint64_t ns); /* To three figures: "1.25 ms". */
-
-/* With the fewest digits that read back as the same float or double. */
-struct lap_word lap_real(double value, bool single);
 
 static inline const char *lap_plural(uint64_t count)
 {

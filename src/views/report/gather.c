@@ -112,6 +112,18 @@ static bool take_loss(struct gathering *self, const struct lap_event *event)
            lap_map_put(&self->losses, key, (void *)report->losses.count);
 }
 
+static void end_call(struct lap_report_thread *thread, const struct lap_event *event)
+{
+    const struct lap_field *unfinished = lap_fields_find(event->fields, "unfinished");
+    size_t at = thread->calls.count;
+
+    thread->call_depth--;
+    while (at && thread->calls.items[at - 1].depth > thread->call_depth)
+        at--;
+    if (at && thread->calls.items[at - 1].depth == thread->call_depth)
+        thread->calls.items[at - 1].returned = !unfinished || !unfinished->uint;
+}
+
 static bool take_call(struct gathering *self, const struct lap_event *event)
 {
     struct lap_report_thread *thread = thread_for(self, event->tid);
@@ -120,7 +132,7 @@ static bool take_call(struct gathering *self, const struct lap_event *event)
     if (!thread)
         return false;
     if (event->class->kind == LAP_EVENT_END)
-        thread->call_depth--;
+        end_call(thread, event);
     if (event->class->kind != LAP_EVENT_BEGIN)
         return true;
 

@@ -112,14 +112,11 @@ static void write_registers(struct writer *writer, const struct lap_thread *stat
 
 static void write_real(struct lap_json *json, const struct lap_value *value)
 {
-    if (isfinite(value->real))
-        lap_out_string(lap_json_key(json, value->name),
-                       lap_real(value->real, value->size == sizeof(float)).text);
-    else
-        lap_json_string(json, value->name,
-                        isnan(value->real) ? "NaN"
-                        : value->real < 0  ? "-Infinity"
-                                           : "Infinity");
+    const char *quote = isfinite(value->real) ? "" : "\"";
+
+    lap_out_string(lap_json_key(json, value->name), quote);
+    lap_out_real(json->out, value->real, value->size == sizeof(float));
+    lap_out_string(json->out, quote);
 }
 
 /* Returns whether anything within it was left out. */
@@ -217,6 +214,7 @@ static void write_calls(struct lap_json *json, const struct lap_report_thread *t
         lap_json_string(json, "function", call->function);
         lap_json_int(json, "time_ns", call->time_ns);
         lap_json_int(json, "depth", call->depth);
+        lap_json_bool(json, "open", !call->returned);
         lap_json_close(json, '}');
     }
     lap_json_close(json, ']');

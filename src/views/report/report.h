@@ -56,6 +56,7 @@ struct lap_report_call {
     const char *function;
     int64_t time_ns;
     int64_t depth; /* Relative to the thread's other calls. */
+    bool returned;
 };
 
 struct lap_report_thread {

@@ -137,8 +137,8 @@ void lap_page_calls(const struct lap_page *page, const struct lap_report_thread 
         outermost = LAP_MIN(outermost, call->depth);
     LAP_VEC_FOR (call, &thread->calls) {
         write_age(page, call->time_ns, false);
-        lap_page_line(page, "%*s%s", 2 * (int)LAP_MIN(call->depth - outermost, LAP_REPORT_CALLS),
-                      "", call->function);
+        lap_page_line(page, "%*s%s%s", 2 * (int)LAP_MIN(call->depth - outermost, LAP_REPORT_CALLS),
+                      "", call->function, call->returned ? "" : " (no return seen)");
     }
 }
 

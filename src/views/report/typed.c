@@ -143,15 +143,14 @@ static void write_value(struct lap_out *out, const struct lap_value *value, int 
         lap_out_string(out, value->uint ? "true" : "false");
         break;
     case LAP_VALUE_FLOAT:
-        lap_out_string(out, lap_real(value->real, value->size == sizeof(float)).text);
+        lap_out_real(out, value->real, value->size == sizeof(float));
         break;
     case LAP_VALUE_POINTER:
         lap_out_address(out, value->uint);
         break;
     case LAP_VALUE_TEXT:
-        lap_out_char(out, '"');
-        lap_out_text(out, (const char *)value->bytes, value->size);
-        lap_out_string(out, value->cut ? "\"..." : "\"");
+        lap_out_quoted(out, (const char *)value->bytes, value->size);
+        lap_out_string(out, value->cut ? "..." : "");
         break;
     case LAP_VALUE_BYTES:
         write_member_bytes(out, value);
