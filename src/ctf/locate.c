@@ -149,8 +149,9 @@ unsigned lap_ctf_roles(const struct ctf_compiler *compiler, const struct ctf_nod
         {CTF_EVENT_HEADER, "timestamp", CTF_ROLE(CLOCK)},
     };
 
+    /* An alias with a role may also be used where the role means nothing. */
     if (compiler->metadata->version == 2)
-        return node->type->roles;
+        return compiler->scope <= CTF_EVENT_HEADER ? node->type->roles : 0;
 
     bool is_outermost = node->parent && !node->parent->parent;
     for (size_t i = 0; node->shown && i < LAP_COUNT(names); i++)

@@ -2,6 +2,7 @@ read_sources += files(
     'compile.c',
     'convert.c',
     'ctf2.c',
+    'ctf2_types.c',
     'decode.c',
     'dump.c',
     'layout.c',

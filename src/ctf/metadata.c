@@ -4,7 +4,6 @@
 #include "base/scope.h"
 
 #define PACKET_MAGIC 0x75d11d57U
-#define RECORD_SEPARATOR 0x1e
 
 enum {
     UUID_AND_CHECKSUM = 20,
@@ -101,7 +100,7 @@ static int parse_text(struct lap_text text, struct ctf_metadata *out, struct ctf
     int first = first_character(text);
     if (!first)
         return lap_fail(err, LAP_TRUNCATED, LAP_NO_OFFSET, "the metadata is empty");
-    if (first == RECORD_SEPARATOR || first == '{')
+    if (first == CTF_RECORD_SEPARATOR || first == '{')
         return lap_ctf2_parse(text, out, faults, err);
     return lap_tsdl_parse(text, out, faults, err);
 }

@@ -5,6 +5,9 @@
 #include "base/parse.h"
 #include "ctf/model.h"
 
+/* It precedes each fragment of CTF 2. */
+#define CTF_RECORD_SEPARATOR 0x1e
+
 /* Where a parser reports what it had to leave out. */
 struct ctf_reporter {
     struct lap_problems *problems;

@@ -20,6 +20,7 @@ enum {
     CTF_MAX_NESTING = 64,            /* Of types within types. */
     CTF_MAX_LAYOUT_FIELDS = 1 << 16, /* Of one event class, with every alias written out. */
     CTF_MAX_ALIGNMENT = 1 << 30,     /* Bits. */
+    CTF_MAX_NUMBER_BITS = 1 << 16,
 };
 
 enum ctf_kind {

@@ -5,10 +5,6 @@
 
 #include <strings.h>
 
-enum {
-    MAX_NUMBER_BITS = 1 << 16
-};
-
 struct ctf_type *lap_tsdl_new_type(struct tsdl_parser *parser, enum ctf_kind kind)
 {
     return lap_tsdl_need(parser, lap_ctf_type_new(parser->metadata, kind));
@@ -58,9 +54,9 @@ static void set_attribute(struct tsdl_parser *parser, struct ctf_type *type, con
                           struct tsdl_value value)
 {
     if (strcmp(name, "size") == 0 || strcmp(name, "mant_dig") == 0)
-        type->bits = (uint32_t)lap_tsdl_unsigned(parser, name, value, MAX_NUMBER_BITS);
+        type->bits = (uint32_t)lap_tsdl_unsigned(parser, name, value, CTF_MAX_NUMBER_BITS);
     else if (strcmp(name, "exp_dig") == 0)
-        type->exponent_bits = (uint32_t)lap_tsdl_unsigned(parser, name, value, MAX_NUMBER_BITS);
+        type->exponent_bits = (uint32_t)lap_tsdl_unsigned(parser, name, value, CTF_MAX_NUMBER_BITS);
     else if (strcmp(name, "byte_order") == 0)
         type->order = lap_tsdl_order(parser, value);
     else if (strcmp(name, "signed") == 0)

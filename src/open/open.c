@@ -44,7 +44,7 @@ const struct lap_trace *lap_opener_add_ctf(struct lap_opener *opener,
     int status = lap_ctf_set_add(opener->timeline->ctf, folder, traces, &fault);
 
     lap_opener_note(opener, status, &fault);
-    if (status < 0 || opener->options.process_only)
+    if (status < 0 || opener->options.process_only || opener->options.dump_only)
         return NULL;
 
     const struct lap_trace *trace = traces->items[traces->count - 1];

@@ -10,6 +10,7 @@ struct lap_open_options {
     struct lap_problems *problems;               /* Outlives the timeline. May be NULL. */
     const struct lap_symbol_paths *symbol_paths; /* For decoding hardware trace. May be NULL. */
     bool process_only;                           /* Of a dump, open only the `process` stream. */
+    bool dump_only; /* Of a dump, leave out the kernel and hardware trace. */
 };
 
 /* Every trace under some paths, as one source. */
