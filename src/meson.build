@@ -5,12 +5,13 @@ read_dependencies = []
 tool_sources = [] # The program alone.
 tool_dependencies = []
 
-if fs.exists('record/meson.build')
-    subdir('record')
-endif
+subdir('arena')
+subdir('dump')
+subdir('record')
 if not get_option('tool')
     subdir_done()
 endif
+tool_sources += [arena_sources, dump_sources]
 
 foreach folder : [
     'base', 'timeline', 'symbols', 'ctf', 'kernel', 'hw', 'hw/capture', 'open', 'views/print',
@@ -39,7 +40,7 @@ internals = declare_dependency(
     link_with: [
         static_library(
             'tool',
-            tool_sources + files('base/vec.c'),
+            tool_sources,
             include_directories: includes,
             dependencies: tool_dependencies + read_dependencies,
         ),

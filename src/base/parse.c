@@ -187,7 +187,7 @@ bool lap_globs_select(struct lap_text globs, const char *name)
     bool selected = true, first = true;
 
     while (globs.size) {
-        struct lap_text glob = lap_text_split(&globs, ",;\n");
+        struct lap_text glob = lap_text_split(&globs, LAP_GLOB_SEPARATORS);
 
         if (!glob.size)
             continue;

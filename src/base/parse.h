@@ -40,5 +40,6 @@ bool lap_glob_match(struct lap_text glob, const char *name);
  * the name is selected only when the list is empty or starts with an exclusion.
  */
 bool lap_globs_select(struct lap_text globs, const char *name);
+#define LAP_GLOB_SEPARATORS ",;\n"
 
 #endif

@@ -1,0 +1,132 @@
+#include "arena/folders.h"
+
+#include "arena/line.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+void lap_default_dump_dir(char path[LAP_MAX_PATH])
+{
+    static const struct {
+        const char *variable, *separators, *below;
+    } places[] = {
+        {"STATE_DIRECTORY", ":", "lastlap"}, /* systemd may list several. */
+        {"XDG_STATE_HOME", "", "lastlap"},
+        {"HOME", "", ".local/state/lastlap"},
+    };
+
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
+        const char *value = secure_getenv(places[i].variable);
+
+        if (value && value[0] == '/') {
+            lap_format(path, LAP_MAX_PATH, "%.*s/%s", (int)strcspn(value, places[i].separators),
+                       value, places[i].below);
+            return;
+        }
+    }
+    lap_format(path, LAP_MAX_PATH, "/var/tmp/lastlap-%u", geteuid());
+}
+
+void lap_default_arena_dir(uid_t uid, char path[LAP_MAX_PATH])
+{
+    lap_format(path, LAP_MAX_PATH, "/dev/shm/lastlap-%u", uid);
+}
+
+static void make_folders(char *path)
+{
+    for (char *end = path + 1;; end++) {
+        char kept = *end;
+
+        if (kept && kept != '/')
+            continue;
+        *end = '\0';
+        mkdir(path, 0700);
+        *end = kept;
+        if (!kept)
+            return;
+    }
+}
+
+int lap_folder_open(const char *path)
+{
+    const int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+    char copy[LAP_MAX_PATH];
+    size_t length = LAP_FORMAT(copy, "%s", path);
+    struct stat status;
+
+    if (!length || path[length])
+        return length ? -ENAMETOOLONG : -ENOENT;
+    /* A trailing slash would have the kernel follow a link after all. */
+    while (length > 1 && copy[length - 1] == '/')
+        copy[--length] = '\0';
+
+    int fd = open(copy, flags);
+    if (fd < 0 && errno == ENOENT) {
+        make_folders(copy);
+
+        int cause = errno;
+        fd = open(copy, flags);
+        if (fd < 0 && errno == ENOENT)
+            errno = cause;
+    }
+    if (fd < 0) {
+        int cause = errno;
+
+        return lstat(copy, &status) == 0 && S_ISLNK(status.st_mode) ? -ELOOP : -cause;
+    }
+    if (fstat(fd, &status) == 0 &&
+        (status.st_uid == geteuid() || status.st_uid == 0 || (status.st_mode & S_ISVTX)))
+        return fd;
+    close(fd);
+    return -EPERM;
+}
+
+const char *lap_folder_error(int error)
+{
+    if (error == ELOOP)
+        return "it is a symbolic link; name the folder itself";
+    return error == EPERM ? "it belongs to another user" : lap_strerror(error);
+}
+
+const char *lap_listing_next(struct lap_listing *listing)
+{
+    for (;;) {
+        if (listing->position >= listing->size) {
+            long size =
+                syscall(SYS_getdents64, listing->fd, listing->buffer, sizeof listing->buffer);
+
+            if (size <= 0)
+                return NULL;
+            listing->size = (size_t)size;
+            listing->position = 0;
+        }
+
+        const char *entry = listing->buffer + listing->position;
+        const char *name = entry + offsetof(struct dirent64, d_name);
+        unsigned short length;
+        memcpy(&length, entry + offsetof(struct dirent64, d_reclen), sizeof length);
+        listing->position += length;
+        if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+            return name;
+    }
+}
+
+uint64_t lap_random(void)
+{
+    struct timespec now;
+    uint64_t bits;
+
+    if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) == sizeof bits)
+        return bits;
+    /* Early in boot there is no entropy; O_EXCL catches the rare clash. */
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return ((uint64_t)now.tv_nsec << 32 ^ (uintptr_t)&now ^ (uint64_t)getpid()) *
+           0x9e3779b97f4a7c15U;
+}

@@ -1,0 +1,201 @@
+/*
+ * The arena, version 1: a file that holds one process's rings and all that is needed to decode
+ * them. It is a struct lap_arena, followed by the rings in the order in which they were claimed.
+ *
+ * Any byte of it may have been hit by a wild write. So the recorder never takes an address or a
+ * size from it, whatever is written once carries a checksum, and readers check everything.
+ */
+#ifndef LAP_ARENA_LAYOUT_H
+#define LAP_ARENA_LAYOUT_H
+
+#include <lastlap.h>
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#define LAP_ARENA_MAGIC "lastlap arena\n\0"
+#define LAP_ARENA_VERSION 1
+#define LAP_ARENA_SUFFIX ".arena"
+/* An arena is made under this suffix, and /proc/PID/maps and cores go on showing it. */
+#define LAP_ARENA_NEW_SUFFIX ".new"
+
+enum {
+    LAP_ARENA_ALIGNMENT = 64 << 10, /* Of everything that is mapped: the largest page size. */
+    LAP_PACKET_SIZE = 16 << 10,
+    LAP_MIN_RING = 32 << 10,
+    LAP_MAX_RING = 1 << 30,
+    LAP_MAX_RINGS = 4096,
+    LAP_MAX_SCHEMAS = 16384,
+    LAP_MAX_FIELDS = 16,
+    LAP_MAX_MODULES = 512,
+    LAP_MAX_SECRETS = 1024,
+    LAP_MAX_RULES = 4096, /* Bytes of one setting's text. */
+    LAP_MAX_PATH = 1024,
+    LAP_COMM_SIZE = 16,
+    LAP_REGISTER_SLOTS = 34,
+};
+
+/* One moment on both clocks. Where the counter is not usable, it is the clock. */
+struct lap_instant {
+    uint64_t counter;
+    uint64_t clock_ns; /* CLOCK_MONOTONIC */
+};
+
+struct lap_range {
+    uint64_t start, size;
+};
+
+enum lap_arena_arch {
+    LAP_ARENA_X86_64 = 1,
+    LAP_ARENA_AARCH64
+};
+
+/* Who recorded, and how the dump should be made. */
+struct lap_identity {
+    char magic[16];
+    uint32_t version;
+    uint32_t check;   /* Of all that follows. */
+    uint64_t address; /* Of the struct lap_arena in its process. */
+    int32_t pid;      /* As the process itself sees it. */
+    uint32_t uid;
+    uint64_t pid_namespace; /* The inode of /proc/self/ns/pid, or 0. */
+    uint32_t arch;
+    uint32_t flags; /* Of struct lap_config. */
+    struct lap_instant start;
+    uint64_t ns_per_tick; /* 32.32 fixed point. */
+    int64_t wall_offset_ns;
+    uint64_t ref_budget, quota;
+    struct lap_range environment; /* From argc on the first stack to the end of the strings. */
+    struct lap_range arguments;   /* The part of that which may be dumped: argv's strings. */
+    char boot_id[40];
+    char hostname[72];
+    char program[64];
+    char executable[LAP_MAX_PATH];
+    char path[LAP_MAX_PATH]; /* Of this file; empty for an anonymous arena. */
+    char dump_dir[LAP_MAX_PATH];
+    char refs[LAP_MAX_RULES];
+};
+
+/*
+ * A ring is `packet_count` packets; the one with sequence number n is at n % packet_count. A packet
+ * is this header and then records, each of which starts with a u32: id << 16 | its whole size. All
+ * but bursts and extras go on with a u32, the counter less that of the latest instant before them.
+ */
+struct lap_packet {
+    _Atomic uint64_t sequence; /* From 1. It is 0 while the header is being replaced. */
+    struct lap_instant start;
+    uint32_t packet_count; /* With this a ring can be found without its entry. */
+    uint32_t origin;       /* The low half of the address of `records`. */
+    int32_t tid;
+    char comm[LAP_COMM_SIZE];
+    uint32_t check;     /* Of all above. */
+    uint32_t published; /* The low half of the address at which the last whole record ends. */
+    uint32_t reserved;
+    unsigned char records[];
+};
+
+enum {
+    LAP_PACKET_ROOM = LAP_PACKET_SIZE - sizeof(struct lap_packet)
+};
+
+/* Ids below the first schema's. Both records hold a struct lap_instant. */
+enum {
+    LAP_ID_INSTANT = 1,
+    LAP_ID_TICK = 2, /* The thread's time too, for the bursts that follow: it made a note. */
+    LAP_FIRST_SCHEMA = 8,
+};
+
+struct lap_ring_place {
+    uint64_t offset; /* In the file; 0 if the ring had to be put in private memory. */
+    uint64_t address;
+    uint32_t packet_count;
+    uint32_t check;
+};
+
+/* A cache line, so that threads share none. */
+struct lap_ring {
+    struct lap_ring_place place;
+    _Atomic uint64_t sequence;   /* Of the newest packet. */
+    _Atomic uint64_t heartbeats; /* Counts calls of lap_heartbeat(); 0 if `tid` never made one. */
+    _Atomic int32_t tid;         /* The latest owner, which may have ended. */
+    uint32_t reserved[5];
+};
+
+struct lap_module_entry {
+    _Atomic uint32_t check; /* Of all that follows; stored last. */
+    uint32_t build_id_size;
+    uint64_t start, end, bias, since_ns;
+    unsigned char build_id[40];
+    char path[432];
+};
+
+/* Followed by one record, and padded to 8 bytes. */
+struct lap_note {
+    uint32_t size;          /* Of the record. */
+    _Atomic uint32_t check; /* Of all that follows, and the record; stored last. */
+    uint32_t parent;        /* For an extra, 1 + the offset of its note. */
+    int32_t tid;
+    struct lap_instant time;
+    char comm[LAP_COMM_SIZE];
+};
+
+/* A fatal signal, noted before anything that could keep the process from dumping it. */
+struct lap_fault {
+    _Atomic int32_t tid; /* 0: none. */
+    int32_t signal, code, sender;
+    uint64_t address, clock_ns;
+    uint64_t known, registers[LAP_REGISTER_SLOTS];
+    struct lap_range saved; /* Which memory `stack` holds; perhaps none. */
+    uint32_t check;         /* Of all above but tid. */
+    uint32_t reserved;
+    unsigned char stack[32 << 10];
+};
+
+#define LAP_CRASH_DUMPED UINT64_C(0x2e6465706d7564)
+
+enum lap_loss_counter {
+    LAP_LOST_NO_RING,
+    LAP_LOST_NO_SCHEMA,
+    LAP_LOST_EXTRAS,
+    LAP_LOST_NOTES, /* Not kept apart, for want of room. */
+    LAP_LOST_MODULES,
+    LAP_LOST_TRIGGERS,
+    LAP_LOSS_COUNTERS = 16,
+};
+
+struct lap_arena {
+    struct lap_identity identity;
+
+    _Atomic uint64_t losses[LAP_LOSS_COUNTERS];
+    _Atomic uint32_t ring_count, module_count, schemas_used, reserved;
+    _Atomic uint32_t undumpable;   /* As last seen: no memory may leave the process. */
+    _Atomic uint32_t dumping;      /* How many dumps the process itself is making now. */
+    _Atomic uint64_t crash_dumped; /* LAP_CRASH_DUMPED: it dumped its crash; recover nothing. */
+    struct lap_fault fault;
+
+    /* The globs that say which events are on are events[events_version & 1]. */
+    _Atomic uint32_t events_version;
+    char events[2][LAP_MAX_RULES];
+
+    /* By id: what tracepoints load, whether they may stay inline, and 1 + the schema's offset. */
+    _Alignas(64) _Atomic uint32_t words[LAP_MAX_SCHEMAS];
+    _Atomic uint8_t out_of_line[LAP_MAX_SCHEMAS];
+    _Atomic uint32_t schema_at[LAP_MAX_SCHEMAS];
+    _Alignas(8) unsigned char schemas[768 << 10];
+
+    struct lap_module_entry modules[LAP_MAX_MODULES];
+    struct lap_range secrets[LAP_MAX_SECRETS]; /* A free one has size 0. */
+    _Alignas(8) unsigned char annex[64 << 10]; /* Where another tracer's buffers are. */
+    _Alignas(64) struct lap_ring rings[LAP_MAX_RINGS];
+    _Alignas(8) unsigned char notes[256 << 10];
+
+    struct lap_identity spare_identity;
+};
+
+enum {
+    LAP_ARENA_SIZE = (sizeof(struct lap_arena) + LAP_ARENA_ALIGNMENT - 1) & -LAP_ARENA_ALIGNMENT
+};
+
+_Static_assert(sizeof(struct lap_packet) == 64 && sizeof(struct lap_ring) == 64, "a cache line");
+
+#endif

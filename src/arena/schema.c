@@ -1,0 +1,181 @@
+#include "arena/schema.h"
+
+#include "arena/check.h"
+#include "base/cursor.h"
+#include "base/macros.h"
+
+/* Then the name and the format, and for each field a type byte, its name and its C type. */
+struct stored {
+    uint32_t check; /* Of all that follows. */
+    uint16_t size;
+    uint8_t kind, count;
+};
+
+#define CUT_MARK "[cut]"
+
+enum {
+    MAX_PROBES = 256
+};
+
+/* With `at` NULL, only the size is counted. */
+struct encoder {
+    unsigned char *at;
+    size_t size;
+};
+
+static void put(struct encoder *encoder, const void *data, size_t size)
+{
+    if (encoder->at && size)
+        memcpy(encoder->at + encoder->size, data, size);
+    encoder->size += size;
+}
+
+static void put_text(struct encoder *encoder, struct lap_text text, size_t limit)
+{
+    bool cut = text.size > limit;
+
+    put(encoder, text.start, cut ? limit - strlen(CUT_MARK) : text.size);
+    put(encoder, cut ? CUT_MARK : "", cut ? sizeof CUT_MARK : 1);
+}
+
+static size_t encode(const struct lap_schema *schema, unsigned char *at)
+{
+    struct encoder encoder = {at, sizeof(struct stored)};
+
+    put_text(&encoder, schema->name, LAP_MAX_NAME);
+    put_text(&encoder, schema->format, LAP_MAX_FORMAT);
+    for (size_t i = 0; i < schema->count; i++) {
+        put(&encoder, &schema->fields[i].type, 1);
+        put_text(&encoder, schema->fields[i].name, LAP_MAX_NAME);
+        put_text(&encoder, schema->fields[i].c_type, LAP_MAX_NAME);
+    }
+    if (at) {
+        struct stored head = {0, (uint16_t)encoder.size, schema->kind, schema->count};
+
+        memcpy(at, &head, sizeof head);
+        head.check = lap_check(at + sizeof head.check, encoder.size - sizeof head.check);
+        memcpy(at, &head, sizeof head);
+    }
+    return encoder.size;
+}
+
+/* A cursor from the stored schema to the end of the area; overrun if there is none. */
+static struct lap_cursor locate(const struct lap_arena *arena, uint32_t id)
+{
+    struct lap_cursor cursor = lap_cursor_over(arena->schemas, sizeof arena->schemas);
+    /* Acquire: lap_schema_add() releases the offset once the schema is whole. */
+    uint32_t at =
+        atomic_load_explicit(&arena->schema_at[id % LAP_MAX_SCHEMAS], memory_order_acquire);
+
+    lap_cursor_seek(&cursor, (uint64_t)at - 1);
+    return cursor;
+}
+
+static bool take_text(struct lap_cursor *cursor, size_t limit, struct lap_text *out)
+{
+    *out = lap_text_of(lap_cursor_string(cursor));
+    return !cursor->overrun && out->size <= limit;
+}
+
+bool lap_schema_get(const struct lap_arena *arena, uint32_t id, struct lap_schema *out)
+{
+    struct lap_cursor area = locate(arena, id), peek = area;
+    struct stored head;
+
+    if (id < LAP_FIRST_SCHEMA || id >= LAP_MAX_SCHEMAS ||
+        !lap_cursor_copy(&peek, &head, sizeof head))
+        return false;
+
+    struct lap_cursor cursor = lap_cursor_slice(&area, head.size);
+    if (!lap_cursor_skip(&cursor, sizeof head) || head.count > LAP_MAX_FIELDS ||
+        head.kind > LAP_KIND_EXTRA_ ||
+        head.check != lap_check(cursor.data + sizeof head.check, head.size - sizeof head.check))
+        return false;
+    out->kind = head.kind;
+    out->count = head.count;
+
+    bool valid = take_text(&cursor, LAP_MAX_NAME, &out->name) &&
+                 take_text(&cursor, LAP_MAX_FORMAT, &out->format);
+    for (size_t i = 0; valid && i < head.count; i++) {
+        struct lap_schema_field *field = &out->fields[i];
+
+        field->type = lap_cursor_u8(&cursor);
+        valid = field->type >= LAP_FIELD_U8_ && field->type <= LAP_FIELD_BACKTRACE_ &&
+                take_text(&cursor, LAP_MAX_NAME, &field->name) &&
+                take_text(&cursor, LAP_MAX_NAME, &field->c_type);
+    }
+    return valid;
+}
+
+/* Compares the next stored text with what put_text() would store. */
+static bool text_matches(struct lap_cursor *cursor, struct lap_text text, size_t limit)
+{
+    struct lap_text stored;
+    size_t compared = text.size > limit ? limit - strlen(CUT_MARK) : text.size;
+
+    return take_text(cursor, limit, &stored) && stored.size == LAP_MIN(text.size, limit) &&
+           (!compared || memcmp(stored.start, text.start, compared) == 0);
+}
+
+static bool matches(const struct lap_arena *arena, uint32_t id, const struct lap_schema *schema)
+{
+    struct lap_cursor cursor = locate(arena, id);
+    struct stored head;
+    bool equal = lap_cursor_copy(&cursor, &head, sizeof head) && head.kind == schema->kind &&
+                 head.count == schema->count && text_matches(&cursor, schema->name, LAP_MAX_NAME) &&
+                 text_matches(&cursor, schema->format, LAP_MAX_FORMAT);
+
+    for (size_t i = 0; equal && i < schema->count; i++)
+        equal = lap_cursor_u8(&cursor) == schema->fields[i].type &&
+                text_matches(&cursor, schema->fields[i].name, LAP_MAX_NAME) &&
+                text_matches(&cursor, schema->fields[i].c_type, LAP_MAX_NAME);
+    return equal;
+}
+
+static uint32_t hash(const struct lap_schema *schema)
+{
+    uint32_t sum = lap_crc32c(schema->name.start, schema->name.size) + schema->kind +
+                   lap_crc32c(schema->format.start, schema->format.size);
+
+    for (size_t i = 0; i < schema->count; i++)
+        sum = sum * 31 + lap_crc32c(schema->fields[i].name.start, schema->fields[i].name.size);
+    return sum;
+}
+
+/* Returns 1 + the offset of a new copy, or 0 if there is no room. */
+static uint32_t store(struct lap_arena *arena, const struct lap_schema *schema)
+{
+    uint32_t size = (uint32_t)encode(schema, NULL);
+    uint32_t used = atomic_load_explicit(&arena->schemas_used, memory_order_relaxed);
+
+    do
+        if (used > sizeof arena->schemas - size)
+            return 0;
+    while (!atomic_compare_exchange_weak(&arena->schemas_used, &used, used + size));
+    encode(schema, arena->schemas + used);
+    return used + 1;
+}
+
+/* The ids are the slots of a hash table, which never loses an entry. */
+uint32_t lap_schema_add(struct lap_arena *arena, const struct lap_schema *schema)
+{
+    uint32_t slot = hash(schema), stored = 0;
+
+    for (uint32_t probe = 1; probe <= MAX_PROBES; slot += probe++) {
+        uint32_t id = slot % LAP_MAX_SCHEMAS, empty = 0;
+
+        if (id < LAP_FIRST_SCHEMA)
+            continue;
+        if (!atomic_load_explicit(&arena->schema_at[id], memory_order_relaxed)) {
+            stored = stored ? stored : store(arena, schema);
+            if (!stored)
+                return 0;
+            /* Releases the schema to locate(). */
+            if (atomic_compare_exchange_strong(&arena->schema_at[id], &empty, stored))
+                return id;
+        }
+        if (matches(arena, id, schema))
+            return id;
+    }
+    return 0;
+}

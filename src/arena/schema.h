@@ -1,0 +1,33 @@
+/*
+ * Schemas: what a record with a given id holds. They live in the arena, so a record can be decoded
+ * after the library that made it is closed. Equal schemas share an id. Async-signal-safe.
+ */
+#ifndef LAP_ARENA_SCHEMA_H
+#define LAP_ARENA_SCHEMA_H
+
+#include "arena/layout.h"
+#include "base/parse.h"
+
+enum {
+    LAP_MAX_NAME = 255,
+    LAP_MAX_FORMAT = 2047
+};
+
+/* As read from an arena, each text is also NUL-terminated. */
+struct lap_schema {
+    uint8_t kind; /* LAP_KIND_*_ */
+    uint8_t count;
+    struct lap_text name, format;
+    struct lap_schema_field {
+        uint8_t type; /* LAP_FIELD_*_ */
+        struct lap_text name, c_type;
+    } fields[LAP_MAX_FIELDS];
+};
+
+/* Lock-free. Returns the id, or 0 if the arena is full. Overlong texts are cut. */
+uint32_t lap_schema_add(struct lap_arena *arena, const struct lap_schema *schema);
+
+/* False if there is none with that id, or it is damaged. *out points into the arena. */
+bool lap_schema_get(const struct lap_arena *arena, uint32_t id, struct lap_schema *out);
+
+#endif

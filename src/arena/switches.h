@@ -1,0 +1,39 @@
+/*
+ * Which events are on. The arena holds a list of globs and, derived from it, a word for each
+ * schema:
+ *
+ *     id << 16 | generation << 2 | LAP_WORD_ON | LAP_WORD_INLINE_,  or 0 while the event is off
+ *
+ * The generation changes whenever the event is turned on, which tells an extra that its thread may
+ * have passed the event unrecorded. Async-signal-safe.
+ */
+#ifndef LAP_ARENA_SWITCHES_H
+#define LAP_ARENA_SWITCHES_H
+
+#include "arena/layout.h"
+#include "base/parse.h"
+
+#define LAP_WORD_ON 2U
+
+static inline uint32_t lap_word_id(uint32_t word)
+{
+    return (word >> 16) % LAP_MAX_SCHEMAS;
+}
+
+/* Brings one word up to date, and returns it. `name` is its schema's. */
+uint32_t lap_switch_update(struct lap_arena *arena, uint32_t id, const char *name);
+
+/* Makes the schema's call sites call the library for every event, from now on. */
+void lap_switch_out_of_line(struct lap_arena *arena, uint32_t id);
+
+/*
+ * Replaces the globs, or adds some that turn events on or off, also for call sites that register
+ * later. One caller at a time. Adding returns how many known schemas match, or -ENOSPC.
+ */
+void lap_switches_set(struct lap_arena *arena, struct lap_text globs);
+int lap_switches_add(struct lap_arena *arena, struct lap_text globs, bool on);
+
+/* The present globs, in place. */
+struct lap_text lap_switches_get(const struct lap_arena *arena);
+
+#endif

@@ -1,0 +1,233 @@
+/* Runs the steps that state.h lists. */
+#include "arena/check.h"
+#include "arena/clock.h"
+#include "arena/folders.h"
+#include "arena/line.h"
+#include "dump/folder.h"
+#include "dump/stream.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+void lap_dump_lose(struct lap_dump *dump, int32_t tid, const char *what, uint64_t count,
+                   const char *reason)
+{
+    struct lap_dump_loss *loss = count ? LAP_LIST_ADD(&dump->scratch, &dump->losses) : NULL;
+
+    if (loss)
+        *loss = (struct lap_dump_loss){tid, what, reason, count};
+}
+
+int lap_dump_read_identity(struct lap_memory *source, uint64_t address, struct lap_identity *out)
+{
+    const size_t offsets[] = {0, offsetof(struct lap_arena, spare_identity)};
+    int status = -EINVAL;
+
+    for (size_t i = 0; i < LAP_COUNT(offsets); i++) {
+        if (lap_memory_read(source, address + offsets[i], out, sizeof *out) != sizeof *out)
+            continue;
+        if (lap_identity_is_valid(out))
+            return 0;
+        if (memcmp(out->magic, LAP_ARENA_MAGIC, sizeof out->magic) == 0 &&
+            out->version > LAP_ARENA_VERSION && out->version <= UINT8_MAX)
+            status = -EPROTO;
+    }
+    return status;
+}
+
+/* Copies from one member of the arena up to another. */
+#define COPY_ARENA(dump, source, first, after)                                                     \
+    lap_memory_read(source, arena_start(dump) + offsetof(struct lap_arena, first),                 \
+                    (char *)(dump)->arena + offsetof(struct lap_arena, first),                     \
+                    offsetof(struct lap_arena, after) - offsetof(struct lap_arena, first))
+
+static uint64_t arena_start(const struct lap_dump *dump)
+{
+    return dump->request->arena_file ? 0 : dump->request->arena_address;
+}
+
+static int load_identity(struct lap_dump *dump, struct lap_memory *source)
+{
+    struct lap_identity *identity = &dump->arena->identity, *here = &dump->arena->spare_identity;
+    int status = source ? lap_dump_read_identity(source, arena_start(dump), identity) : -EINVAL;
+
+    if (status == -EPROTO)
+        return status;
+    lap_identity_set_machine(here);
+    if (status < 0) {
+        *identity = dump->request->identity ? *dump->request->identity : *here;
+        identity->ref_budget = identity->ref_budget ? identity->ref_budget : LAP_DEFAULT_REF_BUDGET;
+        identity->quota = identity->quota ? identity->quota : LAP_DEFAULT_QUOTA;
+        if (source && !identity->ns_per_tick)
+            identity->ns_per_tick = lap_counter_calibrate();
+        identity->address = identity->address ? identity->address : arena_start(dump);
+        dump->result->damaged = source != NULL;
+        lap_dump_lose(dump, -1, "headers", source != NULL, "the arena's header is damaged");
+    }
+    dump->same_boot = identity->arch == here->arch && !strcmp(identity->boot_id, here->boot_id);
+    /* The wall clock may have been set since the process started. */
+    if (dump->same_boot)
+        identity->wall_offset_ns = here->wall_offset_ns;
+    identity->wall_offset_ns = LAP_MIN(identity->wall_offset_ns, (int64_t)LAP_LATEST_TIME_NS - 1);
+    return 0;
+}
+
+static void add_counted_losses(struct lap_dump *dump)
+{
+    static const char *const meanings[][2] = {
+        [LAP_LOST_NO_RING] = {"events", "their thread could not get a ring"},
+        [LAP_LOST_NO_SCHEMA] = {"events", "the arena has no room for more call sites"},
+        [LAP_LOST_EXTRAS] = {"extras", "their event was not the thread's last"},
+        [LAP_LOST_NOTES] = {"notes", "no room: they were recorded as ordinary events"},
+        [LAP_LOST_MODULES] = {"modules", "the arena has no room for more"},
+        [LAP_LOST_TRIGGERS] = {"dumps", "a late span came too soon after the last dump"},
+    };
+
+    for (size_t i = 0; i < LAP_COUNT(meanings); i++)
+        lap_dump_lose(dump, -1, meanings[i][0], dump->arena->losses[i], meanings[i][1]);
+}
+
+static int load(struct lap_dump *dump)
+{
+    const struct lap_dump_request *request = dump->request;
+    struct lap_memory *source = request->arena_file      ? request->arena_file
+                                : request->arena_address ? request->memory
+                                                         : NULL;
+
+    dump->arena = LAP_SCRATCH_NEW(&dump->scratch, struct lap_arena, 1);
+    if (!dump->arena)
+        return -ENOMEM;
+
+    int status = load_identity(dump, source);
+    if (status < 0)
+        return status;
+    if (source) {
+        /* The schemas last, so that we have that of every record. */
+        COPY_ARENA(dump, source, rings, notes);
+        lap_history_copy_rings(dump);
+        COPY_ARENA(dump, source, notes, spare_identity);
+        COPY_ARENA(dump, source, losses, rings);
+        lap_history_add_notes(dump);
+        lap_history_name_threads(dump);
+        add_counted_losses(dump);
+    }
+    dump->withhold_memory = (request->undumpable || dump->arena->undumpable == 1) &&
+                            !(dump->arena->identity.flags & LAP_MEMORY_ALWAYS);
+    lap_dump_lose(dump, -1, "stacks", dump->withhold_memory ? request->thread_count : 0,
+                  "the process is not dumpable");
+    return lap_secrets_gather(dump) ? 0 : -ENOMEM;
+}
+
+static void decode(struct lap_dump *dump)
+{
+    const struct lap_dump_request *request = dump->request;
+    uint64_t now_ns = lap_clock_ns(CLOCK_MONOTONIC);
+    bool alive = dump->same_boot && (request->memory || request->memory_denied);
+
+    lap_timebase_fit(dump);
+    lap_references_find(dump);
+    lap_classes_check_rules(dump);
+    dump->time_ns = request->time_ns ? request->time_ns : alive && request->running ? now_ns : 0;
+    dump->time_ns = LAP_MAX(dump->time_ns, dump->arena->identity.start.clock_ns);
+    dump->time_ns = LAP_MIN(LAP_MAX(dump->time_ns, dump->last_event_ns), LAP_LATEST_TIME_NS);
+    if (request->memory || request->memory_denied)
+        lap_references_mark_recycled(dump);
+    lap_references_capture(dump);
+    lap_dump_lose(dump, -1, "parts", dump->scratch.exhausted, "the dump writer ran out of memory");
+}
+
+static bool is_urgent(const struct lap_dump *dump, const struct lap_history *history)
+{
+    return history->chunks.count &&
+           history->chunks.items[history->chunks.count - 1].tid == dump->request->causes[0].tid;
+}
+
+/* Returns how many could not be written whole. */
+static size_t write_histories(struct lap_dump *dump, struct lap_stream *stream, int folder)
+{
+    size_t failures = 0;
+
+    for (int urgent = 1; urgent >= 0; urgent--) {
+        for (size_t i = 0; i < dump->histories.count; i++) {
+            const struct lap_history *history = &dump->histories.items[i];
+
+            if (is_urgent(dump, history) != urgent)
+                continue;
+            lap_stream_open(stream, folder, history->name, i + 1, dump->arena->identity.pid);
+            lap_events_write(dump, history, stream);
+
+            int error = lap_stream_close(stream, folder, history->name);
+            failures += error != 0;
+            dump->result->incomplete = error ? error : dump->result->incomplete;
+        }
+    }
+    return failures;
+}
+
+/* In the order of need, so that a disk that fills up leaves a dump that opens. */
+static int write_files(struct lap_dump *dump, unsigned char *buffers, int folder)
+{
+    struct lap_stream stream = {.buffer = buffers},
+                      process = {.buffer = buffers + LAP_STREAM_BUFFER};
+    static const char no_comm[LAP_COMM_SIZE];
+
+    lap_stream_open(&stream, folder, "metadata", 0, 0);
+    lap_metadata_write(dump, &stream);
+
+    int error = lap_stream_close(&stream, folder, "metadata");
+    if (error)
+        return -error;
+    lap_stream_open(&process, folder, "process", 0, dump->arena->identity.pid);
+    lap_process_write(dump, &process);
+    lap_stream_end_packet(&process);
+
+    size_t failures = write_histories(dump, &stream, folder);
+    if (failures)
+        lap_stream_loss(&process, dump->time_ns, no_comm,
+                        &(struct lap_dump_loss){-1, "streams",
+                                                lap_strerror(dump->result->incomplete), failures});
+    error = lap_stream_close(&process, folder, "process");
+    dump->result->incomplete = error ? error : dump->result->incomplete;
+    return process.whole ? 0 : -error;
+}
+
+static int publish(struct lap_dump *dump, unsigned char *buffers)
+{
+    const struct lap_dump_request *request = dump->request;
+    const struct lap_identity *identity = &dump->arena->identity;
+    const char *parent = request->folder ? request->folder : identity->dump_dir;
+    struct lap_dump_folder folder;
+
+    LAP_FORMAT(dump->result->path, "%s", parent);
+
+    int status = lap_dump_folder_make(&folder, parent);
+    if (status == 0)
+        status = write_files(dump, buffers, folder.fd);
+    if (status == 0)
+        status = lap_dump_folder_publish(&folder, identity, dump->time_ns);
+    if (status == 0) {
+        LAP_FORMAT(dump->result->path, "%s%s%s", parent,
+                   parent[strlen(parent) - 1] == '/' ? "" : "/", folder.name);
+        lap_dump_enforce_quota(folder.parent, request->quota ? request->quota : identity->quota,
+                               folder.name);
+    }
+    lap_dump_folder_close(&folder);
+    return status;
+}
+
+int lap_dump_write(const struct lap_dump_request *request, struct lap_dump_result *result)
+{
+    struct lap_dump dump = {.request = request, .result = result};
+    /* First, while memory can still be had: without these nothing can be written. */
+    unsigned char *buffers = lap_scratch_alloc(&dump.scratch, 2 * LAP_STREAM_BUFFER);
+
+    memset(result, 0, sizeof *result);
+
+    int status = buffers ? load(&dump) : -ENOMEM;
+    if (status == 0) {
+        decode(&dump);
+        status = publish(&dump, buffers);
+    }
+    lap_scratch_free(&dump.scratch);
+    return status;
+}

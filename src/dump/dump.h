@@ -1,0 +1,107 @@
+/*
+ * The dump writer: an arena and a source of memory in, a CTF folder out.
+ *
+ * It is async-signal-safe, and trusts nothing that it reads. It works on a copy of the arena, so
+ * the process may go on writing. It needs about 64 KiB of stack and three descriptors.
+ */
+#ifndef LAP_DUMP_DUMP_H
+#define LAP_DUMP_DUMP_H
+
+#include "arena/layout.h"
+#include "dump/memory.h"
+
+#define LAP_DEFAULT_REF_BUDGET (UINT64_C(16) << 20)
+#define LAP_DEFAULT_QUOTA (UINT64_C(512) << 20)
+#define LAP_MAX_REF_BUDGET (UINT64_C(2) << 30)
+
+/* docs/dump-format.md explains the members. */
+struct lap_dump_cause {
+    const char *kind, *reason;
+    int32_t tid; /* -1: no thread in particular. */
+    int32_t signal, code, sender;
+    uint64_t address, duration_ns, limit_ns;
+};
+
+struct lap_dump_thread {
+    int32_t tid; /* As the process itself sees it. */
+    char comm[LAP_COMM_SIZE];
+    uint64_t known; /* Bit n: registers[n] is set. */
+    uint64_t registers[LAP_REGISTER_SLOTS];
+};
+
+enum {
+    LAP_X86_64_SP = 7,
+    LAP_X86_64_PC = 16,
+    LAP_X86_64_REGISTERS = 18,
+    LAP_AARCH64_SP = 31,
+    LAP_AARCH64_PC = 32,
+    LAP_AARCH64_REGISTERS = 34,
+#ifdef __x86_64__
+    LAP_NATIVE_SP = LAP_X86_64_SP,
+    LAP_NATIVE_PC = LAP_X86_64_PC,
+#else
+    LAP_NATIVE_SP = LAP_AARCH64_SP,
+    LAP_NATIVE_PC = LAP_AARCH64_PC,
+#endif
+    LAP_RED_ZONE = 128, /* A stack is saved from this far below its pointer. */
+};
+
+struct lap_dump_mapping {
+    uint64_t start, end, offset;
+    const char *path; /* Not NULL. */
+    bool readable, executable;
+};
+
+struct lap_dump_request {
+    /*
+     * The arena: a file, or else an address in `memory`. With neither, the dump has only the cause,
+     * the threads and the modules.
+     */
+    struct lap_memory *arena_file;
+    uint64_t arena_address;
+    const struct lap_identity *identity; /* If the arena has none that is whole. May be NULL. */
+
+    struct lap_memory *memory; /* NULL: the process is gone. */
+    bool memory_denied;        /* It is not gone, but may not be read. */
+    bool undumpable;           /* As the kernel says; the arena can say so too. */
+    bool running;              /* Its threads are still writing. */
+
+    const struct lap_dump_cause *causes; /* At least one. */
+    size_t cause_count;
+    const struct lap_dump_thread *threads;
+    size_t thread_count;
+    const struct lap_dump_mapping *mappings; /* By rising address. */
+    size_t mapping_count;
+
+    /* Zero or NULL leaves each of these to the arena. */
+    const char *folder;
+    const char *refs; /* Applied besides the arena's rules. */
+    uint64_t ref_budget, quota;
+    uint64_t time_ns; /* Of the cause. By default now if it is running, else its last event. */
+
+    uint64_t deadline_ns; /* After this no more references are read. 0: never. */
+};
+
+struct lap_dump_result {
+    char path[LAP_MAX_PATH + 128]; /* Of the dump; on failure, of the folder for it. */
+    int incomplete;                /* An errno, if the dump lacks a part. It opens all the same. */
+    bool damaged;                  /* Some of the arena could not be decoded. */
+    uint64_t events;
+};
+
+/* Writes and publishes a dump, and then enforces the quota. Returns 0 or -errno. */
+int lap_dump_write(const struct lap_dump_request *request, struct lap_dump_result *result);
+
+/*
+ * Reads the identity of the arena at that address, or its spare. Returns 0, -EPROTO for an arena of
+ * a later version, or -EINVAL.
+ */
+int lap_dump_read_identity(struct lap_memory *source, uint64_t address, struct lap_identity *out);
+
+/* Fills in a module's extent, bias and build-id from its ELF header at `start`. */
+bool lap_module_inspect(struct lap_memory *memory, uint64_t start, struct lap_module_entry *module);
+
+/* Removes dumps, never the first nor `kept`, until the folder's dumps fit in `quota` bytes. */
+void lap_dump_enforce_quota(int folder, uint64_t quota, const char *kept);
+
+#endif

@@ -1,0 +1,190 @@
+/* The address space: its mappings, and the modules that are or were loaded in it. */
+#include "arena/check.h"
+#include "arena/line.h"
+#include "base/cursor.h"
+#include "base/macros.h"
+#include "dump/state.h"
+
+#include <elf.h>
+
+enum {
+    MAX_SEGMENTS = 64,
+    MAX_NOTES = 16,
+    CODE_WITHIN = 6
+};
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool lap_mapping_is_device(const struct lap_dump_mapping *mapping)
+{
+    const char *path = mapping->path;
+
+    if (starts_with(path, "/dev/"))
+        return !starts_with(path, "/dev/shm/") && !starts_with(path, "/dev/zero") &&
+               !starts_with(path, "/dev/hugepages");
+    return starts_with(path, "/sys/") || starts_with(path, "/proc/bus/") ||
+           starts_with(path, "anon_inode:[vfio") || starts_with(path, "[vvar");
+}
+
+const struct lap_dump_mapping *lap_mapping_after(const struct lap_dump *dump, uint64_t address)
+{
+    const struct lap_dump_request *request = dump->request;
+    size_t low = 0, high = request->mapping_count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (request->mappings[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < request->mapping_count ? &request->mappings[low] : NULL;
+}
+
+#define READ_OBJECT(memory, address, object)                                                       \
+    (lap_memory_read(memory, address, object, sizeof *(object)) == sizeof *(object))
+
+static void find_build_id(struct lap_memory *memory, const Elf64_Phdr *segment,
+                          struct lap_module_entry *module)
+{
+    uint64_t alignment = segment->p_align == 8 ? 8 : 4, offset = 0;
+    struct {
+        Elf64_Nhdr header;
+        char owner[4];
+    } note;
+
+    for (int i = 0; i < MAX_NOTES && offset + sizeof note <= segment->p_memsz; i++) {
+        uint64_t address = module->bias + segment->p_vaddr + offset;
+
+        if (!READ_OBJECT(memory, address, &note))
+            return;
+
+        uint64_t size = note.header.n_descsz;
+        uint64_t skip = LAP_ROUND_UP(sizeof note.header + note.header.n_namesz, alignment);
+        if (note.header.n_type == NT_GNU_BUILD_ID && memcmp(note.owner, "GNU", 4) == 0 &&
+            size <= sizeof module->build_id &&
+            lap_memory_read(memory, address + skip, module->build_id, size) == size)
+            module->build_id_size = (uint32_t)size;
+        offset += skip + LAP_ROUND_UP(size, alignment);
+    }
+}
+
+bool lap_module_inspect(struct lap_memory *memory, uint64_t start, struct lap_module_entry *module)
+{
+    Elf64_Ehdr header;
+    Elf64_Phdr segment;
+
+    if (!READ_OBJECT(memory, start, &header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
+        header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_phnum > MAX_SEGMENTS)
+        return false;
+    module->start = start;
+    module->end = 0;
+    /* The bias is needed to find the notes, whose header may come first. */
+    for (uint32_t wanted = PT_LOAD; wanted; wanted = wanted == PT_LOAD ? PT_NOTE : PT_NULL) {
+        for (size_t i = 0; i < header.e_phnum; i++) {
+            if (!READ_OBJECT(memory, start + header.e_phoff + i * sizeof segment, &segment))
+                return false;
+            if (segment.p_type != wanted)
+                continue;
+            if (wanted == PT_NOTE) {
+                find_build_id(memory, &segment, module);
+                continue;
+            }
+            if (!module->end)
+                module->bias = start - (segment.p_vaddr - segment.p_offset);
+            module->end = module->bias + segment.p_vaddr + segment.p_memsz;
+        }
+    }
+    return module->end > start;
+}
+
+/* A data file, even an ELF one, has no code mapped just after its start. */
+static bool has_code(const struct lap_dump *dump, const struct lap_dump_mapping *first)
+{
+    size_t left = (size_t)(dump->request->mappings + dump->request->mapping_count - first);
+
+    for (size_t i = 0; i < LAP_MIN(left, CODE_WITHIN); i++)
+        if (first[i].executable && strcmp(first[i].path, first->path) == 0)
+            return true;
+    return false;
+}
+
+static bool is_same(const struct lap_module_entry *a, const struct lap_module_entry *b)
+{
+    return a->start == b->start && a->end == b->end && a->build_id_size == b->build_id_size &&
+           memcmp(a->build_id, b->build_id, a->build_id_size) == 0;
+}
+
+/* The latest of the first `count` modules that overlaps this one, or NULL. */
+static struct lap_dump_module *find_predecessor(lap_module_list *list, size_t count,
+                                                const struct lap_module_entry *entry)
+{
+    while (count-- > 0)
+        if (list->items[count].entry.start < entry->end &&
+            entry->start < list->items[count].entry.end)
+            return &list->items[count];
+    return NULL;
+}
+
+static void add_recorded(struct lap_dump *dump, lap_module_list *list, bool presumed_mapped)
+{
+    for (size_t i = 0; i < LAP_MAX_MODULES; i++) {
+        const struct lap_module_entry *entry = &dump->arena->modules[i];
+
+        if (!entry->check || entry->check != lap_module_check(entry) ||
+            entry->build_id_size > sizeof entry->build_id)
+            continue;
+
+        struct lap_dump_module *earlier = find_predecessor(list, list->count, entry);
+        if (earlier && is_same(&earlier->entry, entry))
+            continue;
+        if (earlier)
+            earlier->mapped = false;
+
+        struct lap_dump_module *module = LAP_LIST_ADD(&dump->scratch, list);
+        if (!module)
+            return;
+        memcpy(&module->entry, entry, sizeof *entry - 1);
+        module->mapped = presumed_mapped;
+    }
+}
+
+void lap_modules_list(struct lap_dump *dump, lap_module_list *out)
+{
+    const struct lap_dump_request *request = dump->request;
+    bool can_look = request->memory && request->mapping_count;
+
+    add_recorded(dump, out, !can_look);
+
+    size_t recorded = out->count;
+    for (size_t i = 0; can_look && i < request->mapping_count; i++) {
+        const struct lap_dump_mapping *mapping = &request->mappings[i];
+        struct lap_module_entry entry = {0};
+
+        if (mapping->offset || !mapping->readable || lap_mapping_is_device(mapping) ||
+            (mapping->path[0] != '/' && strcmp(mapping->path, "[vdso]") != 0) ||
+            !has_code(dump, mapping) ||
+            (out->count > recorded && mapping->start < out->items[out->count - 1].entry.end) ||
+            !lap_module_inspect(request->memory, mapping->start, &entry))
+            continue;
+
+        struct lap_dump_module *module = find_predecessor(out, recorded, &entry);
+        if (!module || !is_same(&module->entry, &entry)) {
+            /* No event has named it, so it must not take over the addresses of one that was. */
+            entry.since_ns = module ? dump->time_ns : 0;
+            module = LAP_LIST_ADD(&dump->scratch, out);
+            if (!module)
+                return;
+            memcpy(&module->entry, &entry, sizeof entry);
+        }
+
+        const char *deleted = strstr(mapping->path, " (deleted)");
+        size_t length = deleted ? (size_t)(deleted - mapping->path) : strlen(mapping->path);
+        LAP_FORMAT(module->entry.path, "%.*s", (int)length, mapping->path);
+        module->mapped = true;
+    }
+}

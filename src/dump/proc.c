@@ -1,0 +1,156 @@
+#include "dump/proc.h"
+
+#include "arena/folders.h"
+#include "arena/line.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static uint64_t take_hex(struct lap_text *rest, const char *separators)
+{
+    char digits[24];
+    uint64_t value = 0;
+    struct lap_text text = lap_text_split(rest, separators);
+
+    LAP_FORMAT(digits, "0x%.*s", LAP_TEXT_ARGS(text));
+    lap_parse_uint(lap_text_of(digits), &value);
+    return value;
+}
+
+/* The whole file, NUL-terminated. Files in /proc do not tell their size. */
+static char *read_all(int folder, const char *name, struct lap_scratch *scratch)
+{
+    int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    LAP_LIST(char) text = {0};
+
+    for (ssize_t got = fd >= 0; got > 0; text.count += got > 0 ? (size_t)got : 0) {
+        if (text.count + 1 >= text.capacity)
+            text.items = lap_scratch_grow(scratch, text.items, &text.capacity, 1);
+        got = text.count + 1 < text.capacity
+                  ? read(fd, text.items + text.count, text.capacity - text.count - 1)
+                  : 0;
+    }
+    if (fd >= 0)
+        close(fd);
+    return text.items;
+}
+
+void lap_proc_mappings(int proc, struct lap_scratch *scratch, lap_mapping_list *out)
+{
+    char *line = read_all(proc, "maps", scratch);
+
+    for (char *end; line && (end = strchr(line, '\n')); line = end + 1) {
+        struct lap_dump_mapping *mapping = LAP_LIST_ADD(scratch, out);
+        struct lap_text rest = {line, (size_t)(end - line)};
+
+        if (!mapping)
+            return;
+        *end = '\0';
+        mapping->start = take_hex(&rest, "-");
+        mapping->end = take_hex(&rest, " ");
+
+        struct lap_text access = lap_text_split(&rest, " ");
+        mapping->readable = memchr(access.start, 'r', access.size);
+        mapping->executable = memchr(access.start, 'x', access.size);
+        mapping->offset = take_hex(&rest, " ");
+        lap_text_split(&rest, " "); /* The device, */
+        lap_text_split(&rest, " "); /* and the inode. */
+        mapping->path = lap_text_trim(rest).start;
+    }
+}
+
+/* The value of "\nKey:" in a status file. */
+static struct lap_text status_value(const char *status, const char *key)
+{
+    const char *found = strstr(status, key);
+    struct lap_text rest = lap_text_of(found ? found + strlen(key) : NULL);
+
+    return lap_text_split(&rest, "\n");
+}
+
+static bool read_task(int tasks, const char *name, struct lap_proc_task *task)
+{
+    char path[48], status[4096];
+    uint64_t id, inner_id;
+
+    LAP_FORMAT(path, "%s/status", name);
+    if (!lap_parse_uint(lap_text_of(name), &id) ||
+        !lap_read_text(tasks, path, status, sizeof status))
+        return false;
+
+    struct lap_text ids = status_value(status, "\nNSpid:");
+    struct lap_text blocked = status_value(status, "\nSigBlk:");
+    for (inner_id = id; ids.size;)
+        lap_parse_uint(lap_text_split(&ids, "\t"), &inner_id);
+    *task = (struct lap_proc_task){
+        .id = (int32_t)id,
+        .state = status_value(status, "\nState:").start[0],
+        .blocked = take_hex(&blocked, "\n"),
+        .thread.tid = (int32_t)inner_id,
+    };
+    LAP_FORMAT(path, "%s/comm", name);
+    lap_read_text(tasks, path, task->thread.comm, sizeof task->thread.comm);
+    return task->state != 'Z' && task->state != 'X';
+}
+
+void lap_proc_tasks(int proc, struct lap_scratch *scratch, lap_task_list *out)
+{
+    struct lap_listing listing = {.fd = openat(proc, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    struct lap_proc_task task, *added;
+
+    if (listing.fd < 0)
+        return;
+    for (const char *name; (name = lap_listing_next(&listing));)
+        if (read_task(listing.fd, name, &task) && (added = LAP_LIST_ADD(scratch, out)))
+            *added = task;
+    close(listing.fd);
+}
+
+void lap_proc_peek_registers(int proc, struct lap_proc_task *task)
+{
+    uint64_t last[2] = {0};
+    char text[256], path[48];
+
+    /* "running", or a system call's number and arguments and then the two that we want. */
+    LAP_FORMAT(path, "task/%d/syscall", task->id);
+    lap_read_text(proc, path, text, sizeof text);
+    for (struct lap_text rest = lap_text_of(text); rest.size;) {
+        last[0] = last[1];
+        lap_parse_uint(lap_text_split(&rest, " "), &last[1]);
+    }
+    if (last[0] && last[1]) {
+        task->thread.registers[LAP_NATIVE_SP] = last[0];
+        task->thread.registers[LAP_NATIVE_PC] = last[1];
+        task->thread.known |= UINT64_C(1) << LAP_NATIVE_SP | UINT64_C(1) << LAP_NATIVE_PC;
+    }
+}
+
+void lap_proc_identify(int proc, struct lap_identity *identity)
+{
+    enum {
+        FIRST_AFTER_NAME = 3,
+        STACK = 28,
+        ARG_START = 48,
+        ARG_END = 49,
+        ENV_END = 51
+    };
+    uint64_t fields[ENV_END + 1] = {0};
+    struct stat namespace;
+    char text[1280];
+
+    ssize_t length = readlinkat(proc, "exe", identity->executable, sizeof identity->executable - 1);
+    identity->executable[length > 0 ? length : 0] = '\0';
+    identity->pid_namespace = fstatat(proc, "ns/pid", &namespace, 0) == 0 ? namespace.st_ino : 0;
+
+    lap_read_text(proc, "stat", text, sizeof text);
+    const char *name_end = strrchr(text, ')');
+    struct lap_text rest = lap_text_trim(lap_text_of(name_end ? name_end + 1 : NULL));
+    for (size_t i = FIRST_AFTER_NAME; i <= ENV_END; i++)
+        lap_parse_uint(lap_text_split(&rest, " "), &fields[i]);
+    if (fields[STACK] && fields[ENV_END] > fields[STACK]) {
+        identity->environment = (struct lap_range){fields[STACK], fields[ENV_END] - fields[STACK]};
+        identity->arguments =
+            (struct lap_range){fields[ARG_START], fields[ARG_END] - fields[ARG_START]};
+    }
+}

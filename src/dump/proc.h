@@ -1,0 +1,32 @@
+/*
+ * What /proc says of a live process, in the dump writer's terms. Async-signal-safe. `proc` is a
+ * descriptor of /proc/PID. Where it is negative or a file cannot be read, the results are empty.
+ */
+#ifndef LAP_DUMP_PROC_H
+#define LAP_DUMP_PROC_H
+
+#include "dump/dump.h"
+#include "dump/scratch.h"
+
+typedef LAP_LIST(struct lap_dump_mapping) lap_mapping_list;
+void lap_proc_mappings(int proc, struct lap_scratch *scratch, lap_mapping_list *out);
+
+struct lap_proc_task {
+    int32_t id; /* Its name under task/, which in another pid namespace is not thread.tid. */
+    char state;
+    uint64_t blocked; /* Bit n - 1: signal n is blocked. */
+    struct lap_dump_thread thread;
+};
+
+typedef LAP_LIST(struct lap_proc_task) lap_task_list;
+
+/* The threads that have not ended, without registers. */
+void lap_proc_tasks(int proc, struct lap_scratch *scratch, lap_task_list *out);
+
+/* Adds the stack pointer and program counter of a thread that is blocked, without disturbing it. */
+void lap_proc_peek_registers(int proc, struct lap_proc_task *task);
+
+/* Sets the identity's executable, pid_namespace, environment and arguments. */
+void lap_proc_identify(int proc, struct lap_identity *identity);
+
+#endif

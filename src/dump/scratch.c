@@ -1,0 +1,137 @@
+#include "dump/scratch.h"
+
+#include "base/macros.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    SHARED_BLOCK = 256 << 10,
+    OWN_BLOCK_FROM = 64 << 10, /* From this size on, a piece is a mapping of its own. */
+    HUGE_PAGE = 2 << 20,
+};
+
+struct lap_scratch_block {
+    struct lap_scratch_block *next;
+    size_t size;
+    _Alignas(64) unsigned char bytes[];
+};
+
+/* Page faults are most of what a large dump costs. */
+static void prefer_huge_pages(struct lap_scratch_block *block, size_t size)
+{
+    if (size >= HUGE_PAGE)
+        madvise(block, size, MADV_HUGEPAGE);
+}
+
+static void *map_block(struct lap_scratch *scratch, size_t size)
+{
+    struct lap_scratch_block *block = MAP_FAILED;
+
+    if (!__builtin_add_overflow(size, sizeof *block, &size))
+        block = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (block == MAP_FAILED) {
+        scratch->exhausted = true;
+        return NULL;
+    }
+    prefer_huge_pages(block, size);
+    block->next = scratch->blocks;
+    block->size = size;
+    scratch->blocks = block;
+    return block->bytes;
+}
+
+void *lap_scratch_alloc(struct lap_scratch *scratch, size_t size)
+{
+    if (size >= OWN_BLOCK_FROM)
+        return map_block(scratch, size);
+    size = LAP_ROUND_UP(size + !size, 16);
+    if (size > scratch->spare_size) {
+        unsigned char *bytes = map_block(scratch, SHARED_BLOCK);
+
+        if (!bytes)
+            return NULL;
+        scratch->spare = bytes;
+        scratch->spare_size = SHARED_BLOCK;
+    }
+    scratch->spare += size;
+    scratch->spare_size -= size;
+    return scratch->spare - size;
+}
+
+void lap_scratch_free(struct lap_scratch *scratch)
+{
+    while (scratch->blocks) {
+        struct lap_scratch_block *block = scratch->blocks;
+
+        scratch->blocks = block->next;
+        munmap(block, block->size);
+    }
+    *scratch = (struct lap_scratch){0};
+}
+
+static void *remap_block(struct lap_scratch *scratch, const void *bytes, size_t size)
+{
+    struct lap_scratch_block **link = &scratch->blocks;
+
+    while ((*link)->bytes != bytes)
+        link = &(*link)->next;
+    size += sizeof **link;
+
+    struct lap_scratch_block *block = mremap(*link, (*link)->size, size, MREMAP_MAYMOVE);
+    if (block == MAP_FAILED) {
+        scratch->exhausted = true;
+        return NULL;
+    }
+    prefer_huge_pages(block, size);
+    block->size = size;
+    *link = block;
+    return block->bytes;
+}
+
+void *lap_scratch_grow(struct lap_scratch *scratch, void *items, size_t *capacity, size_t item_size)
+{
+    size_t old_size = *capacity * item_size, count = *capacity ? *capacity * 4 : 16;
+    bool own_block = old_size >= OWN_BLOCK_FROM;
+    void *grown = own_block ? remap_block(scratch, items, count * item_size)
+                            : lap_scratch_alloc(scratch, count * item_size);
+
+    if (!grown)
+        return items;
+    if (!own_block && old_size)
+        memcpy(grown, items, old_size);
+    *capacity = count;
+    return grown;
+}
+
+/* A radix sort, which skips the bytes in which no two keys differ. */
+bool lap_sort(struct lap_scratch *scratch, struct lap_sort_item *items, size_t count)
+{
+    struct lap_sort_item *from = items, *to = LAP_SCRATCH_NEW(scratch, struct lap_sort_item, count);
+    uint64_t differing = 0;
+
+    if (!to)
+        return false;
+    for (size_t i = 1; i < count; i++)
+        differing |= items[i].key ^ items[0].key;
+    for (unsigned shift = 0; shift < 64; shift += 8) {
+        size_t starts[257] = {0};
+
+        if (!(differing >> shift & 0xff))
+            continue;
+        for (size_t i = 0; i < count; i++)
+            starts[(from[i].key >> shift & 0xff) + 1]++;
+        for (size_t digit = 1; digit < 256; digit++)
+            starts[digit] += starts[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            to[starts[from[i].key >> shift & 0xff]++] = from[i];
+
+        struct lap_sort_item *sorted = to;
+        to = from;
+        from = sorted;
+    }
+    if (from != items)
+        memcpy(items, from, count * sizeof *items);
+    return true;
+}

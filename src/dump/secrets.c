@@ -1,0 +1,70 @@
+/* The memory that no dump may hold: what lap_secret() named, and the environment. */
+#include "base/macros.h"
+#include "dump/state.h"
+
+typedef LAP_LIST(struct lap_sort_item) bounds_list;
+
+static uint64_t end_of(struct lap_range range)
+{
+    return range.start + LAP_MIN(range.size, UINT64_MAX - range.start);
+}
+
+static bool add(struct lap_dump *dump, bounds_list *bounds, uint64_t start, uint64_t end)
+{
+    struct lap_sort_item *item = end > start ? LAP_LIST_ADD(&dump->scratch, bounds) : NULL;
+
+    if (item)
+        *item = (struct lap_sort_item){start, end};
+    return item || end <= start;
+}
+
+bool lap_secrets_gather(struct lap_dump *dump)
+{
+    const struct lap_identity *identity = &dump->arena->identity;
+    struct lap_range all = identity->environment, allowed = identity->arguments;
+    bounds_list bounds = {0};
+
+    if (allowed.start < all.start || end_of(allowed) > end_of(all))
+        allowed = (struct lap_range){all.start, 0};
+
+    bool whole = add(dump, &bounds, all.start, allowed.start) &&
+                 add(dump, &bounds, end_of(allowed), end_of(all));
+    for (size_t i = 0; whole && i < LAP_MAX_SECRETS; i++)
+        whole = add(dump, &bounds, dump->arena->secrets[i].start, end_of(dump->arena->secrets[i]));
+    if (!whole || !lap_sort(&dump->scratch, bounds.items, bounds.count))
+        return false;
+
+    struct lap_range *last = NULL;
+    for (size_t i = 0; i < bounds.count; i++) {
+        if (!last || bounds.items[i].key > end_of(*last)) {
+            last = LAP_LIST_ADD(&dump->scratch, &dump->secrets);
+            if (!last)
+                return false;
+            last->start = bounds.items[i].key;
+        }
+        last->size = LAP_MAX(last->size, bounds.items[i].value - last->start);
+    }
+    return true;
+}
+
+const struct lap_range *lap_secret_after(const struct lap_dump *dump, uint64_t address)
+{
+    size_t low = 0, high = dump->secrets.count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (end_of(dump->secrets.items[middle]) <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < dump->secrets.count ? &dump->secrets.items[low] : NULL;
+}
+
+bool lap_is_secret(const struct lap_dump *dump, uint64_t address, uint64_t size)
+{
+    const struct lap_range *secret = size ? lap_secret_after(dump, address) : NULL;
+
+    return secret && secret->start < end_of((struct lap_range){address, size});
+}

@@ -1,0 +1,60 @@
+/* The exported functions, each of which passes its call to the process's one recorder. */
+#include "record/api.h"
+#include "arena/check.h"
+#include "record/copies.h"
+
+/* Never idle and never written: it sends a thread's first event to lap_emit_(). */
+static struct lap_writer_ no_writer;
+
+uint32_t lap_unregistered_;
+LAP_THREAD_LOCAL struct lap_writer_ *lap_thread_ = &no_writer;
+
+int lap_start(const struct lap_config *config)
+{
+    return lap_owner()->start(config);
+}
+
+int lap_snapshot(const char *reason)
+{
+    return lap_owner()->snapshot(reason);
+}
+
+int lap_crash(int signal_number, const void *info, const void *context)
+{
+    return lap_owner()->crash(signal_number, info, context);
+}
+
+void lap_heartbeat(void)
+{
+    lap_owner()->heartbeat();
+}
+
+int lap_secret(const void *start, size_t size)
+{
+    return lap_owner()->secret(start, size);
+}
+
+uint32_t lap_checksum_(const void *data, size_t size)
+{
+    return data ? lap_crc32c(data, size) : 0;
+}
+
+uint32_t lap_register_(struct lap_site_ *site)
+{
+    return lap_owner()->register_site(site);
+}
+
+struct lap_arena *lap_arena_(void)
+{
+    return lap_owner()->arena();
+}
+
+__attribute__((noinline)) void lap_emit_(struct lap_site_ *site, struct lap_value_ *values,
+                                         uintptr_t frame)
+{
+    const struct lap_unwind_start caller = LAP_UNWIND_CALLER();
+    struct lap_writer_ *writer = lap_owner()->emit(site, values, frame, &caller);
+
+    if (writer)
+        lap_thread_ = writer;
+}

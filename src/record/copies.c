@@ -1,0 +1,121 @@
+#include "record/copies.h"
+
+#include "base/cursor.h"
+#include "base/macros.h"
+#include "record/crash.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#define NOTE_OWNER "lastlap"
+
+/* Weak, so that a static program is not warned about a function that it will never call. */
+#pragma weak dlopen
+
+static struct lap_arena *own_arena(void)
+{
+    struct lap_life *life = lap_life();
+
+    return life ? life->arena : NULL;
+}
+
+__attribute__((used)) const struct lap_copy lap_this_copy = {
+    sizeof(struct lap_copy), &lap_unregistered_, &lap_recorder.started,  lap_recorder_start,
+    lap_recorder_snapshot,   lap_recorder_crash, lap_recorder_heartbeat, lap_recorder_secret,
+    lap_site_register,       lap_emit,           lap_extra_watch,        own_arena,
+};
+
+/* Its content is the distance to lap_this_copy, which the linker works out. */
+__asm__(".pushsection .note.lastlap, \"a\", %note\n"
+        ".balign 4\n"
+        ".long 8, 4, 1\n"
+        ".asciz \"" NOTE_OWNER "\"\n"
+        ".long lap_this_copy - .\n"
+        ".popsection\n");
+
+const struct lap_copy *lap_first_copy;
+
+static const struct lap_copy *find_in_notes(struct lap_cursor notes, size_t alignment)
+{
+    while (lap_cursor_left(&notes)) {
+        uint64_t owner_size = lap_cursor_u32(&notes), size = lap_cursor_u32(&notes);
+        uint32_t type = lap_cursor_u32(&notes);
+        const uint8_t *owner = lap_cursor_take(&notes, owner_size);
+
+        lap_cursor_seek(&notes, LAP_ROUND_UP(notes.position, alignment));
+        if (owner && type == 1 && size == 4 && owner_size == sizeof NOTE_OWNER &&
+            memcmp(owner, NOTE_OWNER, sizeof NOTE_OWNER) == 0) {
+            uintptr_t here = (uintptr_t)notes.data + notes.position;
+
+            return (const void *)(here + (uintptr_t)(int32_t)lap_cursor_u32(&notes));
+        }
+        lap_cursor_skip(&notes, LAP_ROUND_UP(size, alignment));
+    }
+    return NULL;
+}
+
+static const struct lap_copy *copy_in(const struct dl_phdr_info *module)
+{
+    const struct lap_copy *copy = NULL;
+
+    for (const ElfW(Phdr) *segment = module->dlpi_phdr;
+         !copy && segment < module->dlpi_phdr + module->dlpi_phnum; segment++)
+        if (segment->p_type == PT_NOTE)
+            copy =
+                find_in_notes(lap_cursor_over((const void *)(module->dlpi_addr + segment->p_vaddr),
+                                              segment->p_memsz),
+                              segment->p_align == 8 ? 8 : 4);
+    return copy;
+}
+
+struct search {
+    const struct lap_copy *copy;
+    const char *path;
+};
+
+static int stop_at_first(struct dl_phdr_info *module, size_t size, void *argument)
+{
+    struct search *search = argument;
+
+    (void)size;
+    *search = (struct search){copy_in(module), module->dlpi_name};
+    return search->copy != NULL;
+}
+
+const struct lap_copy *lap_copies_find_first(void)
+{
+    struct search search = {0};
+
+    dl_iterate_phdr(stop_at_first, &search);
+    /* Signal handlers and other copies will point into it. */
+    if (search.copy && *search.path && dlopen)
+        dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    lap_first_copy = search.copy ? search.copy : &lap_this_copy;
+    if (atomic_load(lap_first_copy->started))
+        __atomic_store_n(&lap_unregistered_, LAP_WORD_UNREGISTERED_, __ATOMIC_RELAXED);
+    return lap_first_copy;
+}
+
+__attribute__((constructor(101))) static void join_process(void)
+{
+    lap_owner();
+}
+
+static int start_sites_in(struct dl_phdr_info *module, size_t size, void *unused)
+{
+    const struct lap_copy *copy = copy_in(module);
+
+    (void)size;
+    (void)unused;
+    /* One that another thread is loading may not be relocated yet; its constructor will see to it.
+     */
+    if (copy && (uintptr_t)copy->started >= module->dlpi_addr && copy->unregistered)
+        __atomic_store_n(copy->unregistered, LAP_WORD_UNREGISTERED_, __ATOMIC_RELAXED);
+    return 0;
+}
+
+void lap_copies_start_sites(void)
+{
+    __atomic_store_n(&lap_unregistered_, LAP_WORD_UNREGISTERED_, __ATOMIC_RELAXED);
+    dl_iterate_phdr(start_sites_in, NULL);
+}

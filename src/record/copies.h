@@ -1,0 +1,39 @@
+/*
+ * A process has one recorder, however many copies of this library it holds: say a static one in the
+ * program and a shared one under a plugin. Each copy announces its entry points in an ELF note, and
+ * all use those of the first in load order, which is never unloaded.
+ */
+#ifndef LAP_RECORD_COPIES_H
+#define LAP_RECORD_COPIES_H
+
+#include "record/recorder.h"
+
+/* Copies of different releases meet through this: members are only ever added, at the end. */
+struct lap_copy {
+    size_t size;
+    uint32_t *unregistered;
+    _Atomic bool *started;
+    int (*start)(const struct lap_config *config);
+    int (*snapshot)(const char *reason);
+    int (*crash)(int number, const void *info, const void *context);
+    void (*heartbeat)(void);
+    int (*secret)(const void *start, size_t size);
+    uint32_t (*register_site)(struct lap_site_ *site);
+    struct lap_writer_ *(*emit)(struct lap_site_ *site, struct lap_value_ *values, uintptr_t frame,
+                                const struct lap_unwind_start *caller);
+    void (*watch)(const char *name);
+    struct lap_arena *(*arena)(void);
+};
+
+extern const struct lap_copy *lap_first_copy;
+const struct lap_copy *lap_copies_find_first(void);
+
+static inline const struct lap_copy *lap_owner(void)
+{
+    return lap_first_copy ? lap_first_copy : lap_copies_find_first();
+}
+
+/* Lets the call sites of every copy register. */
+void lap_copies_start_sites(void);
+
+#endif

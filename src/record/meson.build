@@ -1,0 +1,57 @@
+subdir('unwind')
+record_sources = files(
+    '../base/parse.c',
+    'api.c',
+    'builder.c',
+    'context.c',
+    'copies.c',
+    'crash.c',
+    'emit.c',
+    'extra.c',
+    'format.c',
+    'handler.c',
+    'life.c',
+    'modules.c',
+    'notes.c',
+    'notify.c',
+    'packet.c',
+    'park.c',
+    'settings.c',
+    'shield.c',
+    'site.c',
+    'snapshot.c',
+    'spans.c',
+    'start.c',
+    'storage.c',
+    'writers.c',
+)
+
+liblastlap = both_libraries(
+    'lastlap',
+    [arena_sources, dump_sources, record_sources, unwind_sources],
+    include_directories: includes,
+    # Lazy binding would take kilobytes of a signal stack, and the loader's lock.
+    c_args: '-fno-plt',
+    link_args: [
+        '-Wl,--version-script=' + meson.current_source_dir() / 'lastlap.map',
+        '-Wl,-z,now,-z,nodelete',
+    ],
+    link_depends: 'lastlap.map',
+    dependencies: dependency('threads'),
+    version: meson.project_version(),
+    install: true,
+)
+lastlap_dep = declare_dependency(
+    include_directories: public_includes,
+    link_with: liblastlap,
+    dependencies: dependency('threads'),
+)
+lastlap_static_dep = declare_dependency(
+    include_directories: public_includes,
+    link_with: liblastlap.get_static_lib(),
+    dependencies: dependency('threads'),
+)
+meson.override_dependency('lastlap', lastlap_dep)
+pkgconfig.generate(liblastlap, description: 'A flight recorder for native Linux programs')
+install_headers('../../include/lastlap.h')
+install_subdir('../../include/lastlap/inline', install_dir: get_option('includedir') / 'lastlap')

@@ -1,0 +1,234 @@
+/*
+ * The recorder's state, in three lifetimes:
+ *
+ *   lap_recorder   settings and call sites. Plain memory, which a forked child inherits.
+ *   lap_life       one process's arena and rings. It is reached through a page that the kernel
+ * wipes in a child, so after any kind of fork the first event starts a new life. lap_writer     one
+ * ring, and the thread that has it now. Wiped in a child too.
+ *
+ * Apart from lap_start(), everything here is async-signal-safe and takes neither heap nor lock.
+ */
+#ifndef LAP_RECORD_RECORDER_H
+#define LAP_RECORD_RECORDER_H
+
+#include "arena/layout.h"
+#include "arena/notice.h"
+#include "arena/schema.h"
+#include "dump/dump.h"
+#include "record/unwind/unwind.h"
+
+#include <signal.h>
+#include <sys/types.h>
+
+#define LAP_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+struct lap_settings {
+    uint64_t flags, ring, ref_budget, quota, slow_interval_ns;
+    char dir[LAP_MAX_PATH], arena_dir[LAP_MAX_PATH];
+    char events[LAP_MAX_RULES], extra[LAP_MAX_RULES], refs[LAP_MAX_RULES], slow[LAP_MAX_RULES];
+    bool use_clock; /* And not the CPU's counter. */
+    char supervisor[108];
+    bool supervisor_waits;
+};
+
+/* What the slow path does for the events of one schema. */
+struct lap_plan {
+    uint64_t slow_ns;
+    uintptr_t plain_frame; /* A stack pointer at which it was recorded outside any handler. */
+    uint32_t name_hash;
+    uint16_t extra_id; /* The schema of what LASTLAP_EXTRA appends, */
+    uint8_t extras;    /* and which that is. */
+    bool seen;
+    _Atomic bool watched; /* See extra.c. */
+};
+
+struct lap_recorder {
+    _Atomic bool started;
+    struct lap_settings settings;
+    struct lap_identity identity; /* What each life starts from. */
+
+    /*
+     * The arena once more, read-only and at an address that never changes: call sites load their
+     * words here. A child still sees its parent's, and copies the schemas from it.
+     */
+    struct lap_arena *view;
+    struct lap_wiped_page {
+        struct lap_life *_Atomic life;
+        _Atomic uint32_t failures;
+    } * wiped;
+    struct lap_life *_Atomic latest_life; /* In a child, the parent's. */
+
+    struct lap_plan plans[LAP_MAX_SCHEMAS];
+    _Atomic uint32_t secret_count;
+    struct lap_range secrets[LAP_MAX_SECRETS];
+};
+
+extern struct lap_recorder lap_recorder;
+
+struct lap_life {
+    struct lap_arena *arena;
+    struct lap_identity identity;
+    _Atomic bool view_is_ours;
+    int fd; /* -1 for an anonymous arena. The program may have closed it since. */
+    dev_t device;
+    ino_t inode;
+    _Atomic uint64_t file_size;
+
+    _Atomic uint32_t notes_used;
+    _Atomic uint32_t writer_count, next_probe;
+    _Atomic uint64_t deaths;
+    struct lap_writer *_Atomic writers[LAP_MAX_RINGS];
+
+    _Atomic uint32_t frozen; /* A futex: 1 while a crash is being dumped. */
+    _Atomic uint64_t crash_dumped_ns, slow_dumped_ns;
+};
+
+enum {
+    LAP_MAX_OPEN_SPANS = 64
+};
+
+enum lap_context {
+    LAP_CONTEXT_UNKNOWN,
+    LAP_CONTEXT_PLAIN,
+    LAP_CONTEXT_HANDLER
+};
+
+struct lap_writer {
+    struct lap_writer_ fast; /* Its limit is `end`, or 0 to send every event to the library. */
+    uintptr_t end;
+    struct lap_life *life;
+    struct lap_ring *entry;
+    struct lap_ring_place place;
+    uint64_t sequence, heartbeats;
+    void *signal_stack;
+
+    _Atomic int32_t tid; /* 0 once the thread is known to have ended. */
+    uint64_t death;      /* Then: a higher number died later. */
+    char comm[LAP_COMM_SIZE];
+    uint64_t comm_ns;
+    struct lap_writer *nested; /* For signal handlers that interrupt a record. */
+    uint32_t events_while_frozen;
+
+    /* About the last event, while the cursor is still at `cursor`. */
+    struct {
+        uintptr_t cursor;
+        uint64_t counter; /* 0 if unknown. */
+        enum lap_context context;
+        uint32_t note; /* 1 + its offset among the notes, or 0. */
+    } last;
+
+    size_t span_count;
+    struct lap_open_span {
+        uint32_t name_hash;
+        uint64_t begin_ns;
+    } spans[LAP_MAX_OPEN_SPANS];
+};
+
+/* In lap_site_.library_use: the schema's id, and below it. */
+enum {
+    LAP_SITE_ID = 0xffff,
+    LAP_SITE_ODD_FORMAT = 1 << 16
+};
+
+/* shield.c. Keeps signals, cancellation and changes of errno from a rare, longer piece of work. */
+struct lap_shield {
+    sigset_t mask;
+    int cancel_state, saved_errno;
+};
+
+struct lap_shield lap_shield_raise(void);
+void lap_shield_lower(const struct lap_shield *shield);
+#define LAP_SHIELDED                                                                               \
+    __attribute__((cleanup(lap_shield_lower))) const struct lap_shield shield = lap_shield_raise()
+
+void *lap_map_private(size_t size); /* Zeroed, or NULL. */
+int32_t lap_gettid(void);
+
+/* settings.c */
+int lap_settings_read(const struct lap_config *config, struct lap_settings *out);
+
+/* start.c */
+int lap_recorder_start(const struct lap_config *config);
+int lap_recorder_secret(const void *start, size_t size);
+
+/* life.c. NULL before lap_start(), or if no arena can be had. */
+struct lap_life *lap_life(void);
+struct lap_life *lap_life_if_begun(void);
+void lap_life_publish(struct lap_life *life);
+void lap_life_end(struct lap_life *life);
+
+static inline void lap_count_loss(const struct lap_life *life, enum lap_loss_counter counter)
+{
+    atomic_fetch_add_explicit(&life->arena->losses[counter], 1, memory_order_relaxed);
+}
+
+/* storage.c */
+int lap_storage_create(struct lap_life *life);
+int lap_storage_show(const struct lap_life *life);
+bool lap_storage_name(struct lap_life *life);
+void lap_storage_destroy(struct lap_life *life);
+void lap_storage_close_inherited(const struct lap_life *life);
+bool lap_storage_add_ring(struct lap_life *life, uint64_t size, struct lap_ring_place *place);
+
+/* writers.c. The thread's writer is claimed on first use; NULL if there is none to be had. */
+extern LAP_THREAD_LOCAL struct lap_writer *lap_own_writer;
+struct lap_writer *lap_writer_claim_own(void);
+
+static inline struct lap_writer *lap_writer_own(void)
+{
+    struct lap_writer *writer = lap_own_writer;
+
+    return writer && writer->life ? writer : lap_writer_claim_own();
+}
+
+/* The first of the thread's writers that is not in the middle of a record. */
+struct lap_writer *lap_writer_find_idle(struct lap_writer *writer, uintptr_t frame);
+void lap_signal_stack_ensure(void **stack);
+void lap_recorder_heartbeat(void);
+
+/* packet.c */
+void lap_packet_begin(struct lap_writer *writer);
+void lap_packet_add_instant(struct lap_writer *writer, uint32_t id, struct lap_instant instant);
+enum {
+    LAP_INSTANT_RECORD = 4 + sizeof(struct lap_instant)
+};
+
+/* site.c */
+uint32_t lap_site_register(struct lap_site_ *site);
+uint32_t lap_name_hash(const char *name);
+
+/* format.c. A LAP_PRINTF's argument types follow the format where their C types would mislead. */
+bool lap_format_describe(const struct lap_site_ *site, struct lap_schema *schema, char names[][8]);
+void lap_format_adjust(const struct lap_site_ *site, uint8_t *types, struct lap_value_ *values);
+
+/* emit.c. Returns the thread's writer, for the inline path, or NULL. */
+struct lap_writer_ *lap_emit(struct lap_site_ *site, struct lap_value_ *values, uintptr_t frame,
+                             const struct lap_unwind_start *caller);
+
+/* extra.c */
+void lap_extra_watch(const char *name);
+bool lap_extra_is_watched(uint32_t name_hash);
+enum lap_context lap_extra_vet(struct lap_plan *plan, uintptr_t frame,
+                               const struct lap_unwind_start *caller);
+bool lap_extra_belongs(struct lap_writer *writer, uint32_t id, uintptr_t event_frame,
+                       uintptr_t frame, const struct lap_unwind_start *caller);
+
+/* notes.c. Returns 1 + the note's offset, or 0 if there is no room. */
+uint32_t lap_note_store(const struct lap_writer *writer, const void *record, size_t size,
+                        uint32_t parent, struct lap_instant *time);
+
+/* spans.c. Ending returns how long the span took, or 0 if its beginning is unknown. */
+void lap_span_begin(struct lap_writer *writer, const struct lap_plan *plan);
+uint64_t lap_span_end(struct lap_writer *writer, const struct lap_plan *plan);
+void lap_span_was_late(struct lap_life *life, const char *name, uint64_t duration_ns,
+                       uint64_t limit_ns);
+
+/* modules.c */
+void lap_modules_record_all(struct lap_arena *arena);
+void lap_module_seen(uintptr_t address);
+
+/* notify.c */
+void lap_notify(const struct lap_life *life, enum lap_notice_kind kind, bool crash,
+                const char *path);
+
+#endif

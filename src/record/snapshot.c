@@ -1,0 +1,145 @@
+/* The process as the dump writer's source, and lap_snapshot(). */
+#include "arena/clock.h"
+#include "arena/folders.h"
+#include "arena/line.h"
+#include "record/crash.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+enum {
+    READING_TIME_S = 5
+};
+
+void lap_self_dump_open(struct lap_self_dump *dump, struct lap_life *life, bool crash)
+{
+    *dump = (struct lap_self_dump){
+        .life = life,
+        .crash = crash,
+        .time_ns = lap_clock_ns(CLOCK_MONOTONIC),
+    };
+    atomic_fetch_add(&life->arena->dumping, 1);
+    lap_notify(life, LAP_NOTICE_DUMPING, crash, "");
+    dump->proc = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static bool is_cause(const struct lap_self_dump *dump, int32_t tid)
+{
+    for (size_t i = 0; i < dump->cause_count; i++)
+        if (dump->cause_threads[i].tid == tid)
+            return true;
+    return false;
+}
+
+static void list_threads(struct lap_self_dump *dump, struct lap_dump_request *request)
+{
+    struct lap_dump_thread *threads = LAP_SCRATCH_NEW(&dump->scratch, struct lap_dump_thread,
+                                                      dump->cause_count + dump->tasks.count);
+
+    request->threads = threads ? threads : dump->cause_threads;
+    request->thread_count = dump->cause_count;
+    if (!threads)
+        return;
+    memcpy(threads, dump->cause_threads, dump->cause_count * sizeof *threads);
+    for (size_t i = 0; i < dump->tasks.count; i++) {
+        struct lap_proc_task task = dump->tasks.items[i];
+
+        if (is_cause(dump, task.thread.tid))
+            continue;
+        if (!task.thread.known)
+            lap_proc_peek_registers(dump->proc, &task);
+        threads[request->thread_count++] = task.thread;
+    }
+}
+
+static void tell(const struct lap_self_dump *dump, int status, const struct lap_dump_result *result)
+{
+    const char *hint = dump->crash && dump->life->identity.path[0] ? "; try 'lastlap recover'" : "";
+
+    if (status < 0)
+        lap_say("cannot write a dump in %s: %s%s", result->path[0] ? result->path : "its folder",
+                lap_folder_error(-status), hint);
+    else if (result->incomplete)
+        lap_say("incomplete dump (%s) written to %s", lap_strerror(result->incomplete),
+                result->path);
+    else if (dump->crash || strcmp(dump->causes[0].kind, "snapshot") != 0)
+        lap_say("dump written to %s", result->path);
+    lap_notify(dump->life, LAP_NOTICE_DUMPED, dump->crash, status < 0 ? "" : result->path);
+}
+
+int lap_self_dump_write(struct lap_self_dump *dump)
+{
+    struct lap_life *life = dump->life;
+    struct lap_dump_result result = {0};
+    lap_mapping_list mappings = {0};
+    struct lap_own_memory own;
+    struct lap_dump_request request = {
+        .arena_address = (uintptr_t)life->arena,
+        .identity = &life->identity,
+        .memory = &own.memory,
+        .undumpable = prctl(PR_GET_DUMPABLE) != 1,
+        .running = !dump->crash,
+        .causes = dump->causes,
+        .cause_count = dump->cause_count,
+        .time_ns = dump->time_ns,
+        .deadline_ns = dump->time_ns + READING_TIME_S * LAP_NS_PER_S,
+    };
+
+    lap_life_publish(life);
+    list_threads(dump, &request);
+    lap_proc_mappings(dump->proc, &dump->scratch, &mappings);
+    request.mappings = mappings.items;
+    request.mapping_count = mappings.count;
+    if (dump->proc >= 0)
+        close(dump->proc);
+
+    int status = lap_own_memory_open(&own);
+    if (status == 0)
+        status = lap_dump_write(&request, &result);
+    lap_own_memory_close(&own);
+    tell(dump, status, &result);
+    lap_scratch_free(&dump->scratch);
+    atomic_fetch_sub(&life->arena->dumping, 1);
+    return status < 0 ? status : -result.incomplete;
+}
+
+struct snapshot {
+    struct lap_life *life;
+    struct lap_dump_cause cause;
+    struct lap_dump_thread thread;
+    int status;
+};
+
+/* It sends no signal, which would make the other threads' poll() and the like return EINTR. */
+static void take_snapshot(void *argument)
+{
+    struct snapshot *snapshot = argument;
+    struct lap_self_dump dump;
+
+    lap_self_dump_open(&dump, snapshot->life, false);
+    lap_proc_tasks(dump.proc, &dump.scratch, &dump.tasks);
+    dump.causes = &snapshot->cause;
+    dump.cause_threads = &snapshot->thread;
+    dump.cause_count = 1;
+    snapshot->status = lap_self_dump_write(&dump);
+}
+
+int lap_snapshot_for(struct lap_dump_cause cause)
+{
+    struct snapshot snapshot = {.life = lap_life(), .cause = cause, .status = -ENOMEM};
+    LAP_SHIELDED;
+
+    if (!snapshot.life)
+        return -ENODEV;
+    LAP_THREAD_HERE(&snapshot.thread);
+    snapshot.cause.tid = snapshot.thread.tid;
+    lap_call_on_new_stack(take_snapshot, &snapshot);
+    return snapshot.status;
+}
+
+int lap_recorder_snapshot(const char *reason)
+{
+    return lap_snapshot_for((struct lap_dump_cause){.kind = "snapshot", .reason = reason});
+}

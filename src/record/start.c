@@ -1,0 +1,177 @@
+/* lap_start(), lap_secret(), and the end of the process. */
+#include "arena/clock.h"
+#include "arena/line.h"
+#include "arena/switches.h"
+#include "base/macros.h"
+#include "dump/proc.h"
+#include "record/copies.h"
+#include "record/crash.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct lap_recorder lap_recorder;
+
+extern void *__libc_stack_end; /* glibc's: where argc lies on the first stack. */
+
+/* For kernels before 4.14, and emulators, which ignore MADV_WIPEONFORK. */
+static void wipe_in_child(void)
+{
+    memset(lap_recorder.wiped, 0, sizeof *lap_recorder.wiped);
+    if (lap_own_writer)
+        memset(lap_own_writer, 0, sizeof *lap_own_writer);
+}
+
+static void extend_to_string(struct lap_range *range, const char *string)
+{
+    const uint64_t largest_environment = 8 << 20;
+    uint64_t offset = (uintptr_t)string - range->start;
+
+    if (string && offset < largest_environment)
+        range->size = LAP_MAX(range->size, offset + strlen(string) + 1);
+}
+
+static void identify_process(struct lap_identity *identity)
+{
+    int proc = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    lap_proc_identify(proc, identity);
+    if (proc >= 0)
+        close(proc);
+    if (!identity->environment.size)
+        identity->environment.start = (uintptr_t)__libc_stack_end;
+    extend_to_string(&identity->environment, (const char *)getauxval(AT_EXECFN));
+    for (char **entry = environ; entry && *entry; entry++)
+        extend_to_string(&identity->environment, *entry);
+
+    memcpy(identity->magic, LAP_ARENA_MAGIC, sizeof identity->magic);
+    identity->version = LAP_ARENA_VERSION;
+    LAP_FORMAT(identity->program, "%s", program_invocation_short_name);
+    identity->ns_per_tick =
+        lap_recorder.settings.use_clock ? LAP_COUNTER_IS_CLOCK : lap_counter_calibrate();
+}
+
+static void apply_settings(struct lap_identity *identity)
+{
+    const struct lap_settings *settings = &lap_recorder.settings;
+
+    identity->flags = (uint32_t)settings->flags;
+    identity->ref_budget = settings->ref_budget;
+    identity->quota = settings->quota;
+    memcpy(identity->dump_dir, settings->dir, sizeof identity->dump_dir);
+    memcpy(identity->refs, settings->refs, sizeof identity->refs);
+}
+
+/* Until the first life begins, the view is private memory that holds what it will start with. */
+static int prepare(void)
+{
+    struct lap_recorder *recorder = &lap_recorder;
+
+    recorder->view = recorder->view ? recorder->view : lap_map_private(LAP_ARENA_SIZE);
+    recorder->wiped = recorder->wiped ? recorder->wiped : lap_map_private(sizeof *recorder->wiped);
+    if (!recorder->view || !recorder->wiped || pthread_atfork(NULL, NULL, wipe_in_child) != 0)
+        return -ENOMEM;
+    madvise(recorder->wiped, sizeof *recorder->wiped, MADV_WIPEONFORK);
+    identify_process(&recorder->identity);
+    apply_settings(&recorder->identity);
+    LAP_FORMAT(recorder->view->events[0], "%s", recorder->settings.events);
+    lap_modules_record_all(recorder->view);
+    lap_unwind_init(lap_module_seen);
+    lap_crash_prepare();
+    atomic_store(&recorder->started, true);
+    return 0;
+}
+
+static int reconfigure(void)
+{
+    apply_settings(&lap_recorder.identity);
+
+    struct lap_life *life = lap_life();
+    if (!life)
+        return -ENOMEM;
+    apply_settings(&life->identity);
+    lap_life_publish(life);
+    lap_switches_set(life->arena, lap_text_of(lap_recorder.settings.events));
+    return 0;
+}
+
+static int start(const struct lap_config *config)
+{
+    static struct lap_settings settings;
+    bool again = atomic_load(&lap_recorder.started);
+    bool was_deferred = lap_recorder.settings.flags & LAP_START_DEFERRED;
+
+    if (again && !config && !was_deferred)
+        return lap_life() ? 0 : -ENOMEM;
+
+    int status = lap_settings_read(config, &settings);
+    if (status < 0 || (again && (settings.flags & LAP_START_DEFERRED)))
+        return status;
+    lap_recorder.settings = settings;
+    status = again ? reconfigure() : prepare();
+    if (status < 0)
+        return status;
+    if (settings.flags & LAP_NO_HANDLER)
+        lap_handler_remove();
+    else if (!again || was_deferred || !lap_handler_is_installed())
+        lap_handler_install();
+    lap_copies_start_sites();
+    return (settings.flags & LAP_START_DEFERRED) || lap_life() ? 0 : -ENOMEM;
+}
+
+int lap_recorder_start(const struct lap_config *config)
+{
+    /* The pid of a process that is in here, so that a forked child does not wait for its parent. */
+    static _Atomic pid_t starting;
+    LAP_SHIELDED;
+
+    for (pid_t self = getpid(); atomic_exchange(&starting, self) == self;)
+        usleep(100);
+
+    int status = start(config);
+    atomic_store(&starting, 0);
+    return status;
+}
+
+int lap_recorder_secret(const void *start, size_t size)
+{
+    struct lap_range range = {(uintptr_t)start, size};
+    uint32_t count = atomic_load(&lap_recorder.secret_count);
+
+    if (!size)
+        return 0;
+    for (uint32_t i = 0; i < count; i++)
+        if (lap_recorder.secrets[i].start == range.start && lap_recorder.secrets[i].size >= size)
+            return 0;
+    do
+        if (count == LAP_MAX_SECRETS)
+            return -ENOSPC;
+    while (!atomic_compare_exchange_weak(&lap_recorder.secret_count, &count, count + 1));
+    lap_recorder.secrets[count] = range;
+    /* With the fence in lap_life_publish(): a life that begins now gets it from us or from there.
+     */
+    atomic_thread_fence(memory_order_seq_cst);
+
+    struct lap_life *life = lap_life_if_begun();
+    if (life)
+        life->arena->secrets[count] = range;
+    return 0;
+}
+
+/* Last of all, so that other destructors are still recorded. */
+__attribute__((destructor(101))) static void end_of_process(void)
+{
+    if (!atomic_load(&lap_recorder.started))
+        return;
+    lap_handler_before_exit();
+
+    struct lap_life *life = lap_life_if_begun();
+    if (life) {
+        lap_crash_wait(life);
+        lap_life_end(life);
+    }
+}

@@ -1,0 +1,203 @@
+/*
+ * Gives threads their rings.
+ *
+ * Threads do not register, and nothing runs when one ends. A new thread asks the kernel whether a
+ * few others still exist, and once enough dead threads' rings are kept, goes on in the oldest. Its
+ * packets carry its own tid, so the earlier history stays until it is overwritten.
+ */
+#include "base/macros.h"
+#include "record/recorder.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    KEPT_DEAD_RINGS = 8,
+    PROBES = 32,
+    MAX_NESTING = 4,
+    RETRY_AFTER = 4096,       /* Events, after a claim has failed. */
+    SIGNAL_STACK = 256 << 10, /* The handlers that we chain to run on it too. */
+    SMALLEST_SIGNAL_FRAME = 1024,
+};
+
+LAP_THREAD_LOCAL struct lap_writer *lap_own_writer;
+static LAP_THREAD_LOCAL uint32_t refusals;
+
+void lap_signal_stack_ensure(void **stack)
+{
+    stack_t present;
+
+    if (sigaltstack(NULL, &present) < 0 || !(present.ss_flags & SS_DISABLE))
+        return;
+    if (!*stack) {
+        char *memory = lap_map_private(LAP_ARENA_ALIGNMENT + SIGNAL_STACK);
+
+        if (!memory)
+            return;
+        mprotect(memory, LAP_ARENA_ALIGNMENT, PROT_NONE);
+        *stack = memory + LAP_ARENA_ALIGNMENT;
+    }
+    sigaltstack(&(stack_t){.ss_sp = *stack, .ss_size = SIGNAL_STACK}, NULL);
+}
+
+static uint32_t writer_count(struct lap_life *life)
+{
+    uint32_t count = atomic_load(&life->writer_count);
+
+    return LAP_MIN(count, LAP_MAX_RINGS);
+}
+
+static void find_dead(struct lap_life *life, uint32_t probes)
+{
+    uint32_t count = writer_count(life), first = atomic_fetch_add(&life->next_probe, probes);
+
+    for (uint32_t i = 0; i < LAP_MIN(probes, count); i++) {
+        struct lap_writer *writer = life->writers[(first + i) % count];
+        int32_t tid = writer ? atomic_load(&writer->tid) : 0;
+
+        if (tid && syscall(SYS_tgkill, life->identity.pid, tid, 0) < 0 && errno == ESRCH) {
+            writer->death = atomic_fetch_add(&life->deaths, 1);
+            atomic_compare_exchange_strong(&writer->tid, &tid, 0);
+        }
+    }
+}
+
+static struct lap_writer *take_dead(struct lap_life *life, int32_t tid, uint32_t keep)
+{
+    for (;;) {
+        struct lap_writer *oldest = NULL;
+        uint32_t dead = 0;
+        int32_t none = 0;
+
+        for (uint32_t i = 0; i < writer_count(life); i++) {
+            struct lap_writer *writer = life->writers[i];
+
+            if (writer && !atomic_load(&writer->tid) && (!dead++ || writer->death < oldest->death))
+                oldest = writer;
+        }
+        if (dead <= keep)
+            return NULL;
+        if (atomic_compare_exchange_strong(&oldest->tid, &none, tid))
+            return oldest;
+    }
+}
+
+static struct lap_writer *make_writer(struct lap_life *life, int32_t tid)
+{
+    struct lap_writer *writer =
+        writer_count(life) < LAP_MAX_RINGS ? lap_map_private(sizeof *writer) : NULL;
+
+    if (!writer)
+        return NULL;
+    if (!lap_storage_add_ring(life, lap_recorder.settings.ring, &writer->place)) {
+        munmap(writer, sizeof *writer);
+        return NULL;
+    }
+
+    /* Past the end only if threads raced for the last entries; those rings are then left unused. */
+    uint32_t index = atomic_fetch_add(&life->writer_count, 1);
+    if (index >= LAP_MAX_RINGS)
+        return NULL;
+    madvise(writer, sizeof *writer, MADV_WIPEONFORK);
+    writer->life = life;
+    writer->tid = tid;
+    writer->entry = &life->arena->rings[index];
+    writer->entry->place = writer->place;
+    life->arena->ring_count = writer_count(life);
+    life->writers[index] = writer;
+    return writer;
+}
+
+static struct lap_writer *claim(struct lap_life *life)
+{
+    int32_t tid = lap_gettid();
+
+    find_dead(life, PROBES);
+
+    struct lap_writer *writer = take_dead(life, tid, KEPT_DEAD_RINGS);
+    if (!writer)
+        writer = make_writer(life, tid);
+    if (!writer) {
+        find_dead(life, LAP_MAX_RINGS);
+        writer = take_dead(life, tid, 0);
+    }
+    if (!writer)
+        return NULL;
+    writer->nested = NULL;
+    writer->comm_ns = writer->heartbeats = writer->span_count = writer->events_while_frozen = 0;
+    writer->fast.last_word = 0;
+    writer->entry->heartbeats = 0;
+    writer->entry->tid = tid;
+    lap_packet_begin(writer);
+    writer->fast.frame = LAP_IDLE_;
+    return writer;
+}
+
+/* Claims into *slot, unless a signal handler has just done so. */
+static struct lap_writer *claim_into(struct lap_life *life, struct lap_writer **slot)
+{
+    if (refusals % RETRY_AFTER == 0) {
+        LAP_SHIELDED;
+
+        /* A child of vfork() would take its parent's threads for dead. */
+        if (!(*slot && (*slot)->life) && life->identity.pid == getpid())
+            *slot = claim(life);
+        if (*slot && (*slot)->life) {
+            if (slot == &lap_own_writer)
+                lap_signal_stack_ensure(&(*slot)->signal_stack);
+            return *slot;
+        }
+        if (life->identity.pid != getpid())
+            return NULL;
+    }
+    refusals++;
+    return NULL;
+}
+
+struct lap_writer *lap_writer_claim_own(void)
+{
+    struct lap_life *life = lap_life();
+
+    return life ? claim_into(life, &lap_own_writer) : NULL;
+}
+
+/*
+ * A handler that leaves by siglongjmp() never lets the record that it interrupted end. A handler
+ * runs a signal frame below that record or on the alternate stack; we can tell if we do neither.
+ */
+static bool was_abandoned(const struct lap_writer *writer, uintptr_t frame)
+{
+    stack_t stack;
+
+    return frame + SMALLEST_SIGNAL_FRAME > writer->fast.frame && sigaltstack(NULL, &stack) == 0 &&
+           stack.ss_flags == 0;
+}
+
+struct lap_writer *lap_writer_find_idle(struct lap_writer *writer, uintptr_t frame)
+{
+    for (int depth = 1; writer && !(writer->fast.frame & LAP_IDLE_); depth++) {
+        if (was_abandoned(writer, frame)) {
+            LAP_SHIELDED;
+
+            lap_packet_begin(writer);
+            writer->fast.last_word = 0;
+            writer->fast.frame |= LAP_IDLE_;
+        } else if (depth == MAX_NESTING) {
+            return NULL;
+        } else {
+            writer = writer->nested ? writer->nested : claim_into(writer->life, &writer->nested);
+        }
+    }
+    return writer;
+}
+
+void lap_recorder_heartbeat(void)
+{
+    struct lap_writer *writer = lap_writer_own();
+
+    if (writer)
+        atomic_store_explicit(&writer->entry->heartbeats, ++writer->heartbeats,
+                              memory_order_relaxed);
+}
