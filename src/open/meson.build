@@ -8,13 +8,9 @@ have_pack = pack_dependencies[0].found() and pack_dependencies[1].found()
 features.set10('LAP_HAVE_PACK', have_pack)
 if have_pack
     read_dependencies += pack_dependencies
+    tool_sources += files('pack_fields.c', 'pack_scrub.c', 'pack_write.c', '../base/compress.c')
 endif
 
-foreach name : ['pack_write.c', 'pack_scrub.c']
-    if fs.exists(name)
-        tool_sources += files(name)
-    endif
-endforeach
 foreach part : [['DAT', 'lap_dat_open'], ['HW', 'lap_hw_sources_open']]
     found = run_command('grep', '-rq', '--include=*.c', '^int ' + part[1], '..', check: false)
     features.set10('LAP_LANDED_' + part[0], found.returncode() == 0)

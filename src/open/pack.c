@@ -24,7 +24,7 @@ uint64_t lap_pack_limit(uint64_t pack_size)
     return pack_size >= most / ratio ? most : LAP_MAX(least, pack_size * ratio);
 }
 
-static void free_file(struct lap_packed_file *file)
+void lap_packed_file_free(struct lap_packed_file *file)
 {
     free(file->name);
     free(file->label);
@@ -39,7 +39,7 @@ void lap_pack_close(struct lap_unpacked *pack)
         struct lap_unpacked *next = pack->next;
 
         LAP_VEC_FOR (file, &pack->files)
-            free_file(file);
+            lap_packed_file_free(file);
         LAP_VEC_FREE(&pack->files);
         free(pack);
         pack = next;
@@ -222,12 +222,12 @@ static bool describes_process(const char *name)
     return strcmp(basename(name), "metadata") == 0 || strcmp(basename(name), "process") == 0;
 }
 
-/* A dump may have thousands of streams, and holding a descriptor for each would run out. */
-static bool needs_path(const char *name)
+bool lap_pack_is_dump_file(const char *name)
 {
     const char *base = basename(name);
 
-    return !describes_process(name) && strcmp(base, "notes") != 0 && strncmp(base, "ring-", 5) != 0;
+    return describes_process(name) || strcmp(base, "notes") == 0 ||
+           (strncmp(base, "ring-", 5) == 0 && !base[5 + strspn(base + 5, "0123456789")]);
 }
 
 static int write_at(int fd, const char *data, size_t size, off_t offset, struct lap_error *err)
@@ -281,7 +281,8 @@ static int map_content(struct lap_packed_file *file, size_t size, struct lap_err
             return lap_fail_errno(err, file->label, "cannot map");
         file->content = (struct lap_file){data, size};
     }
-    if (needs_path(file->name))
+    /* A dump may have thousands of streams, and a descriptor for each would be too many. */
+    if (!lap_pack_is_dump_file(file->name))
         snprintf(file->path, sizeof file->path, "/proc/self/fd/%d", file->fd);
     else
         close(lap_take_fd(&file->fd));
@@ -385,7 +386,7 @@ static void sort_files(struct lap_unpacked *pack)
     LAP_VEC_SORT(&pack->files, compare_files);
     LAP_VEC_FOR (file, &pack->files) {
         if (kept && strcmp(pack->files.items[kept - 1].name, file->name) == 0)
-            free_file(&pack->files.items[--kept]);
+            lap_packed_file_free(&pack->files.items[--kept]);
         pack->files.items[kept++] = *file;
     }
     pack->files.count = kept;
