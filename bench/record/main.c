@@ -1,0 +1,191 @@
+/* Times every contender in turn, round after round, and prints "NAME NANOSECONDS" lines. */
+#include "contender.h"
+
+#include <lastlap.h>
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { ROUNDS = 61, EVENTS = 1 << 17, MAX_CONTENDERS = 16, SINGLES = 1000000, THREADS = 101 };
+
+struct packet packets[PACKETS];
+
+static cpu_set_t allowed;
+static struct contender contenders[MAX_CONTENDERS];
+static size_t contender_count;
+
+static double now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+}
+
+static int compare(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double quantile(double *samples, size_t count, double share)
+{
+    qsort(samples, count, sizeof *samples, compare);
+    return samples[(size_t)(share * (double)(count - 1))];
+}
+
+/* To the nth CPU that we may use. */
+static int pin(int nth)
+{
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (CPU_ISSET(cpu, &allowed) && nth-- == 0) {
+            cpu_set_t one;
+
+            CPU_ZERO(&one);
+            CPU_SET(cpu, &one);
+            return sched_setaffinity(0, sizeof one, &one);
+        }
+    }
+    return -1;
+}
+
+static double time_events(const struct contender *contender)
+{
+    double start = now_ns();
+
+    contender->run(EVENTS);
+    return (now_ns() - start) / EVENTS;
+}
+
+static void race(void)
+{
+    static double samples[MAX_CONTENDERS][ROUNDS];
+
+    for (size_t round = 0; round < ROUNDS; round++)
+        for (size_t i = 0; i < contender_count; i++)
+            samples[(round + i) % contender_count][round] =
+                time_events(&contenders[(round + i) % contender_count]);
+    for (size_t i = 0; i < contender_count; i++)
+        printf("%s %f\n", contenders[i].name, quantile(samples[i], ROUNDS, 0.5));
+}
+
+static _Atomic enum { WAIT, RECORD, RECORDING, STOP } order;
+
+/* It spins when it does not record, so that the two CPUs share a core's resources alike. */
+static void *second_thread(void *unused)
+{
+    pin(1);
+    while (order != STOP) {
+        __typeof__(order + 0) asked = RECORD;
+
+        if (atomic_compare_exchange_strong(&order, &asked, RECORDING) || asked == RECORDING)
+            contenders[0].run(1024);
+        else
+            contenders[1].run(1024);
+    }
+    return unused;
+}
+
+static void race_two_threads(void)
+{
+    double alone[ROUNDS], together[ROUNDS];
+    pthread_t thread;
+
+    if (CPU_COUNT(&allowed) < 2 || pthread_create(&thread, NULL, second_thread, NULL) != 0)
+        return;
+    for (size_t round = 0; round < ROUNDS; round++) {
+        alone[round] = time_events(&contenders[0]);
+        for (order = RECORD; order != RECORDING;)
+            sched_yield();
+        together[round] = time_events(&contenders[0]);
+        order = WAIT;
+    }
+    order = STOP;
+    pthread_join(thread, NULL);
+    printf("alone %f\ntogether %f\n", quantile(alone, ROUNDS, 0.5), quantile(together, ROUNDS, 0.5));
+}
+
+/* Events one by one, each between two readings of the counter, which the figures include. */
+static void time_singles(const struct contender *contender)
+{
+    static double ticks[SINGLES];
+    double start_ns = now_ns();
+    uint64_t start = lap_counter_();
+
+    for (size_t i = 0; i < SINGLES; i++) {
+        uint64_t before = lap_counter_();
+
+        contender->run(1);
+        ticks[i] = (double)(lap_counter_() - before);
+    }
+
+    double tick_ns = (now_ns() - start_ns) / (double)(lap_counter_() - start);
+    printf("%s.p999 %f\n", contender->name, quantile(ticks, SINGLES, 0.999) * tick_ns);
+    printf("%s.worst %f\n", contender->name, ticks[SINGLES - 1] * tick_ns);
+}
+
+struct first_event {
+    const struct contender *contender;
+    double ns;
+};
+
+static void *record_first(void *argument)
+{
+    struct first_event *first = argument;
+    double start = now_ns();
+
+    first->contender->run(1);
+    first->ns = now_ns() - start;
+    return NULL;
+}
+
+static void time_first_events(const struct contender *contender)
+{
+    struct first_event first = {contender, 0};
+    double samples[THREADS];
+
+    for (size_t i = 0; i < THREADS; i++) {
+        pthread_t thread;
+
+        if (pthread_create(&thread, NULL, record_first, &first) != 0 || pthread_join(thread, NULL) != 0)
+            return;
+        samples[i] = first.ns;
+    }
+    printf("%s.first %f\n", contender->name, quantile(samples, THREADS, 0.5));
+    printf("%s.first_worst %f\n", contender->name, samples[THREADS - 1]);
+}
+
+int main(void)
+{
+    sched_getaffinity(0, sizeof allowed, &allowed);
+
+    const struct contender *const tracers[] = {
+        lastlap_contenders(),
+#ifdef HAVE_DPDK
+        dpdk_contenders(),
+#endif
+#ifdef HAVE_LTTNG
+        lttng_contenders(),
+#endif
+    };
+    const size_t tracer_count = sizeof tracers / sizeof(const struct contender *);
+
+    if (!tracers[0] || pin(0) < 0)
+        return EXIT_FAILURE;
+    for (size_t i = 0; i < tracer_count; i++)
+        for (const struct contender *next = tracers[i]; next && next->name; next++)
+            contenders[contender_count++] = *next;
+    race();
+    race_two_threads();
+    time_singles(&contenders[1]);
+    for (size_t i = 0; i < tracer_count; i++) {
+        if (tracers[i]) {
+            time_singles(tracers[i]);
+            time_first_events(tracers[i]);
+        }
+    }
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,94 @@
+"""What an event costs, beside DPDK's rte_trace, LTTng-UST and a bare read of the CPU's counter.
+
+One pinned thread runs all of them in turn, 131,072 events at a time, for 61 rounds; each figure is
+the median. Every tracer overwrites a 1 MiB buffer, and the event is a u64, a u32 and a pointer.
+lastlap is linked as a shared library. A burst is one clocked event and 31 that read no clock.
+
+For the tails, a million events are timed one by one, packet switches included, as is the first
+event of each of 101 threads. These figures include the timing itself; the floor shows how much.
+"""
+
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness import BUILD, Table, installed, measure, scratch
+
+# Root's session daemon would be the whole machine's. This makes root pass for a user.
+AS_USER = ["unshare", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
+
+
+@contextmanager
+def lttng_session(env: dict[str, str]) -> Iterator[None]:
+    """A snapshot session, which overwrites in memory, with a session daemon of our own."""
+    if not installed("lttng-sessiond"):
+        yield
+        return
+    daemon = subprocess.Popen(
+        [*AS_USER, "lttng-sessiond", "--no-kernel", "--quiet"], env={**os.environ, **env}
+    )
+    try:
+        for _ in range(100):
+            if (Path(env["LTTNG_HOME"]) / ".lttng/client-lttng-sessiond").exists():
+                break
+            time.sleep(0.1)
+        for command in (
+            "create bench --snapshot --no-output",
+            "enable-channel -u ring --subbuf-size=256k --num-subbuf=4",
+            "enable-event -u -c ring bench:trace",
+            "start",
+        ):
+            measure([*AS_USER, "lttng", "--no-sessiond", *command.split()], env=env)
+        yield
+    finally:
+        daemon.terminate()
+        daemon.wait()
+
+
+def run_events() -> dict[str, float]:
+    with scratch() as folder:
+        env = {"LTTNG_HOME": str(folder), "XDG_RUNTIME_DIR": str(folder), "HOME": str(folder)}
+        with lttng_session(env):
+            usage = measure([*AS_USER, BUILD / "bench/record/events"], env=env, keep_output=True)
+    return {name: float(value) for name, value in map(str.split, usage.output.splitlines())}
+
+
+def main() -> None:
+    ns = run_events()
+
+    table = Table("Recording an event")
+    table.compare("LAP_TRACE", "ns", ns["trace"], "DPDK", ns.get("dpdk"), 1)
+    table.compare("LAP_TRACE", "ns", ns["trace"], "LTTng", ns.get("lttng"), 8)
+    table.compare("LAP_TRACE", "ns", ns["trace"], "the counter alone", ns["floor"], 1 / 1.2)
+    table.compare("in bursts of 32", "ns", ns["burst"], "DPDK", ns.get("dpdk"), 4)
+    table.compare(
+        "1,500 bytes by reference", "ns", ns["packet"], "DPDK copying", ns.get("dpdk_copy"), 10
+    )
+    table.bound("switched off", "ns", ns["off"], at_most=1)
+    if "together" in ns:
+        table.compare("each of two threads", "ns", ns["together"], "one", ns["alone"], 0.95)
+    else:
+        table.skip("each of two threads", "there is one CPU")
+    table.compare("LAP_PRINTF", "ns", ns["format"], "LAP_TRACE, same fields", ns["fields"], 0.5)
+    table.compare("LAP_PRINTF", "ns", ns["format"], "snprintf", ns["snprintf"])
+    table.bound("an event and a LAP_EXTRA", "ns", ns["extra"])
+    table.show()
+
+    tails = Table("The slowest events")
+    for key, what in (
+        ("p999", "99.9th percentile"),
+        ("worst", "worst of a million"),
+        ("first", "a thread's first, median"),
+        ("first_worst", "a thread's first, worst"),
+    ):
+        for peer, name in (("dpdk", "DPDK"), ("lttng", "LTTng"), ("floor", "the counter alone")):
+            if peer != "floor" or f"floor.{key}" in ns:
+                tails.compare(what, "ns", ns[f"trace.{key}"], name, ns.get(f"{peer}.{key}"))
+    tails.show()
+
+
+if __name__ == "__main__":
+    main()
