@@ -9,6 +9,8 @@ tool_sources += files(
     'keep.c',
     'report.c',
     'resolve.c',
+    'sched.c',
+    'sched_write.c',
     'signature.c',
     'stack.c',
     'text.c',

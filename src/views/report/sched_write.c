@@ -1,0 +1,121 @@
+/* The split of a span, as text and as JSON. */
+#include "base/words.h"
+#include "views/report/json_writer.h"
+#include "views/report/sched.h"
+
+/* Text names this many tasks under each heading; JSON has them all. */
+#define SHOWN_SHARES 5
+
+static bool changed_hands(const struct lap_sched_share *share)
+{
+    return share->task.tid != share->last.tid && share->task.tid != LAP_UNKNOWN;
+}
+
+static void write_task(struct lap_out *out, const struct lap_sched_task *task)
+{
+    if (task->interrupt) {
+        lap_out_string(out, "an interrupt (a timer, a device or another CPU)");
+    } else if (task->tid == 0) {
+        lap_out_string(out, "no one (it was leaving idle, or the thread was throttled)");
+    } else {
+        lap_out_text_string(out, task->comm[0] ? task->comm : NULL);
+        lap_out_format(out, " (tid %d", task->tid);
+        if (task->pid != LAP_UNKNOWN)
+            lap_out_format(out, ", pid %d", task->pid);
+        lap_out_char(out, ')');
+    }
+}
+
+static void write_shares(struct lap_out *out, const lap_sched_shares *shares, const char *verb,
+                         const char *indent)
+{
+    for (size_t i = 0; i < LAP_MIN(shares->count, SHOWN_SHARES); i++) {
+        const struct lap_sched_share *share = &shares->items[i];
+
+        lap_out_format(out, "%s    %9s  %s ", indent, lap_duration((uint64_t)share->ns).text, verb);
+        if (changed_hands(share)) {
+            write_task(out, &share->task);
+            lap_out_string(out, ", and later by ");
+        }
+        write_task(out, &share->last);
+        if (share->times > 1)
+            lap_out_format(out, ", %" PRIu64 " times", share->times);
+        lap_out_char(out, '\n');
+    }
+    if (shares->count > SHOWN_SHARES)
+        lap_out_format(out, "%s    and %zu more\n", indent, shares->count - SHOWN_SHARES);
+}
+
+static void write_part(struct lap_out *out, const struct lap_sched_split *split, const char *what,
+                       int64_t ns, const char *indent)
+{
+    int64_t total = split->running_ns + split->waiting_ns + split->sleeping_ns + split->unknown_ns;
+
+    lap_out_format(out, "%s%9s %3.0f%%  %s\n", indent, lap_duration((uint64_t)ns).text,
+                   total ? 100.0 * (double)ns / (double)total : 0, what);
+}
+
+void lap_sched_write_text(struct lap_out *out, const struct lap_sched_split *split,
+                          const char *indent)
+{
+    write_part(out, split, "running", split->running_ns, indent);
+    write_part(out, split, "waiting for a CPU", split->waiting_ns, indent);
+    write_shares(out, &split->holders, "the CPU was held by", indent);
+    write_part(out, split,
+               split->switches_only ? "sleeping, and then waiting for a CPU" : "sleeping",
+               split->sleeping_ns, indent);
+    write_shares(out, &split->wakers, "until woken by", indent);
+    if (split->blocked_ns)
+        lap_out_format(out, "%s    %9s  of it uninterruptibly\n", indent,
+                       lap_duration((uint64_t)split->blocked_ns).text);
+    if (split->unknown_ns)
+        write_part(out, split, "not covered by kernel events", split->unknown_ns, indent);
+    if (split->switches_only)
+        lap_out_format(out, "%sWith ftrace, this would name who had the CPU and who woke it.\n",
+                       indent);
+}
+
+static void write_task_json(struct lap_json *json, const struct lap_sched_task *task)
+{
+    if (lap_json_known(json, "tid", task->tid != LAP_UNKNOWN))
+        lap_json_int(json, "tid", task->tid);
+    if (lap_json_known(json, "pid", task->pid != LAP_UNKNOWN))
+        lap_json_int(json, "pid", task->pid);
+    lap_json_string(json, "comm", task->comm);
+}
+
+static void write_shares_json(struct lap_json *json, const char *key,
+                              const lap_sched_shares *shares)
+{
+    lap_json_open(json, key, '[');
+    LAP_VEC_FOR (share, shares) {
+        lap_json_open(json, NULL, '{');
+        write_task_json(json, &share->last);
+        lap_json_bool(json, "interrupt", share->last.interrupt);
+        lap_json_int(json, "ns", share->ns);
+        lap_json_uint(json, "times", share->times);
+        if (changed_hands(share)) {
+            lap_json_open(json, "shared_with", '{');
+            write_task_json(json, &share->task);
+            lap_json_close(json, '}');
+        }
+        lap_json_close(json, '}');
+    }
+    lap_json_close(json, ']');
+}
+
+void lap_sched_write_json(struct lap_out *out, const struct lap_sched_split *split)
+{
+    struct lap_json json = {out};
+
+    lap_json_open(&json, NULL, '{');
+    lap_json_string(&json, "source", split->switches_only ? "perf" : "ftrace");
+    lap_json_int(&json, "running_ns", split->running_ns);
+    lap_json_int(&json, "waiting_ns", split->waiting_ns);
+    lap_json_int(&json, "sleeping_ns", split->sleeping_ns);
+    lap_json_int(&json, "blocked_ns", split->blocked_ns);
+    lap_json_int(&json, "unknown_ns", split->unknown_ns);
+    write_shares_json(&json, "held_by", &split->holders);
+    write_shares_json(&json, "woken_by", &split->wakers);
+    lap_json_close(&json, '}');
+}
