@@ -227,7 +227,8 @@ bool lap_pack_is_dump_file(const char *name)
     const char *base = basename(name);
 
     return describes_process(name) || strcmp(base, "notes") == 0 ||
-           (strncmp(base, "ring-", 5) == 0 && !base[5 + strspn(base + 5, "0123456789")]);
+           ((strncmp(base, "ring-", 5) == 0 || strncmp(base, "dpdk-", 5) == 0) &&
+            !base[5 + strspn(base + 5, "0123456789")]);
 }
 
 static int write_at(int fd, const char *data, size_t size, off_t offset, struct lap_error *err)

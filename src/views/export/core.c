@@ -1,0 +1,281 @@
+/*
+ * A dump as an ELF core, laid out as Linux does it. There is a segment for each run of captured
+ * bytes and no padding, so that a debugger fails to read what is missing and does not show zeros.
+ */
+#include "views/export/core_modules.h"
+
+#include <elf.h>
+#include <stdio.h>
+
+/* The note, under the name "LASTLAP", that lists the losses as lines of text. */
+#define NT_LASTLAP_LOSSES 0x4c4f5354
+
+/* The kernel's elf_prstatus up to its registers, elf_prpsinfo and siginfo, on both machines. */
+struct status_note {
+    int32_t signal, code, error;
+    int16_t current_signal, padding;
+    uint64_t pending, held;
+    int32_t tid, parent, group, session;
+    uint64_t times[8];
+};
+
+struct process_note {
+    char state, state_name, zombie, nice, padding[4];
+    uint64_t flags;
+    int32_t uid, gid, pid, parent, group, session;
+    char name[16], arguments[80];
+};
+
+struct signal_note {
+    int32_t signal, error, code, padding;
+    uint64_t address_or_sender;
+    char rest[104];
+};
+
+/* For each register of x86-64's user_regs_struct, its place in the dump's order. */
+enum {
+    NONE = -1,
+    CODE_SEGMENT = -2
+};
+static const int8_t x86_64_order[] = {15, 14, 13,   12,   6,    3,    11,   10,   9,
+                                      8,  0,  2,    1,    4,    5,    NONE, 16,   CODE_SEGMENT,
+                                      17, 7,  NONE, NONE, NONE, NONE, NONE, NONE, NONE};
+
+struct core {
+    const struct lap_export *job;
+    const struct lap_process *process;
+    struct lap_memory memory;
+    struct lap_out notes, auxv, files;
+};
+
+static void end_core(struct core *core)
+{
+    lap_memory_free(&core->memory);
+    lap_out_close(&core->notes);
+    lap_out_close(&core->auxv);
+    lap_out_close(&core->files);
+}
+
+static void put_note(struct lap_out *out, const char *name, uint32_t type, const void *data,
+                     size_t size)
+{
+    Elf64_Nhdr header = {(uint32_t)strlen(name) + 1, (uint32_t)size, type};
+
+    lap_out_bytes(out, &header, sizeof header);
+    lap_out_bytes(out, name, header.n_namesz);
+    lap_out_bytes(out, "\0\0\0", -header.n_namesz & 3);
+    lap_out_bytes(out, data, size);
+    lap_out_bytes(out, "\0\0\0", -size & 3);
+}
+
+/* A core cannot say that a register is unknown; such a one is zero. Returns how many there are. */
+static size_t order_registers(enum lap_arch arch, const struct lap_thread *thread, uint64_t *out)
+{
+    size_t count = arch == LAP_ARCH_X86_64 ? LAP_COUNT(x86_64_order) : LAP_MAX_REGISTERS;
+
+    for (size_t i = 0; i < count; i++) {
+        int place = arch == LAP_ARCH_X86_64 ? x86_64_order[i] : (int)i;
+
+        if (place == CODE_SEGMENT)
+            out[i] = 0x33; /* That of 64-bit user code. */
+        else if (place != NONE && thread->known >> place & 1)
+            out[i] = thread->registers[place];
+    }
+    return count;
+}
+
+static void put_thread(struct core *core, const struct lap_thread *thread)
+{
+    const struct lap_process *process = core->process;
+    struct {
+        struct status_note status;
+        uint64_t registers[LAP_MAX_REGISTERS + 1]; /* pr_fpvalid follows them. */
+    } note = {.status.tid = thread->tid};
+    struct signal_note signal = {0};
+    size_t count = order_registers(process->arch, thread, note.registers);
+
+    for (size_t i = 0; i < process->causes.count && !signal.signal; i++) {
+        const struct lap_cause *cause = &process->causes.items[i];
+
+        if (cause->tid == thread->tid || cause->tid == LAP_UNKNOWN)
+            signal = (struct signal_note){
+                .signal = cause->signal,
+                .code = cause->code,
+                .address_or_sender = cause->code > 0 ? cause->address : (uint32_t)cause->sender,
+            };
+    }
+    note.status.signal = signal.signal;
+    note.status.current_signal = (int16_t)signal.signal;
+    put_note(&core->notes, "CORE", NT_PRSTATUS, &note,
+             sizeof note.status + (count + 1) * sizeof(uint64_t));
+    if (signal.signal)
+        put_note(&core->notes, "CORE", NT_SIGINFO, &signal, sizeof signal);
+}
+
+/* Debuggers start in the first thread. They refuse a core with none, though its memory is of use.
+ */
+static void put_threads(struct core *core)
+{
+    const struct lap_process *process = core->process;
+    int32_t blamed = process->causes.count ? process->causes.items[0].tid : LAP_UNKNOWN;
+    bool any_registers = false;
+
+    for (int first = 1; first >= 0; first--) {
+        for (size_t i = 0; i < process->threads.count; i++) {
+            if ((process->threads.items[i].tid == blamed) == first)
+                put_thread(core, &process->threads.items[i]);
+            any_registers |= process->threads.items[i].known != 0;
+        }
+    }
+    if (process->threads.count == 0)
+        put_thread(core, &(struct lap_thread){.tid = process->pid});
+    if (!any_registers)
+        lap_problem(&core->job->losses->problems, LAP_WARNING, NULL, LAP_NO_OFFSET,
+                    "the dump holds no registers, so the core has no backtraces");
+}
+
+/* gdb shows the command line when it opens the core, which makes that the place for a warning. */
+static void put_process(struct core *core)
+{
+    struct process_note note = {.state_name = 'R', .uid = -1, .gid = -1, .pid = core->process->pid};
+    const char *path = core->process->executable;
+    size_t losses = lap_losses_count(core->job->losses);
+    char warning[48] = "";
+
+    if (losses)
+        snprintf(warning, sizeof warning, " [lastlap: %zu %s]", losses,
+                 losses == 1 ? "loss" : "losses");
+    if (strlen(path) + strlen(warning) >= sizeof note.arguments)
+        path = basename(path);
+    snprintf(note.name, sizeof note.name, "%s", basename(path));
+    snprintf(note.arguments, sizeof note.arguments, "%.*s%s",
+             (int)(sizeof note.arguments - 1 - strlen(warning)), path, warning);
+    for (char *c = note.arguments; *c; c++)
+        if (*c < ' ' || *c > '~')
+            *c = '?';
+    put_note(&core->notes, "CORE", NT_PRPSINFO, &note, sizeof note);
+}
+
+static int put_losses(struct core *core, struct lap_error *err)
+{
+    const struct lap_losses *losses = core->job->losses;
+    LAP_SCOPED(lap_out_close) struct lap_out text = {0};
+
+    if (lap_losses_count(losses) == 0)
+        return 0;
+    if (lap_out_open(&text, -1, err) < 0)
+        return LAP_NO_MEMORY;
+    for (size_t i = 0; i < lap_losses_count(losses); i++)
+        lap_out_format(&text, "%s\n", lap_losses_at(losses, i));
+    put_note(&core->notes, "LASTLAP", NT_LASTLAP_LOSSES, text.data, text.used);
+    return text.error ? lap_fail_memory(err) : 0;
+}
+
+static void put_file_header(struct lap_out *out, enum lap_arch arch, size_t segments)
+{
+    Elf64_Ehdr header = {
+        .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+        .e_type = ET_CORE,
+        .e_machine = lap_arch_info(arch)->elf_machine,
+        .e_version = EV_CURRENT,
+        .e_phoff = sizeof header,
+        .e_ehsize = sizeof header,
+        .e_phentsize = sizeof(Elf64_Phdr),
+        .e_phnum = (uint16_t)segments,
+    };
+
+    lap_out_bytes(out, &header, sizeof header);
+}
+
+static void put_file(const struct core *core, struct lap_out *out)
+{
+    const struct lap_memory_piece *pieces = core->memory.pieces.items;
+    size_t count = core->memory.pieces.count;
+    Elf64_Phdr segment = {
+        .p_type = PT_NOTE,
+        .p_offset = sizeof(Elf64_Ehdr) + (count + 1) * sizeof segment,
+        .p_filesz = core->notes.used,
+        .p_align = 4,
+    };
+
+    put_file_header(out, core->process->arch, count + 1);
+    lap_out_bytes(out, &segment, sizeof segment);
+    for (size_t i = 0; i < count; i++) {
+        segment = (Elf64_Phdr){
+            .p_type = PT_LOAD,
+            .p_flags = PF_R | PF_W,
+            .p_offset = segment.p_offset + segment.p_filesz,
+            .p_vaddr = pieces[i].address,
+            .p_filesz = pieces[i].size,
+            .p_memsz = pieces[i].size,
+            .p_align = 1,
+        };
+        lap_out_bytes(out, &segment, sizeof segment);
+    }
+    lap_out_bytes(out, core->notes.data, core->notes.used);
+    for (size_t i = 0; i < count; i++)
+        lap_out_bytes(out, pieces[i].bytes, pieces[i].size);
+}
+
+static int choose_process(struct core *core, struct lap_error *err)
+{
+    int status = lap_export_only_process(core->job, &core->process, err);
+
+    if (status < 0)
+        return status;
+    if (!core->process)
+        return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET,
+                        "only a lastlap dump has what a core needs");
+    if (core->process->arch == LAP_ARCH_UNKNOWN)
+        return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
+                        "the dump is of neither an x86-64 nor an AArch64 process");
+    return 0;
+}
+
+static int gather(struct core *core, struct lap_error *err)
+{
+    struct lap_source *source = core->job->source;
+    const struct lap_event *event;
+    int status;
+
+    while ((status = source->next(source, &event, err)) > 0) {
+        if (event->class->kind == LAP_EVENT_LOSS)
+            lap_losses_record(core->job->losses, event);
+        status = lap_memory_add_references(&core->memory, event, err);
+        if (status < 0)
+            return status;
+    }
+    if (status == 0)
+        status = lap_memory_add_stacks(&core->memory, core->process, err);
+    return status < 0 ? status : lap_memory_seal(&core->memory, err);
+}
+
+int lap_export_core(const struct lap_export *job, struct lap_out *out, struct lap_error *err)
+{
+    LAP_SCOPED(end_core) struct core core = {job};
+    int status = choose_process(&core, err);
+
+    if (status < 0)
+        return status;
+    if (lap_out_open(&core.notes, -1, err) < 0 || lap_out_open(&core.auxv, -1, err) < 0 ||
+        lap_out_open(&core.files, -1, err) < 0)
+        return LAP_NO_MEMORY;
+    status = gather(&core, err);
+    if (status == 0)
+        status = lap_core_describe_modules(job, core.process, &core.memory, &core.auxv, &core.files,
+                                           err);
+    if (status < 0)
+        return status;
+
+    put_process(&core);
+    put_threads(&core);
+    put_note(&core.notes, "CORE", NT_AUXV, core.auxv.data, core.auxv.used);
+    put_note(&core.notes, "CORE", NT_FILE, core.files.data, core.files.used);
+    status = put_losses(&core, err);
+    if (status < 0)
+        return status;
+    if (core.notes.error || core.files.error)
+        return lap_fail_memory(err);
+    put_file(&core, out);
+    return 0;
+}

@@ -1,0 +1,7 @@
+tool_sources += files(
+    'core.c', 'core_modules.c', 'export.c', 'losses.c', 'pcapng.c', 'perfetto.c',
+    'perfetto_fields.c', 'protobuf.c', 'states.c',
+)
+if features.get('LAP_HAVE_PACK') == 1
+    tool_sources += files('ndjson.c')
+endif
