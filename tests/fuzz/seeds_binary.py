@@ -35,7 +35,8 @@ BUILDS = {
 
 
 def make(folder):
-    small = ["-shared", "-fPIC", "-nostdlib", "-Wl,-z,noseparate-code,-z,max-page-size=16,-z,norelro"]
+    small = ["-shared", "-fPIC", "-nostdlib", "-Wl,-z,noseparate-code,-z,max-page-size=16"]
+    small += ["-Wl,-z,norelro"]
     for name, command in BUILDS.items():
         if shutil.which(command[0]):
             run(*command, "-", "-O2", "-g", *small, "-o", folder / name, input=SOURCE)

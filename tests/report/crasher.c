@@ -310,7 +310,10 @@ static void plugins(void)
 
 int main(int argc, char **argv)
 {
-#define WAY(function) {#function, function}
+#define WAY(function)                                                                              \
+    {                                                                                              \
+#function, function                                                                        \
+    }
     static const struct {
         const char *name;
         void (*run)(void);

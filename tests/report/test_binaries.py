@@ -158,7 +158,7 @@ def test_an_uncaught_exception_is_traced_to_the_programs_own_demangled_frame(tmp
 
 def test_the_source_line_is_shown_unless_the_source_is_newer_than_the_build(tmp_path):
     source = tmp_path / "main.c"
-    source.write_text("#include <lastlap.h>\nint main(void) {\n lap_start(0);\n\n *(int *)8 = 1;\n}")
+    source.write_text("#include <lastlap.h>\nint main(void) {\n lap_start(0);\n\n*(int *)8 = 1;\n}")
     dump = crash(program=compile_program(tmp_path / "main", source))
     assert report(dump)["source_line"] == "*(int *)8 = 1;"
     source.write_text("\n" + source.read_text())

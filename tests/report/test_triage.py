@@ -29,7 +29,7 @@ def test_groups_have_counts_times_and_an_example():
 
 
 def test_a_signature_holds_across_rebuilds(tmp_path):
-    (tmp_path / "moved.c").write_text("\n" * 7 + "int pad(void) { return 1; }" + CRASHER.read_text())
+    (tmp_path / "moved.c").write_text("\n" * 7 + "int pad() { return 1; }" + CRASHER.read_text())
     rebuilt = compile_program(tmp_path / "version2", "-O0", "-no-pie", "moved.c")
     for way in ("plain", "double_free", "overflow"):
         crash(way)

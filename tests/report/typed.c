@@ -3,7 +3,11 @@
 #include <math.h>
 #include <stdbool.h>
 
-enum state { CLOSED = -1, LISTENING, ESTABLISHED = 200 };
+enum state {
+    CLOSED = -1,
+    LISTENING,
+    ESTABLISHED = 200
+};
 
 typedef struct {
     uint16_t port;

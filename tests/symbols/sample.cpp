@@ -3,8 +3,10 @@
 #include <cstdio>
 #include <cstdlib>
 
-namespace shop {
-namespace {
+namespace shop
+{
+namespace
+{
 __attribute__((noinline)) int hidden(int x)
 {
     return std::printf("%d", x) + 1;

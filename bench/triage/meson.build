@@ -1,0 +1,5 @@
+executable(
+    'crasher',
+    '../../tests/report/crasher.c',
+    dependencies: [lastlap_dep, dependency('dl')],
+)

@@ -1,0 +1,10 @@
+# Optimised and without frame pointers, as programs are shipped, whatever the build type.
+foreach name : ['crasher', 'typed']
+    executable(
+        name,
+        name + '.c',
+        c_args: ['-O2', '-g', '-UNDEBUG'],
+        link_args: '-Wl,--build-id',
+        dependencies: [lastlap_dep, dependency('dl')],
+    )
+endforeach
