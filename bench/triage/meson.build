@@ -1,5 +1,5 @@
 executable(
     'crasher',
     '../../tests/report/crasher.c',
-    dependencies: [lastlap_dep, dependency('dl')],
+    dependencies: [lastlap_static_dep, dependency('dl')],
 )

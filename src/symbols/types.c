@@ -16,7 +16,7 @@ enum {
 
 struct query {
     int tag; /* That a keyword asked for, or 0. */
-    struct lap_text parts[MAX_QUALIFIERS];
+    uint64_t parts[MAX_QUALIFIERS]; /* The spellings of the names between "::". */
     size_t part_count;
     uint64_t size;
     enum lap_type_search result;
@@ -40,6 +40,29 @@ static bool take_keyword(struct lap_text *text, const char *word)
     return true;
 }
 
+/*
+ * A hash that is the same however a type is spaced, and its words ordered: what the source calls
+ * Box<unsigned long>, gcc calls Box<long unsigned int>.
+ */
+static uint64_t spelling_of(struct lap_text name)
+{
+    uint64_t hash = 0, words = 0;
+
+    for (size_t at = 0, end; at < name.size; at = LAP_MAX(end, at + 1)) {
+        for (end = at; end < name.size && !strchr(" <>,*&[]()", name.start[end]);)
+            end++;
+
+        struct lap_text word = {name.start + at, end - at};
+        if (word.size && !lap_text_is(word, "int"))
+            words += lap_hash(word.start, word.size, 0);
+        if (!word.size && *word.start != ' ') {
+            hash = lap_hash(word.start, 1, hash + words);
+            words = 0;
+        }
+    }
+    return hash + words;
+}
+
 static void parse_name(const char *name, struct query *query)
 {
     struct lap_text text = lap_text_trim(lap_text_of(name));
@@ -60,23 +83,10 @@ static void parse_name(const char *name, struct query *query)
         if (depth || text.start[i] != ':' || text.start[i + 1] != ':')
             continue;
         if (i > start)
-            query->parts[query->part_count++] = (struct lap_text){text.start + start, i - start};
+            query->parts[query->part_count++] = spelling_of((struct lap_text){text.start + start, i - start});
         start = ++i + 1;
     }
-    query->parts[query->part_count++] = (struct lap_text){text.start + start, text.size - start};
-}
-
-/* Compilers space template arguments in their own ways. */
-static bool is_spelled(struct lap_text wanted, const char *name)
-{
-    for (size_t i = 0; i < wanted.size; i++) {
-        if (wanted.start[i] == ' ')
-            continue;
-        name += strspn(name, " ");
-        if (*name++ != wanted.start[i])
-            return false;
-    }
-    return !*name;
+    query->parts[query->part_count++] = spelling_of((struct lap_text){text.start + start, text.size - start});
 }
 
 static bool is_named(const struct query *query, const struct scope *scope)
@@ -84,7 +94,7 @@ static bool is_named(const struct query *query, const struct scope *scope)
     size_t left = query->part_count;
 
     for (; left && scope; left--, scope = scope->outer)
-        if (!is_spelled(query->parts[left - 1], scope->name))
+        if (query->parts[left - 1] != spelling_of(lap_text_of(scope->name)))
             return false;
     return !left;
 }

@@ -11,7 +11,7 @@
 #include "base/vec.h"
 #include "symbols/symbols.h"
 
-#define LAP_MAX_FRAMES 65536
+#define LAP_MAX_STACK_DEPTH 65536
 
 struct lap_registers {
     uint64_t values[LAP_MAX_REGISTERS];

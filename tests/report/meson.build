@@ -5,6 +5,6 @@ foreach name : ['crasher', 'typed']
         name + '.c',
         c_args: ['-O2', '-g', '-UNDEBUG'],
         link_args: '-Wl,--build-id',
-        dependencies: [lastlap_dep, dependency('dl')],
+        dependencies: [lastlap_static_dep, dependency('dl')],
     )
 endforeach

@@ -230,4 +230,4 @@ def test_a_damaged_dump_gives_what_is_left_and_lists_the_damage(tmp_path):
     assert facts["damage"][0]["path"] == str(dump / "ring-0")
 
     (dump / "process").unlink()
-    assert "net.rx" in report_text(dump, status=3)
+    assert "step" in report_text(dump, status=3)

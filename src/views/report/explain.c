@@ -163,7 +163,7 @@ static int explain_thread(struct explaining *self, struct lap_report_thread *thr
 {
     struct lap_report *report = self->report;
     int status = lap_stack_build(report->options.symbols, report->process, thread->state,
-                                 LAP_MAX_FRAMES, &thread->stack, err);
+                                 LAP_MAX_STACK_DEPTH, &thread->stack, err);
 
     if (status < 0)
         return status;

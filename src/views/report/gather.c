@@ -338,8 +338,8 @@ static int finish(struct gathering *self, struct lap_error *err)
     struct lap_report *report = self->report;
     size_t kept = 0;
 
-    /* A killed process's dump may have been made days later. */
-    bool dump_is_end = report->process && !(lap_cause_is(report->cause, "killed") && self->last_ns);
+    /* A killed process's dump may have been made days later; a damaged one may not say when. */
+    bool dump_is_end = report->cause && !(lap_cause_is(report->cause, "killed") && self->last_ns);
     report->end_ns = dump_is_end ? report->process->dump_ns : self->last_ns;
 
     LAP_VEC_FOR (pointer, &report->pointers)

@@ -352,11 +352,11 @@ static void write_process(struct writer *writer)
     lap_json_positive(json, "pid", process->pid);
     lap_json_string(json, "hostname", process->hostname);
     lap_json_string(json, "arch", process->arch ? lap_arch_info(process->arch)->name : NULL);
-    if (lap_json_known(json, "time", report->process != NULL))
+    if (lap_json_known(json, "time", report->cause != NULL))
         lap_json_wall_time(json, "time", lap_process_wall_ns(process, report->end_ns));
     lap_json_int(json, "time_ns", report->end_ns);
     lap_json_positive(json, "start_ns", process->start_ns);
-    if (lap_json_known(json, "signature", report->process != NULL))
+    if (lap_json_known(json, "signature", report->cause != NULL))
         lap_json_hash(json, "signature", report->signature.hash);
     if (lap_json_known(json, "cause", report->cause != NULL))
         write_cause(writer, "cause", report->cause);

@@ -13,22 +13,37 @@ const char *lap_module_name(const struct lap_module *module)
     return basename(module->path);
 }
 
-static bool is_runtime(const struct lap_frame *frame)
+static bool is_among(const char *name, const char *globs)
 {
-    static const char modules[] =
-        "libc.so*,libc-2*,libc.musl*,ld-*.so*,libpthread*,libgcc_s*,libstdc++*,libc++*,"
-        "*vdso*,liblastlap*,libasan*,libubsan*";
-    /* For what is inlined from the libraries' headers, and for static programs. */
-    static const char functions[] =
-        "__*,_start,_IO_*,_Unwind_*,std::*,core::*,abort,raise,gsignal,pthread_kill,start_thread,"
-        "clone,clone3,thread_start,malloc_printerr,_int_free,_int_malloc,malloc,free,lap_snapshot";
+    return name && lap_globs_select(lap_text_of(globs), name);
+}
+
+#define C_LIBRARIES "libc.so*,libc-2*,libc.musl*,ld-*.so*"
+
+static bool is_static(const struct lap_process *process)
+{
+    LAP_VEC_FOR (module, &process->modules)
+        if (is_among(lap_module_name(module), C_LIBRARIES))
+            return false;
+    return true;
+}
+
+static bool is_runtime(const struct lap_frame *frame, bool in_static_program)
+{
     const struct lap_location *at = &frame->location;
 
-    return frame->signal ||
-           (frame->module &&
-            lap_globs_select(lap_text_of(modules), lap_module_name(frame->module))) ||
-           (at->function && lap_globs_select(lap_text_of(functions), at->function)) ||
-           (at->inlined && at->file && strstr(at->file, "/usr/include/"));
+    if (frame->signal || is_among(at->function, "_start,std::*,__gnu_cxx::*,lap_snapshot*") ||
+        is_among(at->file, at->inlined ? "*/usr/include/*,/rustc/*" : "/rustc/*"))
+        return true;
+    if (frame->module &&
+        is_among(lap_module_name(frame->module),
+                 C_LIBRARIES ",libpthread*,libgcc_s*,libstdc++*,libc++*,libasan*,libubsan*,"
+                             "liblastlap*,*vdso*"))
+        return true;
+    /* Only names tell a static libc from the program. */
+    return in_static_program &&
+           is_among(at->function, "__*,_IO_*,_Unwind_*,_int_*,abort,raise,gsignal,pthread_kill,"
+                                  "start_thread,thread_start,clone*,malloc*,free,realloc,calloc");
 }
 
 /* How often the shortest cycle of frames that starts at `first` occurs in a row; 1 if too seldom.
@@ -67,7 +82,6 @@ static bool add_frames(struct lap_stack *stack, const struct lap_unwound_frame *
             .signal = unwound->signal,
         };
 
-        frame.runtime = is_runtime(&frame);
         if (!LAP_VEC_PUSH(&stack->frames, frame))
             return false;
     }
@@ -99,6 +113,10 @@ static bool name_frames(struct lap_symbols *symbols, const struct lap_process *p
         }
         at += period * rounds;
     }
+
+    bool in_static_program = stack->frames.count && is_static(process);
+    LAP_VEC_FOR (frame, &stack->frames)
+        frame->runtime = is_runtime(frame, in_static_program);
     return true;
 }
 

@@ -188,8 +188,8 @@ static void write_summary(const struct lap_page *page, const struct lap_report_t
                                                                              : LAP_STYLE_ALARM);
     lap_page_say(page, "%s", report->summary);
     lap_page_style(page, LAP_STYLE_PLAIN);
-    lap_out_string(page->out, process ? "\n\n" : "\n");
-    if (!process)
+    lap_out_string(page->out, report->cause ? "\n\n" : "\n");
+    if (!report->cause)
         return;
     if (report->where)
         write_where(page, &culprit->stack);
@@ -486,7 +486,7 @@ static void write_origin(const struct lap_page *page)
         lap_page_line(page, "the newest of %zu dumps; `lastlap triage` groups them all",
                       report->other_dumps + 1);
     }
-    if (!report->process)
+    if (!report->cause)
         return;
     write_label(page, "program");
     lap_page_line(page, "%s (%s)", report->process->executable,
