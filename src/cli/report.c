@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "cli/cli.h"
 #include "open/open.h"
+#include "views/html/html.h"
 #include "views/report/fleet.h"
 
 #include <sys/stat.h>
@@ -55,6 +56,23 @@ static int choose_input(const char *given, char **out, struct lap_error *err) {
   return *out ? 0 : lap_fail_memory(err);
 }
 
+/* The page holds every event, and the report's pass has kept only a few. */
+static int write_html(const char *file, const struct lap_report *report,
+                      const struct lap_symbol_paths *paths,
+                      struct lap_error *err) {
+  struct lap_open_options options = {.symbol_paths = paths};
+  LAP_SCOPED(lap_timeline_close) struct lap_timeline timeline = {0};
+  LAP_SCOPED(lap_destination_close) struct lap_destination page = {0};
+  const char *path = report->options.path;
+  int status = lap_timeline_open(&path, 1, &options, &timeline, err);
+
+  if (status == 0)
+    status = lap_destination_open(&page, file, err);
+  if (status == 0)
+    status = lap_html_write(&page.out, report, timeline.source, err);
+  return status < 0 ? status : lap_destination_publish(&page, err);
+}
+
 static int report_on(const char *path, const struct settings *settings,
                      struct lap_error *err) {
   struct lap_symbol_paths paths = lap_cli_symbol_paths(&settings->symbols);
@@ -77,6 +95,8 @@ static int report_on(const char *path, const struct settings *settings,
       settings->events ? settings->events : LAP_REPORT_EVENTS, settings->full};
   status = lap_report_build(&options, timeline.source, timeline.traces.items,
                             timeline.traces.count, &report, err);
+  if (status == 0 && settings->html)
+    status = write_html(settings->html, report, &paths, err);
   if (status == 0 && settings->json)
     status = lap_report_write_json(lap_cli_output(), report, err);
   else if (status == 0 && !settings->html)
@@ -108,6 +128,8 @@ static int run(const void *data, const struct lap_arguments *operands) {
 static const struct lap_option options[] = {
     {"json", 0, LAP_OPTION_FLAG, offsetof(struct settings, json), NULL,
      "write the same facts as one JSON object"},
+    {"html", 0, LAP_OPTION_STRING, offsetof(struct settings, html), "FILE",
+     "write one offline page, with a timeline of every event"},
     {"events", 'n', LAP_OPTION_UINT, offsetof(struct settings, events), "N",
      "show each thread's last N events (12)"},
     {"full", 0, LAP_OPTION_FLAG, offsetof(struct settings, full), NULL,

@@ -15,7 +15,7 @@ enum {
 };
 
 struct query {
-    int tag; /* That a keyword asked for, or 0. */
+    int tag;                        /* That a keyword asked for, or 0. */
     uint64_t parts[MAX_QUALIFIERS]; /* The spellings of the names between "::". */
     size_t part_count;
     uint64_t size;
@@ -83,10 +83,12 @@ static void parse_name(const char *name, struct query *query)
         if (depth || text.start[i] != ':' || text.start[i + 1] != ':')
             continue;
         if (i > start)
-            query->parts[query->part_count++] = spelling_of((struct lap_text){text.start + start, i - start});
+            query->parts[query->part_count++] =
+                spelling_of((struct lap_text){text.start + start, i - start});
         start = ++i + 1;
     }
-    query->parts[query->part_count++] = spelling_of((struct lap_text){text.start + start, text.size - start});
+    query->parts[query->part_count++] =
+        spelling_of((struct lap_text){text.start + start, text.size - start});
 }
 
 static bool is_named(const struct query *query, const struct scope *scope)

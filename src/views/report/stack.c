@@ -32,13 +32,12 @@ static bool is_runtime(const struct lap_frame *frame, bool in_static_program)
 {
     const struct lap_location *at = &frame->location;
 
-    if (frame->signal || is_among(at->function, "_start,std::*,__gnu_cxx::*,lap_snapshot*") ||
+    if (frame->signal || is_among(at->function, "_start,std::*,__gnu_cxx::*,lap_*snapshot*") ||
         is_among(at->file, at->inlined ? "*/usr/include/*,/rustc/*" : "/rustc/*"))
         return true;
-    if (frame->module &&
-        is_among(lap_module_name(frame->module),
-                 C_LIBRARIES ",libpthread*,libgcc_s*,libstdc++*,libc++*,libasan*,libubsan*,"
-                             "liblastlap*,*vdso*"))
+    if (frame->module && is_among(lap_module_name(frame->module), C_LIBRARIES
+                                  ",libpthread*,libgcc_s*,libstdc++*,libc++*,libasan*,libubsan*,"
+                                  "liblastlap*,*vdso*"))
         return true;
     /* Only names tell a static libc from the program. */
     return in_static_program &&
