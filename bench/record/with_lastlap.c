@@ -4,12 +4,11 @@
 
 #include <stdio.h>
 
+static volatile uint64_t slots[64];
 static const char *volatile host = "db-primary.local";
 
 static void floor_only(uint32_t count)
 {
-    static volatile uint64_t slots[64];
-
     for (uint32_t i = 0; i < count; i++)
         slots[i % 64] = lap_counter_();
 }
@@ -77,13 +76,21 @@ static void extra(uint32_t count)
 const struct contender *lastlap_contenders(void)
 {
     static const struct contender all[] = {
-        {"trace", trace},         {"floor", floor_only},        {"off", off},
-        {"burst", burst},         {"packet", packet_burst},     {"format", format},
-        {"snprintf", format_now}, {"fields", fields_of_format}, {"extra", extra},
+        {"trace", trace},
+        {"floor", floor_only},
+        {"off", off},
+        {"burst", burst},
+        {"packet", packet_burst},
+        {"format", format},
+        {"snprintf", format_now},
+        {"fields", fields_of_format},
+        {"extra", extra},
         {NULL, NULL},
     };
-    const struct lap_config config = {
-        .size = sizeof config, .flags = LAP_NO_ENVIRONMENT, .arena_dir = "/dev/shm", .events = "-bench.off"};
+    const struct lap_config config = {.size = sizeof config,
+                                      .flags = LAP_NO_ENVIRONMENT,
+                                      .arena_dir = "/dev/shm",
+                                      .events = "-bench.off"};
 
     return lap_start(&config) == 0 ? all : NULL;
 }

@@ -189,19 +189,16 @@ static void write_event(struct lap_writer *writer, const struct lap_site_ *site,
     unsigned extras = __atomic_load_n(&plan->extras, __ATOMIC_ACQUIRE);
 
     writer->last.note = 0;
-    writer->fast.last_word = 0;
     write_record(writer, record, site->kind == LAP_KIND_NOTE_);
     if (extras)
         append_builtins(writer, plan, extras, record->caller, error);
-    writer->fast.last_word = __atomic_load_n(site->word, __ATOMIC_RELAXED);
     writer->last.context = !plan->seen || plan->watched ? lap_extra_vet(plan, frame, record->caller)
                                                         : LAP_CONTEXT_UNKNOWN;
 }
 
-/* Returns the stack pointer to leave in the writer: that of its last event. */
-static uintptr_t write_locked(struct lap_writer *writer, const struct lap_site_ *site,
-                              struct record *record, uintptr_t frame, uintptr_t event_frame,
-                              int error)
+/* Returns the writer's next state. */
+static uint64_t write_locked(struct lap_writer *writer, const struct lap_site_ *site,
+                             struct record *record, uintptr_t frame, uint64_t state, int error)
 {
     /* The inline code has recorded since, and keeps none of this. */
     if (writer->last.cursor != writer->fast.cursor) {
@@ -211,14 +208,14 @@ static uintptr_t write_locked(struct lap_writer *writer, const struct lap_site_ 
     }
     if (site->kind != LAP_KIND_EXTRA_) {
         write_event(writer, site, record, frame, error);
-        event_frame = frame;
-    } else if (lap_extra_belongs(writer, record->id, event_frame, frame, record->caller)) {
+        state = frame << 32 | __atomic_load_n(site->word, __ATOMIC_RELAXED) | LAP_IDLE_;
+    } else if (lap_extra_belongs(writer, record->id, state, frame, record->caller)) {
         write_record(writer, record, false);
     } else {
         lap_count_loss(writer->life, LAP_LOST_EXTRAS);
     }
     writer->last.cursor = writer->fast.cursor;
-    return event_frame;
+    return state;
 }
 
 static void describe(const struct lap_site_ *site, struct record *record)
@@ -231,19 +228,18 @@ static void describe(const struct lap_site_ *site, struct record *record)
         lap_format_adjust(site, record->types, record->values);
 }
 
-/* Keeps signal handlers out of the writer. Returns its last event's stack pointer, or 0. */
-static uintptr_t lock(struct lap_writer *writer, uintptr_t frame)
+/* Keeps signal handlers out of the writer, and returns the state that it had. */
+static uint64_t lock(struct lap_writer *writer, uintptr_t frame)
 {
     uintptr_t cursor = __atomic_load_n(&writer->fast.cursor, __ATOMIC_RELAXED);
 
     atomic_signal_fence(memory_order_seq_cst);
 
-    uintptr_t event_frame =
-        __atomic_load_n(&writer->fast.frame, __ATOMIC_RELAXED) & ~(uintptr_t)LAP_IDLE_;
-    __atomic_store_n(&writer->fast.frame, frame, __ATOMIC_RELAXED);
+    uint64_t state = __atomic_load_n(&writer->fast.state, __ATOMIC_RELAXED);
+    __atomic_store_n(&writer->fast.state, frame << 32, __ATOMIC_RELAXED);
     atomic_signal_fence(memory_order_seq_cst);
-    /* A handler may have recorded between the load and the store. */
-    return writer->fast.cursor == cursor ? event_frame : 0;
+    /* If a handler recorded between the load and the store, the last event is not known. */
+    return writer->fast.cursor == cursor ? state : LAP_IDLE_;
 }
 
 static void emit(struct lap_writer *writer, const struct lap_site_ *site, struct record *record,
@@ -256,14 +252,14 @@ static void emit(struct lap_writer *writer, const struct lap_site_ *site, struct
         writer->events_while_frozen++ >= EVENTS_WHILE_FROZEN)
         lap_crash_wait(writer->life);
 
-    uintptr_t event_frame = lock(writer, frame);
+    uint64_t state = lock(writer, frame);
     if (plan->slow_ns && site->kind == LAP_KIND_END_)
         duration_ns = lap_span_end(writer, plan);
-    event_frame = write_locked(writer, site, record, frame, event_frame, error);
+    state = write_locked(writer, site, record, frame, state, error);
     if (plan->slow_ns && site->kind == LAP_KIND_BEGIN_)
         lap_span_begin(writer, plan);
     atomic_signal_fence(memory_order_seq_cst);
-    __atomic_store_n(&writer->fast.frame, event_frame | LAP_IDLE_, __ATOMIC_RELAXED);
+    __atomic_store_n(&writer->fast.state, state, __ATOMIC_RELAXED);
     if (duration_ns > plan->slow_ns)
         lap_span_was_late(writer->life, site->name, duration_ns, plan->slow_ns);
 }
@@ -279,7 +275,7 @@ struct lap_writer_ *lap_emit(struct lap_site_ *site, struct lap_value_ *values, 
 
     struct record record = {
         .id = site->library_use & LAP_SITE_ID, .values = values, .caller = caller};
-    if (LAP_UNLIKELY(own && !(own->fast.frame & LAP_IDLE_)))
+    if (LAP_UNLIKELY(own && !(own->fast.state & LAP_IDLE_)))
         writer = lap_writer_find_idle(own, frame);
     if (LAP_LIKELY(writer && record.id)) {
         describe(site, &record);

@@ -84,25 +84,25 @@ static bool program_handles_signals(void)
     return false;
 }
 
-bool lap_extra_belongs(struct lap_writer *writer, uint32_t id, uintptr_t event_frame,
-                       uintptr_t frame, const struct lap_unwind_start *caller)
+bool lap_extra_belongs(struct lap_writer *writer, uint32_t id, uint64_t state, uintptr_t frame,
+                       const struct lap_unwind_start *caller)
 {
-    uint32_t word = writer->fast.last_word, event_id = lap_word_id(word);
+    uint32_t word = (uint32_t)state, event_id = lap_word_id(word);
     const struct lap_plan *event = &lap_recorder.plans[event_id];
+    int32_t depth = lap_depth_below(state, frame);
 
-    if (!word || event->name_hash != lap_recorder.plans[id].name_hash ||
-        (word ^ writer->life->arena->words[event_id]) & ~LAP_WORD_INLINE_)
+    if (event->name_hash != lap_recorder.plans[id].name_hash ||
+        word != (writer->life->arena->words[event_id] | LAP_IDLE_))
         return false;
     if (writer->last.context == LAP_CONTEXT_HANDLER)
         return context_of(caller) == LAP_CONTEXT_HANDLER;
-    if (LAP_LIKELY(event_frame - frame + NEAR < 2 * NEAR))
+    if (LAP_LIKELY(depth > -LAP_SIGNAL_FRAME && depth < LAP_SIGNAL_FRAME))
         return true;
-    if (!event_frame)
-        return writer->last.context == LAP_CONTEXT_PLAIN;
     if (!event->watched)
         watch(event->name_hash);
     if (writer->last.context == LAP_CONTEXT_UNKNOWN &&
-        (event_frame == event->plain_frame || !program_handles_signals()))
+        ((event->plain_frame && !lap_depth_below(state, event->plain_frame)) ||
+         !program_handles_signals()))
         writer->last.context = LAP_CONTEXT_PLAIN;
     return writer->last.context == LAP_CONTEXT_PLAIN;
 }

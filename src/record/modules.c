@@ -99,7 +99,7 @@ __attribute__((unused)) static uint64_t time_of_event(const struct lap_life *lif
     const struct lap_writer *writer = lap_own_writer;
     struct lap_instant now = lap_instant_now(life->identity.ns_per_tick);
 
-    if (writer && !(writer->fast.frame & LAP_IDLE_) && writer->last.counter)
+    if (writer && !(writer->fast.state & LAP_IDLE_) && writer->last.counter)
         now.clock_ns -=
             lap_ticks_to_ns(now.counter - writer->last.counter, life->identity.ns_per_tick);
     return now.clock_ns - less_than_loading_takes_ns;

@@ -124,6 +124,17 @@ struct lap_writer {
     } spans[LAP_MAX_OPEN_SPANS];
 };
 
+/* A signal handler runs at least this far below the code that it interrupts. */
+enum {
+    LAP_SIGNAL_FRAME = 1024
+};
+
+/* How far a stack pointer lies below the one in a writer's state. */
+static inline int32_t lap_depth_below(uint64_t state, uintptr_t frame)
+{
+    return (int32_t)(uint32_t)((state >> 32) - frame);
+}
+
 /* In lap_site_.library_use: the schema's id, and below it. */
 enum {
     LAP_SITE_ID = 0xffff,
@@ -210,8 +221,8 @@ void lap_extra_watch(const char *name);
 bool lap_extra_is_watched(uint32_t name_hash);
 enum lap_context lap_extra_vet(struct lap_plan *plan, uintptr_t frame,
                                const struct lap_unwind_start *caller);
-bool lap_extra_belongs(struct lap_writer *writer, uint32_t id, uintptr_t event_frame,
-                       uintptr_t frame, const struct lap_unwind_start *caller);
+bool lap_extra_belongs(struct lap_writer *writer, uint32_t id, uint64_t state, uintptr_t frame,
+                       const struct lap_unwind_start *caller);
 
 /* notes.c. Returns 1 + the note's offset, or 0 if there is no room. */
 uint32_t lap_note_store(const struct lap_writer *writer, const void *record, size_t size,

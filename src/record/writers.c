@@ -19,7 +19,6 @@ enum {
     MAX_NESTING = 4,
     RETRY_AFTER = 4096,       /* Events, after a claim has failed. */
     SIGNAL_STACK = 256 << 10, /* The handlers that we chain to run on it too. */
-    SMALLEST_SIGNAL_FRAME = 1024,
 };
 
 LAP_THREAD_LOCAL struct lap_writer *lap_own_writer;
@@ -127,11 +126,10 @@ static struct lap_writer *claim(struct lap_life *life)
         return NULL;
     writer->nested = NULL;
     writer->comm_ns = writer->heartbeats = writer->span_count = writer->events_while_frozen = 0;
-    writer->fast.last_word = 0;
     writer->entry->heartbeats = 0;
     writer->entry->tid = tid;
     lap_packet_begin(writer);
-    writer->fast.frame = LAP_IDLE_;
+    writer->fast.state = LAP_IDLE_;
     return writer;
 }
 
@@ -171,19 +169,18 @@ static bool was_abandoned(const struct lap_writer *writer, uintptr_t frame)
 {
     stack_t stack;
 
-    return frame + SMALLEST_SIGNAL_FRAME > writer->fast.frame && sigaltstack(NULL, &stack) == 0 &&
-           stack.ss_flags == 0;
+    return lap_depth_below(writer->fast.state, frame) < LAP_SIGNAL_FRAME &&
+           sigaltstack(NULL, &stack) == 0 && stack.ss_flags == 0;
 }
 
 struct lap_writer *lap_writer_find_idle(struct lap_writer *writer, uintptr_t frame)
 {
-    for (int depth = 1; writer && !(writer->fast.frame & LAP_IDLE_); depth++) {
+    for (int depth = 1; writer && !(writer->fast.state & LAP_IDLE_); depth++) {
         if (was_abandoned(writer, frame)) {
             LAP_SHIELDED;
 
             lap_packet_begin(writer);
-            writer->fast.last_word = 0;
-            writer->fast.frame |= LAP_IDLE_;
+            writer->fast.state = LAP_IDLE_;
         } else if (depth == MAX_NESTING) {
             return NULL;
         } else {

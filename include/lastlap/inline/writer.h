@@ -50,17 +50,17 @@ struct lap_site_ {
 
 struct lap_writer_ {
     /*
-     * The stack pointer of the record in progress; with LAP_IDLE_, of the last one. A signal
-     * handler that finds no LAP_IDLE_ keeps out, and so do a new thread and a forked child.
+     * The low half of a stack pointer << 32: that of the record in progress or, with LAP_IDLE_ and
+     * its site's word, of the last event. A signal handler that finds no LAP_IDLE_ keeps out, and
+     * so do a new thread and a forked child.
      */
-    uintptr_t frame;
+    uint64_t state;
     uintptr_t cursor, limit;
     uint32_t *published;
     uint64_t base; /* Records store the counter less this. */
-    uint32_t last_word;
 };
 
-#define LAP_IDLE_ 1U
+#define LAP_IDLE_ LAP_WORD_INLINE_
 
 LAP_API extern uint32_t lap_unregistered_;
 LAP_API extern __thread struct lap_writer_ *lap_thread_ __attribute__((tls_model("initial-exec")));
@@ -98,7 +98,9 @@ LAP_INLINE_ uint32_t lap_word_(struct lap_site_ *site)
     uint32_t word =
         __atomic_load_n(__atomic_load_n(&site->word, __ATOMIC_RELAXED), __ATOMIC_RELAXED);
 
-    if (word && __builtin_expect(word == LAP_WORD_UNREGISTERED_, 0))
+    if (__builtin_expect(word & LAP_WORD_INLINE_, 1))
+        return word;
+    if (__builtin_expect(word == LAP_WORD_UNREGISTERED_, 0))
         word = lap_register_(site);
     return word;
 }
@@ -117,9 +119,9 @@ LAP_INLINE_ unsigned char *lap_open_(struct lap_writer_ *writer, uint32_t word, 
     uint64_t elapsed = 0;
     uintptr_t cursor;
 
-    if (__builtin_expect(!(__atomic_load_n(&writer->frame, __ATOMIC_RELAXED) & LAP_IDLE_), 0))
+    if (__builtin_expect(!(__atomic_load_n(&writer->state, __ATOMIC_RELAXED) & LAP_IDLE_), 0))
         return LAP_NULL_;
-    __atomic_store_n(&writer->frame, frame, __ATOMIC_RELAXED);
+    __atomic_store_n(&writer->state, frame << 32, __ATOMIC_RELAXED);
     /* Against a handler on this thread: from here on it leaves the writer alone. */
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     if (kind != LAP_KIND_BURST_)
@@ -129,7 +131,7 @@ LAP_INLINE_ unsigned char *lap_open_(struct lap_writer_ *writer, uint32_t word, 
     if (__builtin_expect(cursor + size > __atomic_load_n(&writer->limit, __ATOMIC_RELAXED) ||
                              elapsed >> 32,
                          0)) {
-        __atomic_store_n(&writer->frame, frame | LAP_IDLE_, __ATOMIC_RELAXED);
+        __atomic_store_n(&writer->state, frame << 32 | LAP_IDLE_, __ATOMIC_RELAXED);
         return LAP_NULL_;
     }
     if (!cursor)
@@ -144,11 +146,10 @@ LAP_INLINE_ void lap_commit_(struct lap_writer_ *writer, uint32_t word, const un
     uintptr_t cursor = LAP_CAST_(uintptr_t, end);
 
     writer->cursor = cursor;
-    writer->last_word = word;
     /* Release: the dumper reads this first, and must then see the whole record. */
     __atomic_store_n(writer->published, LAP_CAST_(uint32_t, cursor), __ATOMIC_RELEASE);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    __atomic_store_n(&writer->frame, frame | LAP_IDLE_, __ATOMIC_RELAXED);
+    __atomic_store_n(&writer->state, frame << 32 | word, __ATOMIC_RELAXED);
 }
 
 LAP_INLINE_ void lap_end_span_(struct lap_site_ *const *site)
