@@ -6,6 +6,7 @@
 #   make bench [ONLY=AREA]                 the benchmarks, beside their peers
 #   make lint                              format, static analysis and the import rules
 #   make fuzz [ONLY=NAME] [SECONDS=600]    the fuzzers, for that long each
+#   make fleet [DUMPS=DIR]                 the fleet queries, in DuckDB and Spark (from conda-forge)
 #   make install [PREFIX=DIR] [DESTDIR=DIR]
 #   make deb                               Debian packages, in build/deb
 #   make clean
@@ -16,7 +17,7 @@ SECONDS = 600
 # A shell leaves the tilde in PREFIX=~/x alone, unless it is bash.
 path = $$(realpath -ms -- '$(if $(filter ~/%,$(firstword $1)),$(subst ~/,$(HOME)/,$1),$1)')
 
-.PHONY: all demo everything test bench lint fuzz install deb clean
+.PHONY: all demo everything test bench lint fuzz fleet install deb clean
 .NOTPARALLEL:
 
 all:
@@ -50,6 +51,9 @@ lint: everything
 fuzz: everything
 	@scripts/packages fuzz
 	@scripts/fuzz $(SECONDS) $(ONLY)
+
+fleet: everything
+	@examples/fleet/run $(if $(DUMPS),"$(call path,$(DUMPS))")
 
 install:
 	@scripts/packages base features

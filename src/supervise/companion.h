@@ -7,6 +7,7 @@
 #define LAP_SUPERVISE_COMPANION_H
 
 #include "base/error.h"
+#include "base/macros.h" /* LAP_CONTAINER, since each kind embeds the struct. */
 
 #include <stdbool.h>
 #include <sys/types.h>

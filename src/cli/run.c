@@ -1,0 +1,183 @@
+#include "arena/clock.h"
+#include "base/file.h"
+#include "cli/processes.h"
+#include "supervise/environment.h"
+#include "supervise/supervisor.h"
+
+enum {
+    DEFAULT_INTERVAL_S = 10
+};
+
+struct settings {
+    uint64_t hang_ns;
+    const char *interval, *folder;
+    struct lap_arguments slow, events, extra, refs;
+    const char *kernel, *hw, *dpdk;
+    struct lap_kernel_companion_options kernel_options;
+    struct lap_hw_companion_options hw_options;
+};
+
+static int fail(const struct lap_error *err)
+{
+    lap_cli_fail(err);
+    return LAP_RUN_FAILED;
+}
+
+static int pass_list(const char *variable, char separator, const struct lap_arguments *list)
+{
+    struct lap_error err;
+
+    for (size_t i = 0; i < list->count; i++)
+        if (lap_environment_append(variable, separator, list->items[i], &err) < 0)
+            return fail(&err);
+    return 0;
+}
+
+static int pass_rules(const char *option, const char *variable, enum lap_rule_set set,
+                      const struct lap_arguments *rules)
+{
+    for (size_t i = 0; i < rules->count; i++)
+        if (lap_cli_check_rules(option, set, rules->items[i]))
+            return LAP_RUN_FAILED;
+    return pass_list(variable, ';', rules);
+}
+
+/* The command's children may start elsewhere. */
+static bool pass_folder(const char *variable, const char *given)
+{
+    const char *folder = given ? given : getenv(variable);
+
+    if (!folder || !*folder)
+        return true;
+
+    LAP_AUTO_FREE char *here = *folder == '/' ? NULL : getcwd(NULL, 0);
+    LAP_AUTO_FREE char *absolute = here ? lap_path_join(here, folder) : strdup(folder);
+    return absolute && setenv(variable, absolute, 1) == 0;
+}
+
+static int prepare_environment(const struct settings *settings)
+{
+    struct lap_error err;
+
+    if (pass_rules("--slow", "LASTLAP_SLOW", LAP_RULES_SLOW, &settings->slow) ||
+        pass_rules("--extra", "LASTLAP_EXTRA", LAP_RULES_EXTRA, &settings->extra) ||
+        pass_rules("--refs", "LASTLAP_REFS", LAP_RULES_REFS, &settings->refs) ||
+        pass_list("LASTLAP_EVENTS", ',', &settings->events))
+        return LAP_RUN_FAILED;
+    if (!pass_folder("LASTLAP_DIR", settings->folder) || !pass_folder("LASTLAP_ARENA_DIR", NULL) ||
+        (settings->interval && setenv("LASTLAP_SLOW_INTERVAL", settings->interval, 1) < 0) ||
+        (settings->dpdk && *settings->dpdk && setenv("LASTLAP_DPDK", settings->dpdk, 1) < 0)) {
+        lap_cli_say("out of memory");
+        return LAP_RUN_FAILED;
+    }
+    if (lap_preload_recorder(&err) < 0 || (settings->dpdk && lap_preload_dpdk(&err) < 0))
+        return fail(&err);
+    return 0;
+}
+
+/* For an option whose value may be left out, which means the first choice. */
+static bool choose(const char *option, const char *value, const char *first, const char *second,
+                   bool *is_second)
+{
+    *is_second = strcmp(value, second) == 0;
+    if (*is_second || !*value || strcmp(value, first) == 0)
+        return true;
+    lap_cli_usage("%s: '%s' is neither %s nor %s", option, value, first, second);
+    return false;
+}
+
+/* A machine that cannot give a trace is no reason not to run the program. */
+static int open_companions(struct settings *settings, struct lap_companions *all)
+{
+    struct lap_error err;
+
+    if ((settings->kernel && !choose("--kernel", settings->kernel, "tree", "system",
+                                     &settings->kernel_options.whole_system)) ||
+        (settings->hw &&
+         !choose("--hw", settings->hw, "thread", "cpu", &settings->hw_options.per_cpu)))
+        return LAP_RUN_FAILED;
+    if (settings->kernel && lap_kernel_companion_open(&settings->kernel_options, all->problems,
+                                                      &all->items[0], &err) < 0)
+        lap_cli_say("warning: going on without --kernel: %s", err.message);
+    if (settings->hw &&
+        lap_hw_companion_open(&settings->hw_options, all->problems, &all->items[1], &err) < 0)
+        lap_cli_say("warning: going on without --hw: %s", err.message);
+    return 0;
+}
+
+static int run(const void *given, const struct lap_arguments *operands)
+{
+    struct settings settings = *(const struct settings *)given;
+    struct lap_supervision supervision = {
+        .command = operands->items,
+        .hang_ns = settings.hang_ns,
+        .interval_ns = DEFAULT_INTERVAL_S * LAP_NS_PER_S,
+        .settings.problems = &lap_cli_problems,
+        .companions.problems = &lap_cli_problems,
+    };
+    struct lap_error err;
+    int wait_status;
+
+    if (settings.interval &&
+        !lap_parse_duration(lap_text_of(settings.interval), &supervision.interval_ns)) {
+        lap_cli_usage("--interval: '%s' is not a time such as 10s", settings.interval);
+        return LAP_RUN_FAILED;
+    }
+    if (prepare_environment(&settings) || open_companions(&settings, &supervision.companions))
+        return LAP_RUN_FAILED;
+    lap_dump_settings_complete(&supervision.settings);
+
+    int failure = lap_supervise(&supervision, &wait_status, &err);
+    lap_companions_close(&supervision.companions);
+    if (!failure)
+        return lap_end_like(wait_status);
+    lap_cli_fail(&err);
+    return failure;
+}
+
+#define AT(member) offsetof(struct settings, member)
+
+static const struct lap_option options[] = {
+    {"hang", 0, LAP_OPTION_DURATION, AT(hang_ns), "TIME",
+     "dump when a thread's lap_heartbeat() calls stop for TIME"},
+    {"slow", 0, LAP_OPTION_LIST, AT(slow), "SPAN=TIME",
+     "dump when that span takes longer than TIME"},
+    {"interval", 0, LAP_OPTION_STRING, AT(interval), "TIME",
+     "the least time between two such dumps (10s)"},
+    {"dir", 'o', LAP_OPTION_STRING, AT(folder), "DIR", "put dumps in DIR, as LASTLAP_DIR does"},
+    {"events", 'e', LAP_OPTION_LIST, AT(events), "GLOBS", "the events to record: net.*,-net.idle"},
+    {"extra", 0, LAP_OPTION_LIST, AT(extra), "RULES",
+     "append to events: net.*:backtrace,numa_node"},
+    {"refs", 0, LAP_OPTION_LIST, AT(refs), "RULES",
+     "make pointer fields references: net.rx:mbuf=128"},
+    {"kernel", 0, LAP_OPTION_OPTIONAL, AT(kernel), "SCOPE",
+     "add kernel events, of the process 'tree' or the 'system'"},
+    {"kernel-buffer", 0, LAP_OPTION_SIZE, AT(kernel_options.buffer_size), "SIZE",
+     "bytes of kernel events for each CPU"},
+    {"hw", 0, LAP_OPTION_OPTIONAL, AT(hw), "MODE",
+     "add hardware trace, buffered by 'thread' or by 'cpu'"},
+    {"hw-buffer", 0, LAP_OPTION_SIZE, AT(hw_options.buffer_size), "SIZE",
+     "bytes of each such buffer (256K)"},
+    {"hw-limit", 0, LAP_OPTION_SIZE, AT(hw_options.limit), "SIZE", "bytes of all of them (256M)"},
+    {"dpdk", 0, LAP_OPTION_OPTIONAL, AT(dpdk), "OPTIONS",
+     "record DPDK packets: head=N,reference-only,retain=N,trace=GLOB"},
+    {0},
+};
+
+const struct lap_command lap_command_run = {
+    .name = "run",
+    .operands = "[--] COMMAND [ARGUMENT]...",
+    .summary = "run a program, and dump it if it crashes, hangs or runs late",
+    .description =
+        "Runs a command with recording started in it and in its children, even if they\n"
+        "never call lap_start(). A program without tracepoints still gets a crash dump\n"
+        "with stacks. Signals are passed on, and a process that is killed is recovered.\n\n"
+        "It exits as the command did; or with 125 if it fails itself, 126 if the command\n"
+        "cannot be executed, and 127 if it is not found.",
+    .options = options,
+    .settings_size = sizeof(struct settings),
+    .min_operands = 1,
+    .max_operands = SIZE_MAX,
+    .runs_program = true,
+    .run = run,
+};

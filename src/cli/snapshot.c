@@ -1,0 +1,50 @@
+#include "cli/processes.h"
+
+struct settings {
+    struct lap_dump_settings dump;
+    const char *reason;
+    bool stop;
+};
+
+static int run(const void *given, const struct lap_arguments *operands)
+{
+    struct settings settings = *(const struct settings *)given;
+    struct lap_dump_cause cause = {"snapshot",
+                                   settings.reason ? settings.reason : "lastlap snapshot", -1};
+    LAP_AUTO(lap_live_close) struct lap_live *live = NULL;
+    struct lap_dump_result result;
+    struct lap_error err;
+    int status = lap_cli_complete_dump_settings(&settings.dump);
+
+    if (status == 0)
+        status = lap_cli_open_process(operands->items[0], &live);
+    if (status != 0)
+        return status;
+    status = lap_live_dump(live, &cause, 1, settings.stop, &settings.dump, &result, &err);
+    if (status == 0)
+        lap_out_format(lap_cli_output(), "%s\n", result.path);
+    return lap_cli_finish(status, &err);
+}
+
+static const struct lap_option options[] = {
+    LAP_DUMP_OPTIONS(struct settings, dump),
+    {"reason", 0, LAP_OPTION_STRING, offsetof(struct settings, reason), "TEXT",
+     "keep this in the dump"},
+    {"stop", 0, LAP_OPTION_FLAG, offsetof(struct settings, stop), NULL,
+     "hold the threads meanwhile, to get the stacks of running ones too"},
+    {0},
+};
+
+const struct lap_command lap_command_snapshot = {
+    .name = "snapshot",
+    .operands = "PID",
+    .summary = "dump a running process",
+    .description = "Dumps a process that is recording, and prints the dump's path. The process is\n"
+                   "neither stopped nor signalled. If its memory may be read, the dump has its\n"
+                   "references, and the stacks of the threads that are blocked.",
+    .options = options,
+    .settings_size = sizeof(struct settings),
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

@@ -1,0 +1,113 @@
+#include "supervise/companions.h"
+
+#include "arena/layout.h"
+#include "arena/line.h"
+
+#include <ftw.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static void drop(struct lap_companions *all, size_t index, const struct lap_error *err)
+{
+    lap_problem(all->problems, LAP_WARNING, err->path, LAP_NO_OFFSET, "going on without --%s: %s",
+                all->items[index]->folder, err->message);
+    all->items[index]->close(all->items[index]);
+    all->items[index] = NULL;
+}
+
+bool lap_companions_any(const struct lap_companions *all)
+{
+    for (size_t i = 0; i < LAP_MAX_COMPANIONS; i++)
+        if (all->items[i])
+            return true;
+    return false;
+}
+
+void lap_companions_attach(struct lap_companions *all, pid_t child)
+{
+    struct lap_error err;
+
+    for (size_t i = 0; i < LAP_MAX_COMPANIONS; i++)
+        if (all->items[i] && all->items[i]->attach(all->items[i], child, &err) < 0)
+            drop(all, i, &err);
+}
+
+void lap_companions_service(struct lap_companions *all, size_t index)
+{
+    struct lap_error err;
+
+    if (all->items[index] && all->items[index]->service(all->items[index], &err) < 0)
+        drop(all, index, &err);
+}
+
+void lap_companions_pause(struct lap_companions *all)
+{
+    if (all->pauses++)
+        return;
+    /* The last first: hardware trace is overwritten within microseconds. */
+    for (size_t i = LAP_MAX_COMPANIONS; i-- > 0;)
+        if (all->items[i])
+            all->items[i]->pause(all->items[i]);
+}
+
+void lap_companions_resume(struct lap_companions *all)
+{
+    if (--all->pauses)
+        return;
+    for (size_t i = 0; i < LAP_MAX_COMPANIONS; i++)
+        if (all->items[i])
+            all->items[i]->resume(all->items[i]);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
+static int save(struct lap_companion *companion, pid_t pid, const char *dump, struct lap_error *err)
+{
+    char hidden[LAP_MAX_PATH + 160], published[sizeof hidden];
+
+    LAP_FORMAT(hidden, "%s/.%s", dump, companion->folder);
+    LAP_FORMAT(published, "%s/%s", dump, companion->folder);
+    if (mkdir(hidden, 0700) < 0)
+        return lap_fail_errno(err, hidden, "cannot make the folder");
+
+    int status = companion->save(companion, pid, hidden, err);
+    /* It stays empty if there was no trace of that process. */
+    if (status == 0 && rmdir(hidden) < 0 && rename(hidden, published) < 0)
+        status = lap_fail_errno(err, published, "cannot publish the folder");
+    if (status < 0)
+        nftw(hidden, remove_entry, 2, FTW_DEPTH | FTW_PHYS);
+    return status;
+}
+
+void lap_companions_save(struct lap_companions *all, pid_t pid, const char *dump)
+{
+    struct lap_error err;
+
+    for (size_t i = 0; i < LAP_MAX_COMPANIONS; i++)
+        if (all->items[i] && save(all->items[i], pid, dump, &err) < 0)
+            lap_problem(all->problems, LAP_WARNING, err.path, LAP_NO_OFFSET,
+                        "the dump lacks its %s trace: %s", all->items[i]->folder, err.message);
+}
+
+void lap_companions_close(struct lap_companions *all)
+{
+    for (size_t i = 0; i < LAP_MAX_COMPANIONS; i++)
+        if (all->items[i])
+            all->items[i]->close(all->items[i]);
+}
+
+#include "build_features.h"
+#if !LAP_HAVE_KERNEL_COMPANION
+int lap_kernel_companion_open(const struct lap_kernel_companion_options *options,
+                              struct lap_problems *problems, struct lap_companion **out,
+                              struct lap_error *err)
+{
+    (void)options, (void)problems, (void)out;
+    return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET, "this build cannot record kernel events");
+}
+#endif

@@ -1,0 +1,99 @@
+#include "supervise/environment.h"
+
+#include "base/file.h"
+#include "base/scope.h"
+#include "build_features.h"
+
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+
+static int set_joined(const char *name, const char *first, char separator, const char *second,
+                      struct lap_error *err)
+{
+    char *value;
+
+    if (!first || !*first || !second || !*second)
+        value = strdup(first && *first ? first : second ? second : "");
+    else if (asprintf(&value, "%s%c%s", first, separator, second) < 0)
+        value = NULL;
+
+    int status = value && setenv(name, value, 1) == 0 ? 0 : lap_fail_memory(err);
+    free(value);
+    return status;
+}
+
+int lap_environment_append(const char *name, char separator, const char *more,
+                           struct lap_error *err)
+{
+    return set_joined(name, getenv(name), separator, more, err);
+}
+
+/* The absolute path, to be freed; NULL if it is in none of the places. */
+static char *find_library(const char *built, const char *installed)
+{
+    LAP_AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+    const char *own = program ? dirname(program) : NULL;
+    const struct {
+        const char *folder, *below;
+    } places[] = {
+        {getenv("LASTLAP_BUILD_DIR"), built},
+        {own, built},
+        {own, installed},
+    };
+
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
+        LAP_AUTO_FREE char *path =
+            places[i].folder ? lap_path_join(places[i].folder, places[i].below) : NULL;
+        char *found = path ? realpath(path, NULL) : NULL;
+
+        if (found)
+            return found;
+    }
+    return NULL;
+}
+
+static int preload(char *path, struct lap_error *err)
+{
+    const char *name = path;
+
+    if (strpbrk(path, ":;"))
+        return lap_fail_in(err, path,
+                           lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
+                                    "the loader cannot preload from a path with ':' or ';'"));
+    /* LD_PRELOAD splits at spaces, and the search path does not. */
+    if (strchr(path, ' ')) {
+        name = strrchr(path, '/') + 1;
+        if (lap_environment_append("LD_LIBRARY_PATH", ':', dirname(path), err) < 0)
+            return LAP_NO_MEMORY;
+    }
+    /* Last, because a sanitizer or an allocator that is there already needs to be first. */
+    return lap_environment_append("LD_PRELOAD", ':', name, err);
+}
+
+int lap_preload_recorder(struct lap_error *err)
+{
+    LAP_AUTO_FREE char *path = find_library("supervise/liblastlap-preload.so",
+                                            LAP_BIN_TO_LIB "/lastlap/liblastlap-preload.so");
+
+    if (!path)
+        return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
+                        "cannot find " LAP_BIN_TO_LIB
+                        "/lastlap/liblastlap-preload.so from this program's folder");
+    /* A program built with ASan would otherwise refuse to start after any preloaded library. */
+    if (set_joined("ASAN_OPTIONS", "verify_asan_link_order=0", ':', getenv("ASAN_OPTIONS"), err) <
+        0)
+        return LAP_NO_MEMORY;
+    return preload(path, err);
+}
+
+int lap_preload_dpdk(struct lap_error *err)
+{
+    LAP_AUTO_FREE char *path = find_library("dpdk/liblastlap-dpdk-preload.so",
+                                            LAP_BIN_TO_LIB "/liblastlap-dpdk-preload.so");
+
+    if (!path)
+        return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
+                        "the DPDK adapter is not installed; building it needs libdpdk-dev");
+    return preload(path, err);
+}

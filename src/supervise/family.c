@@ -1,0 +1,267 @@
+#include "supervise/family.h"
+
+#include "arena/clock.h"
+#include "arena/folders.h"
+#include "arena/line.h"
+#include "supervise/inbox.h"
+#include "supervise/recover.h"
+
+#include <libgen.h>
+#include <signal.h>
+
+enum {
+    MAX_HUNG_THREADS = 16,
+    /* Whoever reads a process's /proc files keeps its mappings, and so its lock, a little longer.
+     */
+    RELEASE_TRIES = 100,
+    RELEASE_PAUSE_US = 10000,
+};
+
+static void free_member(struct lap_member *member)
+{
+    lap_arena_file_close(member->file);
+    lap_live_close(member->live);
+    lap_heartbeats_free(&member->heartbeats);
+}
+
+static void forget(struct lap_family *family, size_t index)
+{
+    free_member(&family->members.items[index]);
+    family->members.items[index] = family->members.items[--family->members.count];
+}
+
+static struct lap_member *member_of(const struct lap_family *family, pid_t pid)
+{
+    LAP_VEC_FOR (member, &family->members)
+        if (member->pid == pid)
+            return member;
+    return NULL;
+}
+
+static bool is_known(const struct lap_family *family, const struct lap_arena_file *file)
+{
+    LAP_VEC_FOR (member, &family->members)
+        if (member->file && member->file->status.st_ino == file->status.st_ino &&
+            member->file->status.st_dev == file->status.st_dev)
+            return true;
+    return false;
+}
+
+static void discard_arena(const struct lap_member *member)
+{
+    if (member->file && lap_arena_file_claim(member->file))
+        lap_arena_file_remove(member->file, NULL);
+}
+
+static void admit(struct lap_family *family, struct lap_member member)
+{
+    struct lap_member *earlier = member_of(family, member.pid);
+
+    /* The process has called exec. */
+    if (earlier) {
+        discard_arena(earlier);
+        forget(family, (size_t)(earlier - family->members.items));
+    }
+    if (family->hang_ns)
+        lap_live_open(member.pid, &member.live, NULL);
+    if (!(member.file || member.live) || !LAP_VEC_PUSH(&family->members, member))
+        free_member(&member);
+}
+
+void lap_family_add(struct lap_family *family, pid_t pid, const char *path)
+{
+    LAP_AUTO(lap_arena_file_close) struct lap_arena_file *file = NULL;
+    char rooted[LAP_MAX_PATH + 32];
+
+    LAP_FORMAT(rooted, "/proc/%d/root%s", pid, path);
+    if (*path && lap_arena_file_open(path, &file, NULL) < 0)
+        lap_arena_file_open(rooted, &file, NULL);
+    /* A notice may name any file, but only a whole arena is ever dumped or removed. */
+    if (!file || (file->whole && !is_known(family, file)))
+        admit(family, (struct lap_member){pid, LAP_TAKE(file)});
+}
+
+static int admit_if_descendant(struct lap_arena_file **file, void *context)
+{
+    pid_t pid =
+        is_known(context, *file) || lap_arena_file_is_orphan(*file) ? 0 : lap_live_pid_of(*file);
+
+    if (pid && lap_is_descendant(pid))
+        admit(context, (struct lap_member){pid, LAP_TAKE(*file)});
+    return 0;
+}
+
+void lap_family_search(struct lap_family *family)
+{
+    lap_arenas_visit(NULL, NULL, admit_if_descendant, family);
+}
+
+void lap_family_complete_dump(struct lap_family *family, pid_t pid, const char *dump)
+{
+    const struct lap_member *member = member_of(family, pid);
+    uint64_t quota = family->settings.quota;
+    char parent[LAP_MAX_PATH + 128];
+
+    if (!lap_companions_any(family->companions))
+        return;
+    lap_companions_save(family->companions, pid, dump);
+    if (!quota && member && member->file && member->file->status.st_uid == geteuid())
+        quota = member->file->identity.quota;
+    LAP_FORMAT(parent, "%s", dump);
+
+    LAP_AUTO_CLOSE int folder = lap_folder_open(dirname(parent));
+    if (folder >= 0 && strchr(dump, '/'))
+        lap_dump_enforce_quota(folder, quota ? quota : LAP_DEFAULT_QUOTA, strrchr(dump, '/') + 1);
+}
+
+/* Ends what lap_companions_pause() began. */
+static void finish_dump(struct lap_family *family, pid_t pid, const char *what, int status,
+                        const struct lap_dump_result *result, const struct lap_error *err)
+{
+    if (status == 0) {
+        lap_family_complete_dump(family, pid, result->path);
+        lap_say("process %d %s; dump written to %s", pid, what, result->path);
+    } else {
+        lap_problem(family->settings.problems, LAP_WARNING, err->path, LAP_NO_OFFSET,
+                    "process %d %s; %s", pid, what, err->message);
+    }
+    lap_companions_resume(family->companions);
+}
+
+static void recover(struct lap_family *family, const struct lap_member *member, int signal_number)
+{
+    struct lap_dump_result result;
+    struct lap_error err;
+
+    if (!lap_arena_file_claim(member->file))
+        return;
+    if (!lap_arena_file_is_spent(member->file)) {
+        lap_companions_pause(family->companions);
+
+        int status =
+            lap_recover_arena(member->file, signal_number, &family->settings, &result, &err);
+        finish_dump(family, member->pid, "was killed", status, &result, &err);
+        if (status < 0 || result.incomplete)
+            return;
+    }
+    lap_arena_file_remove(member->file, NULL);
+}
+
+static bool has_ended(const struct lap_member *member)
+{
+    return member->file ? lap_arena_file_is_orphan(member->file)
+                        : faccessat(member->live->proc, "stat", F_OK, 0) < 0;
+}
+
+void lap_family_sweep(struct lap_family *family)
+{
+    for (size_t i = family->members.count; i-- > 0;) {
+        const struct lap_member *member = &family->members.items[i];
+
+        if (member->pid == family->command || !has_ended(member))
+            continue;
+        if (member->file)
+            recover(family, member, 0);
+        forget(family, i);
+    }
+}
+
+static void dump_hang(struct lap_family *family, pid_t pid, const struct lap_dump_cause *causes,
+                      size_t count)
+{
+    LAP_AUTO(lap_live_close) struct lap_live *live = NULL;
+    struct lap_dump_result result;
+    struct lap_error err;
+
+    lap_companions_pause(family->companions);
+
+    int status = lap_live_open(pid, &live, &err);
+    if (status == 0)
+        status = lap_live_dump(live, causes, count, true, &family->settings, &result, &err);
+    finish_dump(family, pid, "hangs", status, &result, &err);
+}
+
+void lap_family_check_hangs(struct lap_family *family, uint64_t elapsed_ns)
+{
+    struct lap_dump_cause causes[MAX_HUNG_THREADS];
+
+    LAP_VEC_FOR (member, &family->members) {
+        if (!member->live || has_ended(member))
+            continue;
+        lap_heartbeats_look(&member->heartbeats, member->live, elapsed_ns);
+        /* A hang that comes too soon is dumped when the interval is over, if it lasts. */
+        if (member->hang_dumped_ns &&
+            lap_clock_ns(CLOCK_MONOTONIC) - member->hang_dumped_ns < family->interval_ns)
+            continue;
+
+        size_t count = lap_heartbeats_take_hung(&member->heartbeats, member->live, family->hang_ns,
+                                                causes, MAX_HUNG_THREADS);
+        if (count) {
+            dump_hang(family, member->pid, causes, count);
+            member->hang_dumped_ns = lap_clock_ns(CLOCK_MONOTONIC);
+        }
+    }
+}
+
+/* These are how programs are usually ended, which is news only if there is a history to show. */
+static bool is_routine(int signal_number)
+{
+    return signal_number == SIGINT || signal_number == SIGTERM || signal_number == SIGHUP ||
+           signal_number == SIGPIPE;
+}
+
+static bool has_history(const struct lap_arena_file *file)
+{
+    uint32_t schemas = 0;
+
+    return pread(file->fd, &schemas, sizeof schemas, offsetof(struct lap_arena, schemas_used)) >
+               0 &&
+           schemas;
+}
+
+/* For a program that the recorder could not reach: the cause, and what the companions have. */
+static void dump_bare(struct lap_family *family, const char *program, int signal_number)
+{
+    const char *slash = strrchr(program, '/');
+    struct lap_identity identity = {.pid = family->command,
+                                    .start.clock_ns = lap_clock_ns(CLOCK_MONOTONIC)};
+    struct lap_dump_request request = {
+        .identity = &identity,
+        .causes = &(struct lap_dump_cause){"killed", "it left no arena", -1, signal_number},
+        .cause_count = 1,
+    };
+    struct lap_dump_result result;
+    struct lap_error err;
+
+    lap_identity_set_machine(&identity);
+    LAP_FORMAT(identity.program, "%s", slash ? slash + 1 : program);
+    lap_companions_pause(family->companions);
+
+    int status = lap_write_dump(&request, geteuid(), &family->settings, &result, &err);
+    finish_dump(family, family->command, "was killed and left no arena (is it static, or setuid?)",
+                status, &result, &err);
+}
+
+void lap_family_bury_command(struct lap_family *family, const char *program, int signal_number)
+{
+    const struct lap_member *member = member_of(family, family->command);
+
+    if (!member || !member->file) {
+        if (signal_number && !is_routine(signal_number))
+            dump_bare(family, program, signal_number);
+        return;
+    }
+    for (int i = 0; i < RELEASE_TRIES && !has_ended(member); i++)
+        usleep(RELEASE_PAUSE_US);
+    if (signal_number && (!is_routine(signal_number) || has_history(member->file)))
+        recover(family, member, signal_number);
+    else
+        discard_arena(member);
+}
+
+void lap_family_free(struct lap_family *family)
+{
+    LAP_VEC_FOR (member, &family->members)
+        free_member(member);
+    LAP_VEC_FREE(&family->members);
+}

@@ -1,0 +1,290 @@
+#include "supervise/live.h"
+
+#include "arena/clock.h"
+#include "arena/folders.h"
+#include "arena/line.h"
+#include "arena/switches.h"
+#include "base/macros.h"
+#include "supervise/hold.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <sys/mman.h>
+
+enum {
+    LOCK_TRIES = 200,
+    LOCK_PAUSE_US = 10000
+};
+
+static int open_proc(pid_t pid)
+{
+    char path[32];
+
+    LAP_FORMAT(path, "/proc/%d", pid);
+    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* The pid that a process has for itself; 0 if it has gone. */
+static int32_t inner_pid(int proc)
+{
+    char status[4096];
+    uint64_t pid = 0;
+
+    lap_read_text(proc, "status", status, sizeof status);
+
+    const char *line = strstr(status, "\nNStgid:");
+    struct lap_text rest = lap_text_of(line ? line + 1 : NULL);
+    for (struct lap_text ids = lap_text_split(&rest, "\n"); ids.size;)
+        lap_parse_uint(lap_text_split(&ids, "\t"), &pid);
+    return (int32_t)pid;
+}
+
+/* Anyone can write any pid into an arena, so it must also be the process's user's, or ours. */
+static bool belongs_to(const struct lap_arena_file *file, int proc)
+{
+    struct stat process, namespace;
+
+    return file->whole && fstat(proc, &process) == 0 &&
+           (file->status.st_uid == process.st_uid || file->status.st_uid == geteuid()) &&
+           (fstatat(proc, "ns/pid", &namespace, 0) < 0 || !file->identity.pid_namespace ||
+            namespace.st_ino == file->identity.pid_namespace) &&
+           inner_pid(proc) == file->identity.pid && !lap_arena_file_is_orphan(file);
+}
+
+static bool is_pid_of(const struct lap_arena_file *file, pid_t pid)
+{
+    LAP_AUTO_CLOSE int proc = open_proc(pid);
+
+    return belongs_to(file, proc);
+}
+
+pid_t lap_live_pid_of(const struct lap_arena_file *file)
+{
+    LAP_AUTO_CLOSE int processes = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct lap_listing listing = {.fd = processes};
+    uint64_t pid;
+
+    if (is_pid_of(file, file->identity.pid))
+        return file->identity.pid;
+    for (const char *name; (name = lap_listing_next(&listing));)
+        if (lap_parse_uint(lap_text_of(name), &pid) && is_pid_of(file, (pid_t)pid))
+            return (pid_t)pid;
+    return 0;
+}
+
+static int take_if_its_own(struct lap_arena_file **file, void *context)
+{
+    struct lap_live *live = context;
+
+    if (!belongs_to(*file, live->proc))
+        return 0;
+    live->file = LAP_TAKE(*file);
+    live->identity = live->file->identity;
+    return 1;
+}
+
+/* A process maps its own arena twice, and a forked child that has none yet its parent's once. */
+static bool is_mapped_twice(const lap_mapping_list *mappings, const struct lap_dump_mapping *first)
+{
+    for (const struct lap_dump_mapping *other = first + 1;
+         other < mappings->items + mappings->count; other++)
+        if (!other->offset && strcmp(other->path, first->path) == 0)
+            return true;
+    return false;
+}
+
+static bool find_file(struct lap_live *live, const struct lap_dump_mapping *mapping)
+{
+    LAP_AUTO(lap_arena_file_close) struct lap_arena_file *file = NULL;
+    char path[LAP_MAX_PATH], rooted[LAP_MAX_PATH + 32];
+
+    if (mapping->offset || !lap_arena_path_of_mapping(mapping->path, path))
+        return false;
+    LAP_FORMAT(rooted, "/proc/%d/root%s", live->pid, path);
+    if (lap_arena_file_open(rooted, &file, NULL) < 0 && lap_arena_file_open(path, &file, NULL) < 0)
+        return false;
+    if (file->whole)
+        return take_if_its_own(&file, live);
+    if (file->status.st_uid == live->uid && is_mapped_twice(&live->mappings, mapping))
+        live->file = LAP_TAKE(file);
+    return live->file != NULL;
+}
+
+/* For an arena that is anonymous, or whose file has been removed. */
+static bool find_in_memory(struct lap_live *live, const struct lap_dump_mapping *mapping)
+{
+    struct lap_identity found;
+
+    if (mapping->end - mapping->start != LAP_ARENA_SIZE || !strstr(mapping->path, " (deleted)") ||
+        lap_dump_read_identity(&live->memory.memory, mapping->start, &found) < 0 ||
+        found.address != mapping->start)
+        return false;
+    live->identity = found;
+    return true;
+}
+
+static bool find_arena(struct lap_live *live)
+{
+    for (size_t i = 0; i < live->mappings.count; i++)
+        if (find_file(live, &live->mappings.items[i]))
+            return true;
+    for (size_t i = 0; live->readable && i < live->mappings.count; i++)
+        if (find_in_memory(live, &live->mappings.items[i]))
+            return true;
+    return !live->mappings.count && lap_arenas_visit(NULL, NULL, take_if_its_own, live);
+}
+
+int lap_live_open(pid_t pid, struct lap_live **out, struct lap_error *err)
+{
+    LAP_AUTO(lap_live_close) struct lap_live *live = calloc(1, sizeof *live);
+    struct stat status;
+
+    if (!live)
+        return lap_fail_memory(err);
+    live->pid = pid;
+    live->memory.fd = -1;
+    live->proc = open_proc(pid);
+    if (live->proc < 0 || fstat(live->proc, &status) < 0)
+        return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET,
+                        "there is no process %d; if it was killed, try 'lastlap recover'", pid);
+    live->uid = status.st_uid;
+    live->identity.pid = inner_pid(live->proc);
+    lap_identity_set_machine(&live->identity);
+    lap_proc_identify(live->proc, &live->identity);
+    lap_read_text(live->proc, "comm", live->identity.program, sizeof live->identity.program);
+    lap_proc_mappings(live->proc, &live->scratch, &live->mappings);
+    live->readable = lap_remote_memory_open(&live->memory, pid, live->proc, &live->mappings);
+
+    if (find_arena(live)) {
+        *out = LAP_TAKE(live);
+        return 0;
+    }
+    if (!live->readable && live->uid != geteuid())
+        return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET, "process %d belongs to another user",
+                        pid);
+    return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET,
+                    "process %d is not recording: it needs lap_start(), or 'lastlap run'", pid);
+}
+
+void lap_live_close(struct lap_live *live)
+{
+    if (!live)
+        return;
+    lap_arena_file_close(live->file);
+    lap_remote_memory_close(&live->memory);
+    lap_scratch_free(&live->scratch);
+    lap_close_at_exit(&live->proc);
+    free(live);
+}
+
+bool lap_live_read_arena(struct lap_live *live, size_t offset, void *into, size_t size)
+{
+    if (live->file)
+        return pread(live->file->fd, into, size, (off_t)offset) == (ssize_t)size;
+    return lap_memory_read(&live->memory.memory, live->identity.address + offset, into, size) ==
+           size;
+}
+
+struct dump_job {
+    struct lap_live *live;
+    lap_task_list tasks;
+    struct lap_dump_request request;
+    const struct lap_dump_settings *settings;
+    struct lap_dump_result *result;
+    struct lap_error *err;
+    int status;
+};
+
+static void write_with_tasks(void *context)
+{
+    struct dump_job *job = context;
+    struct lap_live *live = job->live;
+    LAP_AUTO_FREE struct lap_dump_thread *threads = calloc(job->tasks.count + 1, sizeof *threads);
+
+    for (size_t i = 0; threads && i < job->tasks.count; i++) {
+        if (!job->tasks.items[i].thread.known)
+            lap_proc_peek_registers(live->proc, &job->tasks.items[i]);
+        threads[job->request.thread_count++] = job->tasks.items[i].thread;
+    }
+    job->request.threads = threads;
+    job->status = lap_write_dump(&job->request, live->file ? live->file->status.st_uid : live->uid,
+                                 job->settings, job->result, job->err);
+}
+
+int lap_live_dump(struct lap_live *live, const struct lap_dump_cause *causes, size_t cause_count,
+                  bool hold, const struct lap_dump_settings *settings,
+                  struct lap_dump_result *result, struct lap_error *err)
+{
+    struct lap_file_memory file = lap_file_memory(live->file ? live->file->fd : -1);
+    struct dump_job job = {.live = live, .settings = settings, .result = result, .err = err};
+
+    job.request = (struct lap_dump_request){
+        .arena_file = live->file ? &file.memory : NULL,
+        .arena_address = live->identity.address,
+        .identity = &live->identity,
+        .memory = live->readable ? &live->memory.memory : NULL,
+        .memory_denied = !live->readable,
+        .undumpable = lap_process_is_undumpable(live->pid, live->proc),
+        .running = true,
+        .causes = causes,
+        .cause_count = cause_count,
+        .mappings = live->mappings.items,
+        .mapping_count = live->mappings.count,
+    };
+    if (!live->readable)
+        lap_problem(settings->problems, LAP_WARNING, NULL, LAP_NO_OFFSET,
+                    "may not read the memory of process %d, so the dump has no stacks, and of "
+                    "references only their kept heads; see 'lastlap doctor'",
+                    live->pid);
+    lap_proc_tasks(live->proc, &live->scratch, &job.tasks);
+    if (hold)
+        lap_hold_tasks(&job.tasks, write_with_tasks, &job);
+    else
+        write_with_tasks(&job);
+    return job.status;
+}
+
+/* Not flock(), which the owner holds. It does not wait for ever, since any user can take the lock.
+ */
+static bool take_turn(int fd)
+{
+    struct flock whole = {.l_type = F_WRLCK};
+
+    for (int i = 0; i < LOCK_TRIES; i++) {
+        if (fcntl(fd, F_OFD_SETLK, &whole) == 0)
+            return true;
+        usleep(LOCK_PAUSE_US);
+    }
+    return false;
+}
+
+int lap_live_switch(struct lap_live *live, const char *globs, bool on, struct lap_error *err)
+{
+    char again[32];
+
+    if (!live->file)
+        return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
+                        "process %d has no arena file to reach it by; see 'lastlap doctor'",
+                        live->pid);
+    if (live->file->status.st_size < (off_t)sizeof(struct lap_arena))
+        return lap_fail_in(err, live->file->path,
+                           lap_fail(err, LAP_TRUNCATED, LAP_NO_OFFSET, "the arena is cut short"));
+    LAP_FORMAT(again, "/proc/self/fd/%d", live->file->fd);
+
+    LAP_AUTO_CLOSE int fd = open(again, O_RDWR | O_CLOEXEC);
+    if (fd < 0 || !take_turn(fd))
+        return lap_fail_errno(err, live->file->path, "cannot change the arena");
+
+    struct lap_arena *arena = mmap(NULL, sizeof *arena, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (arena == MAP_FAILED)
+        return lap_fail_errno(err, live->file->path, "cannot map the arena");
+
+    int matched = lap_switches_add(arena, lap_text_of(globs), on);
+    munmap(arena, sizeof *arena);
+    if (matched < 0)
+        return lap_fail(err, LAP_OVER_LIMIT, LAP_NO_OFFSET,
+                        "the process's globs would pass %d bytes; '*' replaces them all",
+                        LAP_MAX_RULES);
+    return matched;
+}

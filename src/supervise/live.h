@@ -1,0 +1,45 @@
+/* A running process that records, seen from outside. Looking at it does not disturb it. */
+#ifndef LAP_SUPERVISE_LIVE_H
+#define LAP_SUPERVISE_LIVE_H
+
+#include "supervise/arenas.h"
+#include "supervise/remote_memory.h"
+#include "supervise/writing.h"
+
+struct lap_live {
+    pid_t pid;
+    int proc; /* /proc/PID */
+    uid_t uid;
+    struct lap_identity identity; /* From the arena if that is whole, else from /proc. */
+
+    /* An arena may have no file, or the memory may be denied, but not both. */
+    struct lap_arena_file *file;
+    bool readable;
+    struct lap_remote_memory memory;
+    lap_mapping_list mappings;
+    struct lap_scratch scratch;
+};
+
+/* The mappings are those of this moment, so open it anew for each dump. */
+int lap_live_open(pid_t pid, struct lap_live **out, struct lap_error *err);
+void lap_live_close(struct lap_live *live);
+LAP_DEFINE_AUTO(struct lap_live, lap_live_close)
+
+/* Copies part of the struct lap_arena. False if it cannot be read. */
+bool lap_live_read_arena(struct lap_live *live, size_t offset, void *into, size_t size);
+
+/*
+ * Without `hold`, only threads that are blocked have a stack in the dump. With it all are stopped
+ * meanwhile, where ptrace is allowed.
+ */
+int lap_live_dump(struct lap_live *live, const struct lap_dump_cause *causes, size_t cause_count,
+                  bool hold, const struct lap_dump_settings *settings,
+                  struct lap_dump_result *result, struct lap_error *err);
+
+/* Turns events on or off. Returns how many of the events seen so far match, or a lap_status. */
+int lap_live_switch(struct lap_live *live, const char *globs, bool on, struct lap_error *err);
+
+/* The pid here of a live arena's process, which may be in a container; 0 if it is not visible. */
+pid_t lap_live_pid_of(const struct lap_arena_file *file);
+
+#endif

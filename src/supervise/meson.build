@@ -1,0 +1,39 @@
+tool_sources += files(
+    'arenas.c',
+    'child.c',
+    'companions.c',
+    'environment.c',
+    'family.c',
+    'heartbeats.c',
+    'hold.c',
+    'hw.c',
+    'inbox.c',
+    'live.c',
+    'recover.c',
+    'remote_memory.c',
+    'supervisor.c',
+    'writing.c',
+)
+tool_dependencies += dependency('threads')
+
+# The program finds its preloads from its own place, so that an installed tree can be moved.
+features.set_quoted('LAP_BIN_TO_LIB', run_command(
+    'realpath', '-ms', '--relative-to', get_option('prefix') / get_option('bindir'),
+    get_option('prefix') / get_option('libdir'),
+    check: true,
+).stdout().strip())
+
+shared_module(
+    'lastlap-preload',
+    'preload.c',
+    include_directories: includes,
+    dependencies: [lastlap_dep, dependency('dl')],
+    install: true,
+    install_dir: get_option('libdir') / 'lastlap',
+    install_rpath: '$ORIGIN/..',
+)
+
+features.set10('LAP_HAVE_KERNEL_COMPANION', fs.exists('kernel.c'))
+foreach name : ['kernel.c', 'kernel_ftrace.c', 'kernel_perf.c']
+    tool_sources += fs.exists(name) ? files(name) : []
+endforeach

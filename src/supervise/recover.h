@@ -1,0 +1,21 @@
+/* Dumps of processes that ended without making their own. */
+#ifndef LAP_SUPERVISE_RECOVER_H
+#define LAP_SUPERVISE_RECOVER_H
+
+#include "supervise/arenas.h"
+#include "supervise/writing.h"
+
+/* Dumps an orphan. `signal_number` is what killed it, or 0 if that is not known. */
+int lap_recover_arena(const struct lap_arena_file *file, int signal_number,
+                      const struct lap_dump_settings *settings, struct lap_dump_result *result,
+                      struct lap_error *err);
+
+/*
+ * Dumps a core: its threads, and the rings with their references. If the rings came from an orphan
+ * because the core leaves them out, *used is that file, claimed; otherwise it is NULL.
+ */
+int lap_recover_core(const char *path, const struct lap_dump_settings *settings,
+                     struct lap_arena_file **used, struct lap_dump_result *result,
+                     struct lap_error *err);
+
+#endif

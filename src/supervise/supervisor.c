@@ -1,0 +1,218 @@
+#include "supervise/supervisor.h"
+
+#include "arena/clock.h"
+#include "arena/line.h"
+#include "base/macros.h"
+#include "supervise/family.h"
+#include "supervise/inbox.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+enum {
+    LOOKS_PER_LIMIT = 8,
+    LONGEST_TICK_MS = 250,
+    DUMP_TIME_S = 10, /* After this, a process that began a dump is taken to have died in it. */
+    SMALLEST_BACKLOG = 10, /* net.unix.max_dgram_qlen: once this many wait, the next may be lost. */
+    LETTERS_PER_ROUND = 256, /* So that a flood cannot hold up signals. */
+};
+
+/* A process that is writing a dump, for which the companions are paused. */
+struct dumper {
+    pid_t pid;
+    uint64_t since_ns;
+};
+
+struct supervisor {
+    struct lap_child child;
+    struct lap_inbox inbox;
+    struct lap_family family;
+    LAP_VEC(struct dumper) dumpers;
+    bool command_dumped_crash, may_have_lost_notices;
+    uint64_t tick_ns, ticked_ns;
+};
+
+/* Ends the pause of one dump by `pid`, or of all that began before `before_ns`. */
+static void release_dumpers(struct supervisor *supervisor, pid_t pid, uint64_t before_ns)
+{
+    for (size_t i = supervisor->dumpers.count; i-- > 0;) {
+        struct dumper *dumper = &supervisor->dumpers.items[i];
+
+        if (dumper->pid != pid && dumper->since_ns >= before_ns)
+            continue;
+        *dumper = supervisor->dumpers.items[--supervisor->dumpers.count];
+        lap_companions_resume(supervisor->family.companions);
+        if (pid)
+            return;
+    }
+}
+
+static void on_dumped(struct supervisor *supervisor, const struct lap_letter *letter)
+{
+    struct lap_family *family = &supervisor->family;
+    const char *dump = letter->notice.path;
+    pid_t pid = letter->sender.pid;
+    struct stat status;
+
+    supervisor->command_dumped_crash |= pid == family->command && letter->notice.crash && *dump;
+    if (*dump && lap_companions_any(family->companions)) {
+        lap_companions_pause(family->companions);
+        if (letter->sender.uid == getuid() && lstat(dump, &status) == 0 &&
+            status.st_uid == geteuid())
+            lap_family_complete_dump(family, pid, dump);
+        else
+            lap_problem(family->settings.problems, LAP_WARNING, dump, LAP_NO_OFFSET,
+                        "no kernel or hardware trace is added to another user's dump");
+        lap_companions_resume(family->companions);
+    }
+    release_dumpers(supervisor, pid, 0);
+}
+
+static void read_letters(struct supervisor *supervisor)
+{
+    struct lap_letter letter;
+    int count = 0;
+
+    for (; count < LETTERS_PER_ROUND && lap_inbox_take(&supervisor->inbox, &letter); count++) {
+        if (letter.notice.kind == LAP_NOTICE_ARENA) {
+            lap_family_add(&supervisor->family, letter.sender.pid, letter.notice.path);
+        } else if (letter.notice.kind == LAP_NOTICE_DUMPED) {
+            on_dumped(supervisor, &letter);
+        } else if (letter.notice.kind == LAP_NOTICE_DUMPING) {
+            if (LAP_VEC_PUSH(&supervisor->dumpers,
+                             (struct dumper){letter.sender.pid, lap_clock_ns(CLOCK_MONOTONIC)}))
+                lap_companions_pause(supervisor->family.companions);
+            lap_inbox_reply(&supervisor->inbox, &letter);
+        }
+    }
+    supervisor->may_have_lost_notices |= count >= SMALLEST_BACKLOG;
+}
+
+static void tick(struct supervisor *supervisor)
+{
+    uint64_t now_ns = lap_clock_ns(CLOCK_MONOTONIC), elapsed_ns = now_ns - supervisor->ticked_ns;
+
+    if (elapsed_ns < supervisor->tick_ns)
+        return;
+    supervisor->ticked_ns = now_ns;
+    if (supervisor->may_have_lost_notices)
+        lap_family_search(&supervisor->family);
+    supervisor->may_have_lost_notices = false;
+    lap_family_sweep(&supervisor->family);
+    /* If we were held up, the program may have been too. */
+    if (supervisor->family.hang_ns)
+        lap_family_check_hangs(&supervisor->family, LAP_MIN(elapsed_ns, 2 * supervisor->tick_ns));
+    release_dumpers(supervisor, 0, now_ns - LAP_MIN(now_ns, DUMP_TIME_S * LAP_NS_PER_S));
+}
+
+/* With only the command to look after, the supervisor sleeps until something happens. */
+static int time_to_tick_ms(const struct supervisor *supervisor)
+{
+    const struct lap_family *family = &supervisor->family;
+    uint64_t elapsed_ns = lap_clock_ns(CLOCK_MONOTONIC) - supervisor->ticked_ns;
+    bool busy = family->hang_ns || supervisor->dumpers.count || supervisor->may_have_lost_notices;
+
+    LAP_VEC_FOR (member, &family->members)
+        busy |= member->pid != family->command;
+    if (!busy)
+        return -1;
+    return (int)((supervisor->tick_ns - LAP_MIN(elapsed_ns, supervisor->tick_ns)) / LAP_NS_PER_MS) +
+           1;
+}
+
+static void wait_for_work(struct supervisor *supervisor)
+{
+    struct lap_companions *companions = supervisor->family.companions;
+    struct pollfd waits[LAP_MAX_COMPANIONS + 2] = {
+        [LAP_MAX_COMPANIONS] = {supervisor->inbox.fd, POLLIN},
+        {supervisor->child.signals, POLLIN},
+    };
+
+    for (size_t i = 0; i < LAP_MAX_COMPANIONS; i++)
+        waits[i] = (struct pollfd){companions->items[i] ? companions->items[i]->fd : -1, POLLIN};
+    poll(waits, LAP_COUNT(waits), time_to_tick_ms(supervisor));
+    /* Signals before letters, so that all that the command sent before it ended is read. */
+    lap_child_take_signals(&supervisor->child);
+    read_letters(supervisor);
+    for (size_t i = 0; i < LAP_MAX_COMPANIONS; i++)
+        if (waits[i].revents)
+            lap_companions_service(companions, i);
+}
+
+static int announce(const struct supervisor *supervisor, struct lap_error *err)
+{
+    bool waits = lap_companions_any(supervisor->family.companions);
+    char pid[16];
+
+    LAP_FORMAT(pid, "%d", getpid());
+    if (setenv("LASTLAP_SUPERVISOR", supervisor->inbox.address.sun_path, 1) < 0 ||
+        setenv("LASTLAP_SUPERVISOR_PID", pid, 1) < 0 ||
+        (waits ? setenv("LASTLAP_SUPERVISOR_WAIT", "1", 1) : unsetenv("LASTLAP_SUPERVISOR_WAIT")) <
+            0)
+        return lap_fail_memory(err);
+    return 0;
+}
+
+/* Each member takes a few. The command keeps the limit that it was given. */
+static void allow_more_descriptors(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+static int start(struct supervisor *supervisor, const char *const *command, struct lap_error *err)
+{
+    if (lap_inbox_open(&supervisor->inbox, err) < 0 || announce(supervisor, err) < 0 ||
+        lap_child_fork(&supervisor->child, command, err) < 0)
+        return LAP_RUN_FAILED;
+    supervisor->family.command = supervisor->child.pid;
+    allow_more_descriptors();
+    lap_companions_attach(supervisor->family.companions, supervisor->child.pid);
+
+    int error = lap_child_release(&supervisor->child);
+    if (!error)
+        return 0;
+    errno = error;
+    lap_error_set_errno(err, command[0], "cannot run it");
+    return error == ENOENT ? LAP_RUN_NOT_FOUND : LAP_RUN_CANNOT_EXECUTE;
+}
+
+static void follow(struct supervisor *supervisor, const char *program)
+{
+    supervisor->ticked_ns = lap_clock_ns(CLOCK_MONOTONIC);
+    for (wait_for_work(supervisor); !supervisor->child.ended; wait_for_work(supervisor))
+        tick(supervisor);
+
+    int status = supervisor->child.wait_status;
+    bool killed =
+        WIFSIGNALED(status) && !(supervisor->command_dumped_crash && WTERMSIG(status) != SIGKILL);
+    lap_family_bury_command(&supervisor->family, program, killed ? WTERMSIG(status) : 0);
+    lap_family_sweep(&supervisor->family);
+}
+
+int lap_supervise(struct lap_supervision *supervision, int *wait_status, struct lap_error *err)
+{
+    uint64_t tick_ns = supervision->hang_ns ? supervision->hang_ns / LOOKS_PER_LIMIT : UINT64_MAX;
+    struct supervisor supervisor = {
+        .child = {.gate = -1, .signals = -1},
+        .family = {.hang_ns = supervision->hang_ns,
+                   .interval_ns = supervision->interval_ns,
+                   .settings = supervision->settings,
+                   .companions = &supervision->companions},
+        .tick_ns = LAP_MAX(LAP_MIN(tick_ns, LONGEST_TICK_MS * LAP_NS_PER_MS), LAP_NS_PER_MS),
+    };
+    int failure = start(&supervisor, supervision->command, err);
+
+    if (!failure)
+        follow(&supervisor, supervision->command[0]);
+    *wait_status = supervisor.child.wait_status;
+    LAP_VEC_FREE(&supervisor.dumpers);
+    lap_family_free(&supervisor.family);
+    lap_inbox_close(&supervisor.inbox);
+    lap_child_close(&supervisor.child);
+    return failure;
+}

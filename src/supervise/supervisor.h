@@ -1,0 +1,23 @@
+/* `lastlap run`: starts a command, and sees to it that whatever happens leaves a dump. */
+#ifndef LAP_SUPERVISE_SUPERVISOR_H
+#define LAP_SUPERVISE_SUPERVISOR_H
+
+#include "supervise/child.h"
+#include "supervise/companions.h"
+#include "supervise/writing.h"
+
+struct lap_supervision {
+    const char *const *command;
+    uint64_t hang_ns;     /* 0: hangs are not watched for. */
+    uint64_t interval_ns; /* The least time between two hang dumps of a process. */
+    struct lap_dump_settings settings;
+    struct lap_companions companions; /* Opened and closed by the caller. */
+};
+
+/*
+ * Returns 0 with the command's wait status, or an enum lap_run_exit with *err. The command gets
+ * this process's environment, which should have the preloads. Signals stay blocked afterwards.
+ */
+int lap_supervise(struct lap_supervision *supervision, int *wait_status, struct lap_error *err);
+
+#endif

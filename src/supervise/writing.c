@@ -1,0 +1,82 @@
+#include "supervise/writing.h"
+
+#include "arena/folders.h"
+#include "base/parse.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value && *value ? value : NULL;
+}
+
+static void complete_size(struct lap_problems *problems, const char *name, uint64_t *size)
+{
+    const char *value = variable(name);
+
+    if (!*size && value && !lap_parse_size(lap_text_of(value), size))
+        lap_problem(problems, LAP_WARNING, NULL, LAP_NO_OFFSET, "%s: '%s' is not a size such as 4M",
+                    name, value);
+}
+
+void lap_dump_settings_complete(struct lap_dump_settings *settings)
+{
+    settings->folder = settings->folder ? settings->folder : variable("LASTLAP_DIR");
+    settings->refs = settings->refs ? settings->refs : variable("LASTLAP_REFS");
+    complete_size(settings->problems, "LASTLAP_REF_BUDGET", &settings->ref_budget);
+    complete_size(settings->problems, "LASTLAP_QUOTA", &settings->quota);
+}
+
+/* A path from another container would mean another place here. */
+static bool is_neighbour(const struct lap_identity *identity)
+{
+    struct stat namespace;
+
+    return stat("/proc/self/ns/pid", &namespace) == 0 &&
+           namespace.st_ino == identity->pid_namespace;
+}
+
+int lap_write_dump(struct lap_dump_request *request, uid_t owner,
+                   const struct lap_dump_settings *settings, struct lap_dump_result *result,
+                   struct lap_error *err)
+{
+    const struct lap_identity *identity = request->identity;
+    bool trusted =
+        identity && owner == geteuid() && is_neighbour(identity) && identity->dump_dir[0];
+    char default_folder[LAP_MAX_PATH];
+
+    lap_default_dump_dir(default_folder);
+    request->folder = settings->folder ? settings->folder
+                      : trusted        ? identity->dump_dir
+                                       : default_folder;
+    request->refs = settings->refs;
+    request->ref_budget = settings->ref_budget;
+    request->quota = settings->quota;
+    if (!request->ref_budget && owner != geteuid())
+        request->ref_budget = LAP_DEFAULT_REF_BUDGET;
+    if (!request->quota)
+        request->quota = trusted && strcmp(request->folder, identity->dump_dir) == 0
+                             ? identity->quota
+                             : LAP_DEFAULT_QUOTA;
+
+    int status = lap_dump_write(request, result);
+    if (status == -EPROTO)
+        return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET, "a later lastlap made the arena");
+    if (status < 0)
+        return lap_fail_in(err, result->path,
+                           lap_fail(err, LAP_SYSTEM, LAP_NO_OFFSET, "cannot write a dump here: %s",
+                                    lap_folder_error(-status)));
+    if (result->incomplete)
+        lap_problem(settings->problems, LAP_DAMAGE, result->path, LAP_NO_OFFSET,
+                    "the dump is incomplete: %s", strerror(result->incomplete));
+    if (result->damaged)
+        lap_problem(settings->problems, LAP_DAMAGE, result->path, LAP_NO_OFFSET,
+                    "part of the arena was overwritten; the dump has what was left");
+    return 0;
+}
