@@ -5,6 +5,8 @@
 #ifndef LAP_BASE_DIGITS_H
 #define LAP_BASE_DIGITS_H
 
+#include "base/inlining.h"
+
 #include <stdint.h>
 #include <string.h>
 
@@ -13,7 +15,7 @@
 #define LAP_EIGHT_ZEROS 0x3030303030303030U
 
 /* The decimal digits of a value below 10^8, one to a byte, the first in the lowest. */
-static inline uint64_t lap_spread_decimal(uint32_t value)
+LAP_ALWAYS_INLINE uint64_t lap_spread_decimal(uint32_t value)
 {
     uint64_t fours = value / 10000 | (uint64_t)(value % 10000) << 32;
     uint64_t hundreds = (fours * 10486 >> 20) & 0x7f0000007fU;
@@ -24,7 +26,7 @@ static inline uint64_t lap_spread_decimal(uint32_t value)
 }
 
 /* The same for hexadecimal digits, as characters. */
-static inline uint64_t lap_spread_hex(uint32_t value)
+LAP_ALWAYS_INLINE uint64_t lap_spread_hex(uint32_t value)
 {
     uint64_t digits = value;
 
@@ -36,7 +38,7 @@ static inline uint64_t lap_spread_hex(uint32_t value)
     return digits + LAP_EIGHT_ZEROS + letters * ('a' - '0' - 10);
 }
 
-static inline char *lap_put_characters(char *at, uint64_t characters, unsigned skipped)
+LAP_ALWAYS_INLINE char *lap_put_characters(char *at, uint64_t characters, unsigned skipped)
 {
     characters >>= 8 * skipped;
     memcpy(at, &characters, sizeof characters);
@@ -44,12 +46,12 @@ static inline char *lap_put_characters(char *at, uint64_t characters, unsigned s
 }
 
 /* With leading zeros. */
-static inline char *lap_put_eight_digits(char *at, uint32_t value)
+LAP_ALWAYS_INLINE char *lap_put_eight_digits(char *at, uint32_t value)
 {
     return lap_put_characters(at, lap_spread_decimal(value) | LAP_EIGHT_ZEROS, 0);
 }
 
-static inline char *lap_put_few_digits(char *at, uint32_t value)
+LAP_ALWAYS_INLINE char *lap_put_few_digits(char *at, uint32_t value)
 {
     uint64_t digits = lap_spread_decimal(value);
 
@@ -57,7 +59,7 @@ static inline char *lap_put_few_digits(char *at, uint32_t value)
                               (unsigned)__builtin_ctzll(digits | 1ULL << 56) / 8);
 }
 
-static inline char *lap_put_uint(char *at, uint64_t value)
+LAP_ALWAYS_INLINE char *lap_put_uint(char *at, uint64_t value)
 {
     const uint32_t unit = 100000000;
 
@@ -72,14 +74,14 @@ static inline char *lap_put_uint(char *at, uint64_t value)
     return lap_put_eight_digits(at, value % unit);
 }
 
-static inline char *lap_put_int(char *at, int64_t value)
+LAP_ALWAYS_INLINE char *lap_put_int(char *at, int64_t value)
 {
     *at = '-';
     return lap_put_uint(at + (value < 0), value < 0 ? -(uint64_t)value : (uint64_t)value);
 }
 
 /* 0x1f */
-static inline char *lap_put_address(char *at, uint64_t value)
+LAP_ALWAYS_INLINE char *lap_put_address(char *at, uint64_t value)
 {
     unsigned zeros = (unsigned)__builtin_clzll(value | 1) / 4;
 

@@ -89,6 +89,9 @@ static void end_run(struct ctf_compiler *compiler)
 
     run.code = CTF_OP_RUN;
     run.count = (uint32_t)compiler->run_numbers.count;
+    run.is_plain = run.padding >= 7;
+    LAP_VEC_FOR (number, &compiler->run_numbers)
+        run.is_plain &= number->offset % 8 == 0 && !number->roles;
     if (run.count)
         run.numbers = lap_ctf_compiler_need(
             compiler, CTF_KEEP(&compiler->metadata->pool, &compiler->run_numbers));

@@ -1,20 +1,18 @@
 #include "ctf/decode.h"
 
+#include "base/inlining.h"
 #include "ctf/convert.h"
 #include "ctf/dump.h"
 
 /* Elements that may take no bits are allowed this many beyond one for each bit that is left. */
 #define SPARE_ELEMENTS 4096
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-#define RARE static __attribute__((noinline))
-
-ALWAYS_INLINE uint64_t aligned(uint64_t position, const struct ctf_op *op)
+LAP_ALWAYS_INLINE uint64_t aligned(uint64_t position, const struct ctf_op *op)
 {
     return (position + op->padding) & ~op->padding;
 }
 
-ALWAYS_INLINE const uint8_t *bytes_at(const struct ctf_machine *machine, uint64_t position)
+LAP_ALWAYS_INLINE const uint8_t *bytes_at(const struct ctf_machine *machine, uint64_t position)
 {
     return (const uint8_t *)(machine->origin + (position >> 3));
 }
@@ -26,7 +24,7 @@ static enum ctf_outcome lacking(struct ctf_machine *machine, uint64_t end)
 }
 
 /* Moves past `bits` bits, and says where they start. */
-ALWAYS_INLINE enum ctf_outcome claim(struct ctf_machine *machine, const struct ctf_op *op,
+LAP_ALWAYS_INLINE enum ctf_outcome claim(struct ctf_machine *machine, const struct ctf_op *op,
                                      uint64_t bits, uint64_t *start)
 {
     *start = aligned(machine->position, op);
@@ -36,7 +34,7 @@ ALWAYS_INLINE enum ctf_outcome claim(struct ctf_machine *machine, const struct c
     return CTF_DONE;
 }
 
-RARE void set_packet_roles(struct ctf_machine *machine, const struct ctf_number *number,
+LAP_OUT_OF_LINE void set_packet_roles(struct ctf_machine *machine, const struct ctf_number *number,
                            uint64_t value)
 {
     for (unsigned role = CTF_ROLE_MAGIC; role < CTF_ROLE_COUNT; role++) {
@@ -47,7 +45,7 @@ RARE void set_packet_roles(struct ctf_machine *machine, const struct ctf_number 
     }
 }
 
-ALWAYS_INLINE void store(struct ctf_machine *machine, const struct ctf_number *number,
+LAP_ALWAYS_INLINE void store(struct ctf_machine *machine, const struct ctf_number *number,
                          uint64_t value, struct lap_field *field)
 {
     *field = (struct lap_field){number->class, .uint = (value ^ number->sign) - number->sign};
@@ -62,15 +60,7 @@ ALWAYS_INLINE void store(struct ctf_machine *machine, const struct ctf_number *n
         set_packet_roles(machine, number, value);
 }
 
-ALWAYS_INLINE uint64_t load(uintptr_t origin, uint64_t position, uint64_t mask)
-{
-    uint64_t word;
-
-    memcpy(&word, (const void *)(origin + (position >> 3)), sizeof word);
-    return word >> (position & 7) & mask;
-}
-
-ALWAYS_INLINE enum ctf_outcome read_run(struct ctf_machine *machine, const struct ctf_op *op,
+LAP_ALWAYS_INLINE enum ctf_outcome read_run(struct ctf_machine *machine, const struct ctf_op *op,
                                         struct lap_field *frame)
 {
     uintptr_t origin = machine->origin;
@@ -80,9 +70,14 @@ ALWAYS_INLINE enum ctf_outcome read_run(struct ctf_machine *machine, const struc
     if (LAP_UNLIKELY(outcome))
         return outcome;
 
+    if (LAP_LIKELY(op->is_plain)) {
+        lap_ctf_load_run(origin, start, op, frame);
+        return CTF_DONE;
+    }
+
     const struct ctf_number *number = op->numbers;
     for (uint32_t left = op->count; left; left--, number++)
-        store(machine, number, load(origin, start + number->offset, number->mask),
+        store(machine, number, lap_ctf_load(origin, start + number->offset, number->mask),
               &frame[number->slot]);
     return CTF_DONE;
 }
@@ -113,7 +108,7 @@ static uint64_t float_bits(const struct ctf_machine *machine, const struct ctf_o
     return first;
 }
 
-RARE enum ctf_outcome read_number(struct ctf_machine *machine, const struct ctf_op *op,
+LAP_OUT_OF_LINE enum ctf_outcome read_number(struct ctf_machine *machine, const struct ctf_op *op,
                                   struct lap_field *field)
 {
     unsigned bits = (unsigned)LAP_MIN(op->bits, 64);
@@ -134,7 +129,7 @@ RARE enum ctf_outcome read_number(struct ctf_machine *machine, const struct ctf_
     return CTF_DONE;
 }
 
-RARE enum ctf_outcome read_varint(struct ctf_machine *machine, const struct ctf_op *op,
+LAP_OUT_OF_LINE enum ctf_outcome read_varint(struct ctf_machine *machine, const struct ctf_op *op,
                                   struct lap_field *field)
 {
     struct ctf_number number = *op->numbers;
@@ -163,7 +158,7 @@ RARE enum ctf_outcome read_varint(struct ctf_machine *machine, const struct ctf_
     return CTF_DONE;
 }
 
-RARE const struct lap_field *follow_rest(const struct lap_field *field,
+LAP_OUT_OF_LINE const struct lap_field *follow_rest(const struct lap_field *field,
                                          const struct ctf_place *place)
 {
     for (size_t i = 0; field && i < place->rest_count; i++)
@@ -175,7 +170,7 @@ RARE const struct lap_field *follow_rest(const struct lap_field *field,
 }
 
 /* The value of the field that an op depends on, or its fixed length. */
-ALWAYS_INLINE enum ctf_outcome argument(const struct ctf_machine *machine, const struct ctf_op *op,
+LAP_ALWAYS_INLINE enum ctf_outcome argument(const struct ctf_machine *machine, const struct ctf_op *op,
                                         uint64_t *value)
 {
     if (!op->place.exists) {
@@ -191,7 +186,7 @@ ALWAYS_INLINE enum ctf_outcome argument(const struct ctf_machine *machine, const
 }
 
 /* Moves past as many units of op->bits as the op's argument says. */
-ALWAYS_INLINE enum ctf_outcome claim_units(struct ctf_machine *machine, const struct ctf_op *op,
+LAP_ALWAYS_INLINE enum ctf_outcome claim_units(struct ctf_machine *machine, const struct ctf_op *op,
                                            uint64_t *count, uint64_t *start)
 {
     enum ctf_outcome outcome = argument(machine, op, count);
@@ -209,7 +204,7 @@ static enum ctf_outcome unterminated(struct ctf_machine *machine, uint64_t start
     return lacking(machine, start + seen + unit);
 }
 
-ALWAYS_INLINE enum ctf_outcome read_string(struct ctf_machine *machine, const struct ctf_op *op,
+LAP_ALWAYS_INLINE enum ctf_outcome read_string(struct ctf_machine *machine, const struct ctf_op *op,
                                            struct lap_field *field)
 {
     uint64_t start = aligned(machine->position, op);
@@ -226,7 +221,7 @@ ALWAYS_INLINE enum ctf_outcome read_string(struct ctf_machine *machine, const st
     return CTF_DONE;
 }
 
-ALWAYS_INLINE enum ctf_outcome read_bytes(struct ctf_machine *machine, const struct ctf_op *op,
+LAP_ALWAYS_INLINE enum ctf_outcome read_bytes(struct ctf_machine *machine, const struct ctf_op *op,
                                           struct lap_field *field, bool is_text)
 {
     uint64_t count, start;
@@ -241,7 +236,7 @@ ALWAYS_INLINE enum ctf_outcome read_bytes(struct ctf_machine *machine, const str
     return CTF_DONE;
 }
 
-RARE enum ctf_outcome read_wide(struct ctf_machine *machine, const struct ctf_op *op,
+LAP_OUT_OF_LINE enum ctf_outcome read_wide(struct ctf_machine *machine, const struct ctf_op *op,
                                 struct lap_field *field)
 {
     unsigned unit = op->type->bits / 8;
@@ -268,7 +263,7 @@ RARE enum ctf_outcome read_wide(struct ctf_machine *machine, const struct ctf_op
     return CTF_DONE;
 }
 
-RARE enum ctf_outcome read_numbers(struct ctf_machine *machine, const struct ctf_op *op,
+LAP_OUT_OF_LINE enum ctf_outcome read_numbers(struct ctf_machine *machine, const struct ctf_op *op,
                                    struct lap_field *field)
 {
     const struct ctf_number number = *op->numbers;
@@ -294,11 +289,11 @@ RARE enum ctf_outcome read_numbers(struct ctf_machine *machine, const struct ctf
     *field = (struct lap_field){op->class, .items = items, .count = (uint32_t)count};
     for (; count; count--, at += stride)
         *items++ = (struct lap_field){
-            number.class, .uint = (load(origin, at, number.mask) ^ number.sign) - number.sign};
+            number.class, .uint = (lap_ctf_load(origin, at, number.mask) ^ number.sign) - number.sign};
     return CTF_DONE;
 }
 
-RARE enum ctf_outcome read_array(struct ctf_machine *machine, const struct ctf_op *op,
+LAP_OUT_OF_LINE enum ctf_outcome read_array(struct ctf_machine *machine, const struct ctf_op *op,
                                  struct lap_field *field)
 {
     uint64_t count, start;
@@ -328,7 +323,7 @@ RARE enum ctf_outcome read_array(struct ctf_machine *machine, const struct ctf_o
 }
 
 /* Sets *jump to the distance to the chosen option. */
-ALWAYS_INLINE enum ctf_outcome select_option(const struct ctf_machine *machine,
+LAP_ALWAYS_INLINE enum ctf_outcome select_option(const struct ctf_machine *machine,
                                              const struct ctf_op *op, uint32_t *jump)
 {
     uint64_t selector;
@@ -345,7 +340,7 @@ ALWAYS_INLINE enum ctf_outcome select_option(const struct ctf_machine *machine,
 }
 
 /* The ops that seldom decide how fast a trace reads. */
-RARE enum ctf_outcome execute_rare(struct ctf_machine *machine, const struct ctf_op *op,
+LAP_OUT_OF_LINE enum ctf_outcome execute_rare(struct ctf_machine *machine, const struct ctf_op *op,
                                    struct lap_field *field)
 {
     switch (op->code) {

@@ -64,6 +64,29 @@ static inline void *lap_ctf_take_bytes(struct ctf_machine *machine, uint64_t siz
     return lap_ctf_take(machine, size / sizeof(struct lap_field) + 1);
 }
 
+static inline uint64_t lap_ctf_load(uintptr_t origin, uint64_t position, uint64_t mask)
+{
+    uint64_t word;
+
+    memcpy(&word, (const void *)(origin + (position >> 3)), sizeof word);
+    return word >> (position & 7) & mask;
+}
+
+/* The numbers of a plain run, which is known to be in memory. */
+static inline void lap_ctf_load_run(uintptr_t origin, uint64_t start, const struct ctf_op *run,
+                                    struct lap_field *frame)
+{
+    const struct ctf_number *number = run->numbers;
+
+    origin += start >> 3;
+    for (uint32_t left = run->count; left; left--, number++) {
+        uint64_t value = lap_ctf_load(origin, number->offset & ~7U, number->mask);
+
+        frame[number->slot] =
+            (struct lap_field){number->class, .uint = (value ^ number->sign) - number->sign};
+    }
+}
+
 enum ctf_outcome lap_ctf_execute(struct ctf_machine *machine, const struct ctf_op *op,
                                  struct lap_field *frame);
 

@@ -232,17 +232,19 @@ enum ctf_outcome lap_ctf_dump_extras(struct ctf_machine *machine, const struct l
     return CTF_DONE;
 }
 
-int lap_ctf_dump_message(const char *format, struct lap_field *fields, size_t count,
-                         struct lap_out *buffer, struct lap_error *err)
+void lap_ctf_dump_message(const char *format, struct lap_field *fields, size_t count,
+                          struct lap_out *buffer)
 {
     static const struct lap_field_class message = {.name = "message", .type = LAP_TYPE_STRING};
 
-    if (!buffer->data && lap_out_open(buffer, -1, err) < 0)
-        return LAP_NO_MEMORY;
+    fields[0] = (struct lap_field){&message, .text = "", .cut = true};
+    if (!buffer->data && lap_out_open(buffer, -1, NULL) < 0)
+        return;
     buffer->used = 0;
+    buffer->error = 0;
 
     bool whole = lap_ctf_printf(buffer, format, (struct lap_fields){fields + 1, count - 1});
-    fields[0] = (struct lap_field){&message, .text = buffer->data, .count = (uint32_t)buffer->used,
-                                   .cut = !whole};
-    return buffer->error ? lap_fail_memory(err) : 0;
+    if (!buffer->error)
+        fields[0] = (struct lap_field){&message, .text = buffer->data,
+                                       .count = (uint32_t)buffer->used, .cut = !whole};
 }

@@ -36,8 +36,11 @@ enum ctf_outcome lap_ctf_dump_fold(struct ctf_machine *machine, const struct ctf
 enum ctf_outcome lap_ctf_dump_extras(struct ctf_machine *machine, const struct lap_field *array,
                                      struct lap_fields *out);
 
-/* Formats the fields after the first into the first, whose text then lives in `buffer`. */
-int lap_ctf_dump_message(const char *format, struct lap_field *fields, size_t count,
-                         struct lap_out *buffer, struct lap_error *err);
+/*
+ * Formats the fields after the first into the first, whose text then lives in `buffer`. Without
+ * memory for it, the message is empty and cut.
+ */
+void lap_ctf_dump_message(const char *format, struct lap_field *fields, size_t count,
+                          struct lap_out *buffer);
 
 #endif

@@ -187,6 +187,65 @@ int lap_ctf_compile_trace(struct ctf_metadata *metadata, struct ctf_trace_layout
     return close_compiler(&compiler, err);
 }
 
+/* Adds a run to the header, unless it holds more than an id and a timestamp, or has no fixed place. */
+static bool add_to_short_header(struct ctf_short_header *header, const struct ctf_op *run)
+{
+    if (header->bits && run->padding > header->padding)
+        return false;
+    header->padding = LAP_MAX(header->padding, run->padding);
+
+    uint64_t start = (header->bits + run->padding) & ~run->padding;
+    for (const struct ctf_number *number = run->numbers; number != run->numbers + run->count; number++) {
+        if (number->roles == CTF_ROLE(EVENT_ID) && !header->id_mask && !number->sign) {
+            header->id_offset = start + number->offset;
+            header->id_mask = number->mask;
+        } else if (number->roles == CTF_ROLE(CLOCK) && !header->clock_mask) {
+            header->clock_offset = start + number->offset;
+            header->clock_mask = number->mask;
+        } else {
+            return false;
+        }
+    }
+    header->bits = start + run->bits;
+    return true;
+}
+
+/* Follows the header's program along the way that the smallest ids take. */
+static struct ctf_short_header shorten(const struct ctf_op *op, uint64_t id_limit)
+{
+    struct ctf_short_header header = {.id_limit = id_limit};
+    uint32_t id_slot = CTF_NO_SLOT;
+
+    while (op->code != CTF_OP_END) {
+        if (op->code == CTF_OP_SELECT && op->count && op->choices[0].low == 0 &&
+            op->place.frame == CTF_FRAME_EVENT_HEADER && op->place.slot == id_slot) {
+            header.id_limit = LAP_MIN(header.id_limit - 1, op->choices[0].span) + 1;
+            op += op->choices[0].jump;
+            continue;
+        }
+        if (op->code != CTF_OP_STRUCT && (op->code != CTF_OP_RUN || !add_to_short_header(&header, op)))
+            return (struct ctf_short_header){0};
+        for (uint32_t i = 0; op->code == CTF_OP_RUN && i < op->count; i++)
+            if (op->numbers[i].roles == CTF_ROLE(EVENT_ID))
+                id_slot = op->numbers[i].slot;
+        op++;
+    }
+    return header.bits ? header : (struct ctf_short_header){0};
+}
+
+static void find_short_header(struct ctf_compiler *compiler, const struct ctf_stream_class *stream,
+                              struct ctf_stream_layout *layout)
+{
+    struct ctf_short_header *header = &layout->short_header;
+
+    if (compiler->error.status)
+        return;
+    /* Ids are usually dense, and those that are not are still found the long way. */
+    *header = shorten(layout->event_header.ops, 2 * stream->events.count + 64);
+    header->shortcuts = lap_ctf_compiler_need(
+        compiler, LAP_POOL_NEW(&compiler->metadata->pool, struct ctf_shortcut, header->id_limit));
+}
+
 int lap_ctf_compile_stream(struct ctf_metadata *metadata, const struct ctf_trace_layout *trace,
                            struct ctf_stream_class *stream, struct lap_error *err)
 {
@@ -200,6 +259,7 @@ int lap_ctf_compile_stream(struct ctf_metadata *metadata, const struct ctf_trace
     layout->packet_context =
         compile_alone(&compiler, CTF_PACKET_CONTEXT, stream->packet_context, &layout->identity);
     layout->event_header = compile_alone(&compiler, CTF_EVENT_HEADER, stream->event_header, NULL);
+    find_short_header(&compiler, stream, layout);
     memcpy(layout->roots, compiler.roots, sizeof layout->roots);
     stream->layout = layout;
     return close_compiler(&compiler, err);
@@ -244,9 +304,20 @@ static void compile_body(struct ctf_compiler *compiler, const struct ctf_stream_
     next = body->fields + (body->format != NULL);
     compile_scope(compiler, CTF_PAYLOAD, event->payload, &next,
                   compiler->metadata->is_dump ? NULL : &body->identity);
-    body->has_identity = memcmp(&body->identity, &nobody, sizeof nobody) != 0;
+    for (size_t n = 0; n < LAP_COUNT(identity_names); n++)
+        if (*part_of(&body->identity, &identity_names[n]) != CTF_NO_SLOT)
+            body->identity_parts |= 1U << identity_names[n].offset;
     body->field_count -= body->has_extras ? 2 : 0;
     body->program = finish_program(compiler);
+}
+
+static struct ctf_shortcut shortcut_to(const struct ctf_event_class *event)
+{
+    const struct ctf_op *first = event->body->program.ops;
+
+    if (!first->is_plain || first[1].code != CTF_OP_END)
+        return (struct ctf_shortcut){.class = event};
+    return (struct ctf_shortcut){event, first, first->padding, first->bits};
 }
 
 int lap_ctf_compile_event(struct ctf_metadata *metadata, const struct ctf_stream_class *stream,
@@ -254,6 +325,7 @@ int lap_ctf_compile_event(struct ctf_metadata *metadata, const struct ctf_stream
 {
     struct lap_pool nodes = {0};
     struct ctf_compiler compiler = {.metadata = metadata, .nodes = &nodes, .frame = CTF_FRAME_BODY};
+    const struct ctf_short_header *header = &stream->layout->short_header;
     struct ctf_body *body = LAP_POOL_NEW(&metadata->pool, struct ctf_body, 1);
 
     if (!body)
@@ -265,5 +337,7 @@ int lap_ctf_compile_event(struct ctf_metadata *metadata, const struct ctf_stream
     lap_pool_free(&nodes);
     if (!compiler.error.status)
         event->body = body;
+    if (event->body && event->id < header->id_limit && !compiler.reads_event_header)
+        header->shortcuts[event->id] = shortcut_to(event);
     return close_compiler(&compiler, err);
 }

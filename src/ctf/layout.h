@@ -79,6 +79,7 @@ struct ctf_op {
     struct ctf_place place;
     const struct ctf_type *type;
     enum ctf_fold fold;
+    bool is_plain; /* A run whose numbers all start on a byte and have no roles. */
     bool big_endian;
     uint8_t frame; /* Of an array's elements. */
 };
@@ -100,7 +101,7 @@ struct ctf_body {
     struct ctf_program program;
     uint32_t context_count; /* Its slots come first. */
     uint32_t fields, field_count;
-    bool has_identity;
+    unsigned identity_parts; /* A bit for each slot that `identity` has. */
     struct ctf_identity identity;
 
     /* Only in a lastlap dump. */
@@ -108,8 +109,27 @@ struct ctf_body {
     const char *format; /* The first field's slot is left for the message. */
 };
 
+/* An event class's entry in a table by id. Finding the next event waits on nothing but this. */
+struct ctf_shortcut {
+    const struct ctf_event_class *class; /* NULL: its events go the long way. */
+    const struct ctf_op *run;            /* The whole body, if that is one plain run; else NULL. */
+    uint64_t padding, bits;              /* Of that run. */
+};
+
+/*
+ * Nearly every event header is an id and a timestamp at fixed places, as long as the id does not
+ * announce a longer form. Such a header is read without its program.
+ */
+struct ctf_short_header {
+    uint64_t padding, bits;
+    uint64_t id_limit; /* Greater ids are not of this form. 0: none is. */
+    uint64_t id_offset, id_mask, clock_offset, clock_mask;
+    struct ctf_shortcut *shortcuts; /* Up to id_limit. */
+};
+
 struct ctf_stream_layout {
     struct ctf_program packet_context, event_header;
+    struct ctf_short_header short_header;
     struct ctf_identity identity; /* In the packet context. */
     const struct ctf_node *roots[CTF_COMMON_CONTEXT];
     struct ctf_timing *timing;

@@ -121,6 +121,7 @@ struct ctf_place lap_ctf_locate(struct ctf_compiler *compiler, const struct ctf_
         return place;
     }
     *type = found->type;
+    compiler->reads_event_header |= at->frame == CTF_FRAME_EVENT_HEADER;
     place.frame = at->frame;
     place.slot = at->slot;
     return place;

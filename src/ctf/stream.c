@@ -1,5 +1,6 @@
 #include "ctf/stream.h"
 
+#include "base/inlining.h"
 #include "ctf/dump.h"
 
 #include <inttypes.h>
@@ -24,7 +25,7 @@ static inline const char *comm_of(struct ctf_stream *stream, const struct lap_fi
     return memcpy(stream->comm, field->text, size);
 }
 
-static inline void identify(struct ctf_stream *stream, const struct ctf_identity *slots,
+LAP_ALWAYS_INLINE void identify(struct ctf_stream *stream, const struct ctf_identity *slots,
                             const struct lap_field *frame)
 {
     struct lap_event *event = &stream->event;
@@ -40,7 +41,7 @@ static inline void identify(struct ctf_stream *stream, const struct ctf_identity
 }
 
 /* Makes the event say only what holds for the whole packet. */
-static void identify_packet(struct ctf_stream *stream)
+LAP_OUT_OF_LINE void identify_packet(struct ctf_stream *stream)
 {
     stream->event.pid = stream->trace->pid;
     stream->event.tid = stream->event.cpu = LAP_UNKNOWN;
@@ -78,7 +79,7 @@ static struct ctf_event_class *look_up_class(struct ctf_stream *stream, uint64_t
     return event;
 }
 
-static inline int decode_event(struct ctf_stream *stream, struct ctf_machine *machine)
+static inline void set_up(const struct ctf_stream *stream, struct ctf_machine *machine)
 {
     machine->origin = stream->origin;
     machine->position = stream->position;
@@ -86,33 +87,41 @@ static inline int decode_event(struct ctf_stream *stream, struct ctf_machine *ma
     machine->end = stream->end;
     machine->free = stream->values.items;
     machine->limit = stream->values.items + stream->values.capacity;
-    machine->roles[CTF_ROLE_CLOCK] = stream->clock;
-    machine->roles[CTF_ROLE_EVENT_ID] = 0;
     machine->frames[CTF_FRAME_PACKET_HEADER] = stream->packet.header;
     machine->frames[CTF_FRAME_PACKET_CONTEXT] = stream->packet.context;
+}
+
+/* What follows the running of a body's program, as far as it can still fail. */
+static inline int gather_extras(struct ctf_stream *stream, struct ctf_machine *machine,
+                                const struct ctf_body *body)
+{
+    const struct lap_field *fields = machine->frames[CTF_FRAME_BODY] + body->fields;
+
+    if (!body->has_extras)
+        return CTF_DONE;
+    return (int)lap_ctf_dump_extras(machine, &fields[body->field_count + 1], &stream->event.extra);
+}
+
+/* The long way, which any event can take. */
+static int decode_event(struct ctf_stream *stream, struct ctf_machine *machine,
+                        const struct ctf_event_class **out)
+{
+    set_up(stream, machine);
+    machine->roles[CTF_ROLE_CLOCK] = stream->clock;
+    machine->roles[CTF_ROLE_EVENT_ID] = 0;
 
     int outcome = (int)lap_ctf_run(machine, &stream->packet.class->layout->event_header);
-    if (LAP_UNLIKELY(outcome))
+    if (outcome)
         return outcome;
 
-    struct ctf_event_class *class = look_up_class(stream, machine->roles[CTF_ROLE_EVENT_ID]);
-    if (LAP_UNLIKELY(!class || !class->body))
+    const struct ctf_event_class *class = look_up_class(stream, machine->roles[CTF_ROLE_EVENT_ID]);
+    if (!class || !class->body)
         return class ? NOT_COMPILED : UNKNOWN_CLASS;
-
-    const struct ctf_body *body = class->body;
-    if (LAP_UNLIKELY(outcome = (int)lap_ctf_run(machine, &body->program)))
+    if ((outcome = (int)lap_ctf_run(machine, &class->body->program)))
         return outcome;
-
-    struct lap_field *frame = machine->frames[CTF_FRAME_BODY];
-    struct lap_event *event = &stream->event;
-    event->class = &class->base;
-    event->context = (struct lap_fields){frame, body->context_count};
-    event->fields = (struct lap_fields){frame + body->fields, body->field_count};
-    event->extra.count = 0;
-    if (body->has_extras)
-        outcome = (int)lap_ctf_dump_extras(machine, &frame[body->fields + body->field_count + 1],
-                                           &event->extra);
-    return machine->position == stream->position && !outcome ? NO_PROGRESS : outcome;
+    *out = class;
+    return machine->position == stream->position ? NO_PROGRESS
+                                                 : gather_extras(stream, machine, class->body);
 }
 
 static uint64_t event_offset(const struct ctf_stream *stream)
@@ -120,7 +129,7 @@ static uint64_t event_offset(const struct ctf_stream *stream)
     return stream->packet.offset + stream->position / 8;
 }
 
-static void warn_of_time(struct ctf_stream *stream, int64_t time_ns)
+LAP_OUT_OF_LINE void warn_of_time(struct ctf_stream *stream, int64_t time_ns)
 {
     if (!stream->warned_of_time)
         lap_problem(stream->problems, LAP_WARNING, stream->window.file->label, event_offset(stream),
@@ -129,37 +138,35 @@ static void warn_of_time(struct ctf_stream *stream, int64_t time_ns)
     stream->warned_of_time = true;
 }
 
-static inline int deliver(struct ctf_stream *stream, struct ctf_machine *machine,
-                          struct lap_error *err)
+/* Moves past an event that has been decoded, and completes it. */
+LAP_ALWAYS_INLINE int deliver(struct ctf_stream *stream, const struct ctf_event_class *class,
+                          struct lap_field *frame, uint64_t position, uint64_t clock)
 {
-    struct lap_event *event = &stream->event;
-    struct ctf_event_class *class = LAP_CONTAINER(event->class, struct ctf_event_class, base);
     const struct ctf_body *body = class->body;
-    struct lap_field *frame = machine->frames[CTF_FRAME_BODY];
+    struct lap_event *event = &stream->event;
 
-    if (event->has_time) {
-        int64_t time =
-            lap_ctf_time(stream->packet.class->layout->timing, machine->roles[CTF_ROLE_CLOCK]);
+    if (LAP_LIKELY(event->has_time)) {
+        int64_t time = lap_ctf_time(stream->timing, clock);
 
         if (LAP_UNLIKELY(time < event->time_ns))
             warn_of_time(stream, time);
         event->time_ns = time;
     }
-    stream->clock = machine->roles[CTF_ROLE_CLOCK];
-    stream->position = machine->position;
-    if (body->has_identity) {
-        if (stream->last_class != class)
-            identify_packet(stream);
-        identify(stream, &body->identity, frame);
-        stream->last_class = class;
-    } else if (LAP_UNLIKELY(stream->last_class)) {
+    stream->clock = clock;
+    stream->position = position;
+    event->class = &class->base;
+    event->context = (struct lap_fields){frame, body->context_count};
+    event->fields = (struct lap_fields){frame + body->fields, body->field_count};
+    if (!body->has_extras)
+        event->extra.count = 0;
+    if (LAP_UNLIKELY(stream->identified != body->identity_parts)) {
         identify_packet(stream);
-        stream->last_class = NULL;
+        stream->identified = body->identity_parts;
     }
-    if (LAP_UNLIKELY(body->format) &&
-        lap_ctf_dump_message(body->format, frame + body->fields, body->field_count,
-                             &stream->message, err))
-        return LAP_NO_MEMORY;
+    if (body->identity_parts)
+        identify(stream, &body->identity, frame);
+    if (LAP_UNLIKELY(body->format))
+        lap_ctf_dump_message(body->format, frame + body->fields, body->field_count, &stream->message);
     return 1;
 }
 
@@ -255,7 +262,6 @@ static void show_loss(struct ctf_stream *stream, const char *what, uint64_t *cou
 {
     static const struct lap_field_class classes[] = {
         {"what", LAP_TYPE_STRING}, {"count", LAP_TYPE_UINT, 64}, {"reason", LAP_TYPE_STRING}};
-    const struct ctf_timing *timing = stream->packet.class->layout->timing;
     struct lap_field *fields = stream->loss_fields;
     struct lap_event *event = &stream->event;
 
@@ -263,7 +269,7 @@ static void show_loss(struct ctf_stream *stream, const char *what, uint64_t *cou
     fields[1] = (struct lap_field){&classes[1], .uint = *count};
     fields[2] = (struct lap_field){&classes[2], .text = reason, .count = (uint32_t)strlen(reason)};
     *count = 0;
-    event->class = &timing->loss;
+    event->class = &stream->timing->loss;
     event->fields = (struct lap_fields){fields, LAP_COUNT(classes)};
     event->extra = event->context = (struct lap_fields){0};
 }
@@ -271,7 +277,7 @@ static void show_loss(struct ctf_stream *stream, const char *what, uint64_t *cou
 /* A loss has the time of the packet that tells of it, unless that would put it out of order. */
 static int64_t loss_time(struct ctf_stream *stream)
 {
-    int64_t begin = lap_ctf_time(stream->packet.class->layout->timing, stream->clock);
+    int64_t begin = lap_ctf_time(stream->timing, stream->clock);
 
     return stream->event.has_time ? LAP_MAX(begin, stream->event.time_ns) : 0;
 }
@@ -285,13 +291,17 @@ static void begin_packet(struct ctf_stream *stream)
     if (!had_time || !stream->event.has_time)
         stream->event.time_ns = stream->event.has_time ? INT64_MIN : 0;
     stream->position = stream->end;
+    stream->available = 0;
+    stream->short_header = &layout->short_header;
+    stream->timing = layout->timing;
+    stream->identified = 0;
     identify_packet(stream);
 }
 
 static int finish(struct ctf_stream *stream)
 {
     stream->next_packet = stream->source.bytes_read = stream->source.bytes_total;
-    stream->position = stream->end = 0;
+    stream->position = stream->end = stream->available = 0;
     stream->first_event = UINT64_MAX;
     lap_ctf_window_release(&stream->window);
     lap_ctf_packet_free(&stream->packet);
@@ -321,24 +331,26 @@ static int between_packets(struct ctf_stream *stream, struct lap_error *err)
     return 1;
 }
 
-/* The slow way to the next event, after the fast one stopped with `outcome`. */
-static __attribute__((noinline)) int persevere(struct ctf_stream *stream,
-                                               struct ctf_machine *machine, int outcome,
-                                               struct lap_error *err)
+LAP_OUT_OF_LINE int next_the_long_way(struct ctf_stream *stream,
+                                                       struct lap_error *err)
 {
+    struct ctf_machine machine;
     struct lap_error fault;
-    int status;
+    int status = 0;
 
-    do {
-        status = outcome ? recover(stream, machine, outcome, &fault) : 0;
-        if (status == 0 && stream->position >= stream->end)
-            status = between_packets(stream, &fault);
-        if (status != 0 || stream->position >= stream->end)
+    while (status == 0) {
+        const struct ctf_event_class *class;
+
+        if (stream->position >= stream->end &&
+            ((status = between_packets(stream, &fault)) || stream->position >= stream->end))
             break;
-        outcome = decode_event(stream, machine);
-        status = outcome ? 0 : deliver(stream, machine, &fault);
-    } while (outcome);
 
+        int outcome = decode_event(stream, &machine, &class);
+        if (outcome == CTF_DONE)
+            return deliver(stream, class, machine.frames[CTF_FRAME_BODY], machine.position,
+                           machine.roles[CTF_ROLE_CLOCK]);
+        status = recover(stream, &machine, outcome, &fault);
+    }
     if (status == LAP_NO_MEMORY)
         return lap_fail_memory(err);
     if (status >= 0)
@@ -348,16 +360,51 @@ static __attribute__((noinline)) int persevere(struct ctf_stream *stream,
     return finish(stream);
 }
 
+/* After a short header, a body that is more than one plain run. */
+LAP_OUT_OF_LINE int run_body(struct ctf_stream *stream,
+                                              const struct ctf_event_class *class,
+                                              uint64_t position, uint64_t clock,
+                                              struct lap_error *err)
+{
+    struct ctf_machine machine;
+
+    set_up(stream, &machine);
+    machine.position = position;
+    if (LAP_UNLIKELY(lap_ctf_run(&machine, &class->body->program) ||
+                     gather_extras(stream, &machine, class->body)))
+        return next_the_long_way(stream, err);
+    return deliver(stream, class, machine.frames[CTF_FRAME_BODY], machine.position, clock);
+}
+
+/* The short way. Whatever is unusual about an event sends it the long way, from its start. */
 static int stream_next(struct lap_source *self, const struct lap_event **out, struct lap_error *err)
 {
     struct ctf_stream *stream = LAP_CONTAINER(self, struct ctf_stream, source);
-    struct ctf_machine machine;
-    int outcome = 0;
+    const struct ctf_short_header *header = stream->short_header;
+    uint64_t start = (stream->position + header->padding) & ~header->padding;
+    uint64_t position = start + header->bits;
 
     *out = &stream->event;
-    if (LAP_LIKELY(stream->position < stream->end && !(outcome = decode_event(stream, &machine))))
-        return deliver(stream, &machine, err);
-    return persevere(stream, &machine, outcome, err);
+    if (LAP_UNLIKELY(position > stream->available || !header->id_limit))
+        return next_the_long_way(stream, err);
+
+    uint64_t id = lap_ctf_load(stream->origin, start + header->id_offset, header->id_mask);
+    if (LAP_UNLIKELY(id >= header->id_limit || !header->shortcuts[id].class))
+        return next_the_long_way(stream, err);
+
+    const struct ctf_shortcut shortcut = header->shortcuts[id];
+    uint64_t stamp = lap_ctf_load(stream->origin, start + header->clock_offset, UINT64_MAX);
+    uint64_t clock = stream->clock + ((stamp - stream->clock) & header->clock_mask);
+    if (!shortcut.run)
+        return run_body(stream, shortcut.class, position, clock, err);
+
+    start = (position + shortcut.padding) & ~shortcut.padding;
+    position = start + shortcut.bits;
+    if (LAP_UNLIKELY(position > stream->available ||
+                     shortcut.class->body->program.slots > stream->values.capacity))
+        return next_the_long_way(stream, err);
+    lap_ctf_load_run(stream->origin, start, shortcut.run, stream->values.items);
+    return deliver(stream, shortcut.class, stream->values.items, position, clock);
 }
 
 static void stream_close(struct lap_source *self)
@@ -374,12 +421,14 @@ int lap_ctf_stream_open(const struct ctf_stream_file *file, size_t window_size,
                         struct lap_problems *problems, struct lap_source **out,
                         struct lap_error *err)
 {
+    static const struct ctf_short_header no_header = {0};
     LAP_AUTO_FREE struct ctf_stream *stream = malloc(sizeof *stream);
 
     if (!stream)
         return lap_fail_memory(err);
     *stream = (struct ctf_stream){
         .source = {stream_next, stream_close, .bytes_total = file->file.size},
+        .short_header = &no_header,
         .trace = file->trace,
         .problems = problems,
         .window = {.file = &file->file, .capacity = window_size},

@@ -33,7 +33,9 @@ struct ctf_stream {
     uint64_t clock;
     struct ctf_values values;
     struct lap_event event;
-    struct ctf_event_class *last_class; /* If its events say who made them. */
+    const struct ctf_short_header *short_header;
+    const struct ctf_timing *timing;
+    unsigned identified; /* The identity_parts of the last event, which hide the packet's. */
 
     struct ctf_trace *trace;
     struct lap_problems *problems;

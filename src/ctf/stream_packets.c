@@ -174,6 +174,5 @@ int lap_ctf_stream_next_packet(struct ctf_stream *stream, struct lap_error *err)
     stream->after_damage = false;
     stream->clock = stream->packet.clock;
     stream->first_event = stream->packet.header_bits;
-    stream->last_class = NULL;
     return 1;
 }

@@ -5,19 +5,6 @@
 #include "ctf/metadata.h"
 #include "timeline/process.h"
 
-/*
- * Up to 2^53 ns, 104 days, a double is within a nanosecond, is faster, and gives the very times
- * that other CTF readers show. Beyond that it would be ever further off.
- */
-uint64_t lap_ctf_scale_to_ns(uint64_t cycles, uint64_t frequency)
-{
-    double ns = 1e9 * (double)cycles / (double)frequency;
-
-    if (ns < 0x1p53)
-        return (uint64_t)(int64_t)ns;
-    return (uint64_t)((unsigned __int128)cycles * CTF_NS_PER_SECOND / frequency);
-}
-
 static void set_clock(struct ctf_timing *timing, const struct ctf_clock *clock)
 {
     uint64_t seconds = (uint64_t)clock->offset_seconds + clock->offset_cycles / clock->frequency;

@@ -31,7 +31,18 @@ int lap_ctf_trace_open(struct ctf_trace *trace, const struct lap_ctf_folder *fol
                        struct lap_problems *problems, struct lap_error *err);
 void lap_ctf_trace_close(struct ctf_trace *trace);
 
-uint64_t lap_ctf_scale_to_ns(uint64_t cycles, uint64_t frequency);
+/*
+ * Up to 2^53 ns, 104 days, a double is within a nanosecond, is faster, and gives the very times
+ * that other CTF readers show. Beyond that it would be ever further off.
+ */
+static inline uint64_t lap_ctf_scale_to_ns(uint64_t cycles, uint64_t frequency)
+{
+    double ns = 1e9 * (double)cycles / (double)frequency;
+
+    if (ns < 0x1p53)
+        return (uint64_t)(int64_t)ns;
+    return (uint64_t)((unsigned __int128)cycles * CTF_NS_PER_SECOND / frequency);
+}
 
 static inline int64_t lap_ctf_time(const struct ctf_timing *timing, uint64_t cycles)
 {

@@ -5,6 +5,7 @@
  */
 #include "timeline/source.h"
 
+#include "base/inlining.h"
 #include "base/macros.h"
 
 struct pending {
@@ -19,15 +20,16 @@ struct merge {
     struct pending *heap;
     size_t count;
     size_t started; /* How many inputs have been asked for their first event. */
+    size_t until_progress;
     bool handed_out;
 };
 
-static inline bool is_before(const struct pending *a, const struct pending *b)
+LAP_ALWAYS_INLINE bool is_before(const struct pending *a, const struct pending *b)
 {
     return a->time < b->time || (a->time == b->time && a->index < b->index);
 }
 
-static inline void sift_down(struct merge *merge, size_t at, struct pending moving)
+LAP_ALWAYS_INLINE void sift_down(struct merge *merge, size_t at, struct pending moving)
 {
     struct pending *heap = merge->heap;
 
@@ -42,23 +44,26 @@ static inline void sift_down(struct merge *merge, size_t at, struct pending movi
 }
 
 /* An event without a time keeps the place of the one before it. */
-static inline int pull(struct merge *merge, struct pending *pending, struct lap_error *err)
+LAP_ALWAYS_INLINE int pull(struct merge *merge, struct pending *pending, struct lap_error *err)
 {
     struct lap_source *input = merge->inputs.items[pending->index];
-    uint64_t before = input->bytes_read;
-    const struct lap_event *event;
-    int status = input->next(input, &event, err);
+    int status = input->next(input, &pending->event, err);
 
-    merge->source.bytes_read += input->bytes_read - before;
-    if (LAP_UNLIKELY(status <= 0))
-        return status;
-    pending->event = event;
-    if (LAP_LIKELY(event->has_time))
-        pending->time = lap_event_order(event);
+    if (LAP_LIKELY(status > 0 && pending->event->has_time))
+        pending->time = lap_event_order(pending->event);
+    return status;
+}
+
+static int hand_out(struct merge *merge, int status, const struct lap_event **out)
+{
+    merge->handed_out = status >= 0 && merge->count > 0;
+    if (!merge->handed_out)
+        return LAP_MIN(status, 0);
+    *out = merge->heap[0].event;
     return 1;
 }
 
-static int start(struct merge *merge, struct lap_error *err)
+LAP_OUT_OF_LINE int start(struct merge *merge, const struct lap_event **out, struct lap_error *err)
 {
     while (merge->started < merge->inputs.count) {
         struct pending first = {.time = INT64_MIN, .index = merge->started++};
@@ -71,26 +76,40 @@ static int start(struct merge *merge, struct lap_error *err)
     }
     for (size_t at = merge->count / 2; at-- > 0;)
         sift_down(merge, at, merge->heap[at]);
-    return 0;
+    return hand_out(merge, 0, out);
+}
+
+LAP_OUT_OF_LINE int drop_top(struct merge *merge, int status, const struct lap_event **out)
+{
+    merge->count--;
+    sift_down(merge, 0, merge->heap[merge->count]);
+    return hand_out(merge, status, out);
+}
+
+/* Seldom enough to cost nothing, however many inputs there are. */
+LAP_OUT_OF_LINE void add_up_progress(struct merge *merge)
+{
+    merge->source.bytes_read = 0;
+    LAP_VEC_FOR (input, &merge->inputs)
+        merge->source.bytes_read += (*input)->bytes_read;
+    merge->until_progress = 4096 + merge->inputs.count;
 }
 
 static int merge_next(struct lap_source *self, const struct lap_event **out, struct lap_error *err)
 {
     struct merge *merge = LAP_CONTAINER(self, struct merge, source);
-    int status;
+    struct pending *heap = merge->heap;
 
-    if (LAP_LIKELY(merge->handed_out)) {
-        struct pending top = merge->heap[0];
-
-        status = pull(merge, &top, err);
-        sift_down(merge, 0, status > 0 ? top : merge->heap[--merge->count]);
-    } else {
-        status = start(merge, err);
-    }
-    merge->handed_out = status >= 0 && merge->count > 0;
     if (LAP_UNLIKELY(!merge->handed_out))
-        return LAP_MIN(status, 0);
-    *out = merge->heap[0].event;
+        return start(merge, out, err);
+    if (LAP_UNLIKELY(merge->until_progress-- == 0))
+        add_up_progress(merge);
+
+    int status = pull(merge, heap, err);
+    if (LAP_UNLIKELY(status <= 0))
+        return drop_top(merge, status, out);
+    sift_down(merge, 0, *heap);
+    *out = heap->event;
     return 1;
 }
 

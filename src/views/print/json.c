@@ -91,7 +91,7 @@ static void put_backtrace(const struct lap_printing *printing, const struct lap_
 
 static void put_other_value(const struct lap_printing *printing, const struct lap_field *field);
 
-static inline void put_value(const struct lap_printing *printing, const struct lap_field *field)
+LAP_ALWAYS_INLINE void put_value(const struct lap_printing *printing, const struct lap_field *field)
 {
     struct lap_out *out = printing->out;
 
@@ -110,7 +110,7 @@ static void render_key(const struct lap_printing *printing, const void *opaque)
 }
 
 /* Returns whether any of the fields is cut or has labels. */
-static inline bool put_fields(const struct lap_printing *printing, struct lap_fields fields)
+LAP_ALWAYS_INLINE bool put_fields(const struct lap_printing *printing, struct lap_fields fields)
 {
     bool remarkable = false;
 
@@ -234,7 +234,7 @@ static void put_remarks(const struct lap_printing *printing)
     lap_out_string(out, labelled ? "}" : "");
 }
 
-static inline void put_times(const struct lap_printing *printing)
+LAP_ALWAYS_INLINE void put_times(const struct lap_printing *printing)
 {
     const struct lap_event *event = printing->event;
     char *at = lap_out_room(printing->out, 4 * LAP_DIGITS_ROOM);

@@ -3,6 +3,7 @@
 #define LAP_VIEWS_PRINT_PRINTER_H
 
 #include "base/digits.h"
+#include "base/inlining.h"
 #include "base/map.h"
 #include "base/pool.h"
 #include "views/print/print.h"
@@ -62,22 +63,33 @@ typedef void lap_render_who(const struct lap_printing *printing);
 void lap_print_new_piece(const struct lap_printing *printing, const void *class,
                          lap_render_class *render);
 
-/* Writes what `render` writes for a class, but calls it only the first time. */
-static inline void lap_print_piece(const struct lap_printing *printing, const void *class,
-                                   lap_render_class *render)
+/*
+ * Writes what `render` writes for a class, but calls it only the first time. Returns where a number
+ * may follow, as lap_out_room() does, so that a field costs one check for room.
+ */
+LAP_ALWAYS_INLINE char *lap_put_piece(const struct lap_printing *printing, const void *class,
+                                      lap_render_class *render)
 {
     const struct lap_piece *piece =
         lap_map_get(&printing->printer->pieces[printing->style], (uintptr_t) class);
-    struct lap_out *out = printing->out;
 
-    if (LAP_UNLIKELY(!piece)) {
-        lap_print_new_piece(printing, class, render);
-    } else if (LAP_LIKELY(piece->size <= LAP_PIECE_ROOM)) {
-        memcpy(lap_out_room(out, LAP_PIECE_ROOM), piece->text, LAP_PIECE_ROOM);
-        out->used += piece->size;
-    } else {
-        lap_out_bytes(out, piece->text, piece->size);
+    if (LAP_LIKELY(piece && piece->size <= LAP_PIECE_ROOM)) {
+        char *at = lap_out_room(printing->out, LAP_PIECE_ROOM + LAP_DIGITS_ROOM);
+
+        memcpy(at, piece->text, LAP_PIECE_ROOM);
+        return at + piece->size;
     }
+    if (piece)
+        lap_out_bytes(printing->out, piece->text, piece->size);
+    else
+        lap_print_new_piece(printing, class, render);
+    return lap_out_room(printing->out, LAP_DIGITS_ROOM);
+}
+
+LAP_ALWAYS_INLINE void lap_print_piece(const struct lap_printing *printing, const void *class,
+                                       lap_render_class *render)
+{
+    lap_out_advance(printing->out, lap_put_piece(printing, class, render));
 }
 
 /* The same for the event's pid, tid, CPU and comm. */

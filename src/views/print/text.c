@@ -18,7 +18,7 @@ enum {
 #define GREEN "\033[32m"
 #define RESET "\033[0m"
 
-static inline void paint(const struct lap_printing *printing, const char *colour)
+LAP_ALWAYS_INLINE void paint(const struct lap_printing *printing, const char *colour)
 {
     if (printing->style == LAP_STYLE_COLOUR)
         lap_out_string(printing->out, colour);
@@ -180,22 +180,31 @@ static void put_integer(struct lap_out *out, const struct lap_field *field)
 
 static void put_other_value(const struct lap_printing *printing, const struct lap_field *field);
 
-static inline void put_value(const struct lap_printing *printing, const struct lap_field *field)
+/* `at` is the end of the output so far, and has room for digits. */
+LAP_ALWAYS_INLINE void put_value_at(const struct lap_printing *printing, char *at,
+                                    const struct lap_field *field)
 {
     const struct lap_field_class *class = field->class;
-    bool is_plain = !class->label_count && !class->radix;
+    bool is_integer = (class->type == LAP_TYPE_UINT || class->type == LAP_TYPE_INT) && !class->label_count;
     struct lap_out *out = printing->out;
-    char *at = lap_out_room(out, LAP_DIGITS_ROOM);
 
-    if (class->type == LAP_TYPE_UINT && is_plain)
-        lap_out_advance(out, lap_put_uint(at, field->uint));
-    else if (class->type == LAP_TYPE_INT && is_plain)
-        lap_out_advance(out, lap_put_int(at, field->sint));
-    else if (class->type == LAP_TYPE_ADDRESS ||
-             (class->type == LAP_TYPE_UINT && class->radix == 16 && !class->label_count))
+    if (is_integer && !class->radix) {
+        bool negative = class->type == LAP_TYPE_INT && field->sint < 0;
+
+        *at = '-';
+        lap_out_advance(out, lap_put_uint(at + negative, negative ? -field->uint : field->uint));
+    } else if (class->type == LAP_TYPE_ADDRESS ||
+               (is_integer && class->type == LAP_TYPE_UINT && class->radix == 16)) {
         lap_out_advance(out, lap_put_address(at, field->uint));
-    else
+    } else {
+        lap_out_advance(out, at);
         put_other_value(printing, field);
+    }
+}
+
+static void put_value(const struct lap_printing *printing, const struct lap_field *field)
+{
+    put_value_at(printing, lap_out_room(printing->out, LAP_DIGITS_ROOM), field);
 }
 
 static void render_bare_name(const struct lap_printing *printing, const void *class)
@@ -212,11 +221,12 @@ static void render_name(const struct lap_printing *printing, const void *class)
     render_bare_name(printing, class);
 }
 
-static inline void put_fields(const struct lap_printing *printing, struct lap_fields fields)
+static void put_fields(const struct lap_printing *printing, struct lap_fields fields)
 {
     for (size_t i = 0; i < fields.count; i++) {
-        lap_print_piece(printing, fields.items[i].class, render_name);
-        put_value(printing, &fields.items[i]);
+        const struct lap_field *field = &fields.items[i];
+
+        put_value_at(printing, lap_put_piece(printing, field->class, render_name), field);
     }
 }
 
@@ -292,7 +302,7 @@ static void put_other_value(const struct lap_printing *printing, const struct la
         lap_out_string(out, "[cut]");
 }
 
-static inline void put_sections(const struct lap_printing *printing)
+LAP_ALWAYS_INLINE void put_sections(const struct lap_printing *printing)
 {
     const struct lap_event *event = printing->event;
     bool separated = false;
@@ -313,7 +323,7 @@ static inline void put_sections(const struct lap_printing *printing)
     }
 }
 
-static inline void put_time(const struct lap_printing *printing)
+LAP_ALWAYS_INLINE void put_time(const struct lap_printing *printing)
 {
     const struct lap_event *event = printing->event;
     char *at = lap_out_room(printing->out, 2 * LAP_DIGITS_ROOM);
@@ -380,7 +390,7 @@ static void render_event(const struct lap_printing *printing, const void *opaque
     lap_out_string(printing->out, kinds[class->kind]);
 }
 
-static inline struct lap_printing as_text(struct lap_printer *printer, struct lap_out *out,
+LAP_ALWAYS_INLINE struct lap_printing as_text(struct lap_printer *printer, struct lap_out *out,
                                           const struct lap_event *event)
 {
     return (struct lap_printing){printer, out, event,

@@ -1,0 +1,3 @@
+if not is_variable('workloads')
+    subdir('../../tests/ctf/workloads')
+endif

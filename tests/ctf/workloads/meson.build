@@ -1,0 +1,25 @@
+# The benchmark needs these programs too, and enters this folder itself if the tests are not built.
+workloads = []
+threads = dependency('threads')
+if is_variable('lastlap_dep')
+    workloads += executable('lastlap_workload', 'lastlap_workload.c', dependencies: lastlap_dep)
+endif
+
+workload_lttng = dependency('lttng-ust', version: '>= 2.13', required: false)
+if workload_lttng.found()
+    workloads += executable(
+        'lttng_workload',
+        'lttng_workload.c',
+        dependencies: [workload_lttng, threads, dependency('dl')],
+    )
+endif
+
+workload_dpdk = dependency('libdpdk', required: false, include_type: 'system')
+if workload_dpdk.found() and not get_option('dpdk').disabled()
+    workloads += executable(
+        'dpdk_workload',
+        ['dpdk_points.c', 'dpdk_workload.c'],
+        c_args: '-DALLOW_EXPERIMENTAL_API',
+        dependencies: workload_dpdk,
+    )
+endif
