@@ -1,5 +1,11 @@
-# The model and its writer need no library, so that capture works in every build.
-read_sources += files('perf_write.c', 'recording.c')
+# These need no library, so that capture works in every build.
+read_sources += files(
+    'detect.c',
+    'fragments.c',
+    'perf_write.c',
+    'recording.c',
+    'streams.c',
+)
 
 hw_dependencies = [
     cc.find_library('ipt', has_headers: 'intel-pt.h', required: get_option('hw')),
@@ -9,7 +15,6 @@ hw_dependencies = [
         required: get_option('hw'),
     ),
     dependency('json-c', required: get_option('hw')),
-    dependency('libelf', required: get_option('hw')),
     dependency('libzstd', required: get_option('hw')),
     dependency('threads'),
 ]
@@ -17,8 +22,30 @@ have_hw = true
 foreach library : hw_dependencies
     have_hw = have_hw and library.found()
 endforeach
+features.set10('LAP_HAVE_HW', have_hw)
 
 if have_hw
     read_dependencies += hw_dependencies
-    read_sources += files('x86.c')
+    read_sources += files(
+        'bundle.c',
+        'calls.c',
+        'etm_flow.c',
+        'etm_plan.c',
+        'etm_tree.c',
+        'image.c',
+        'open.c',
+        'perf_read.c',
+        'perf_records.c',
+        'plan.c',
+        'pt_flow.c',
+        'pt_plan.c',
+        'pt_query.c',
+        'reader.c',
+        'sites.c',
+        'source.c',
+        'step.c',
+        'x86.c',
+    )
+else
+    read_sources += files('absent.c')
 endif

@@ -46,9 +46,14 @@ static void put(struct writer *writer, const void *data, size_t size)
 
 #define PUT(writer, type, ...) put(writer, (type[]){__VA_ARGS__}, sizeof((type[]){__VA_ARGS__}))
 
+static size_t name_length(const char *name)
+{
+    return LAP_MIN(strlen(name), MAX_NAME);
+}
+
 static size_t name_size(const char *name)
 {
-    return LAP_ROUND_UP(strnlen(name, MAX_NAME) + 1, 8);
+    return LAP_ROUND_UP(name_length(name) + 1, 8);
 }
 
 static void put_padded(struct writer *writer, const void *data, size_t size, size_t padded_size)
@@ -61,7 +66,7 @@ static void put_padded(struct writer *writer, const void *data, size_t size, siz
 
 static void put_name(struct writer *writer, const char *name)
 {
-    put_padded(writer, name, strnlen(name, MAX_NAME), name_size(name));
+    put_padded(writer, name, name_length(name), name_size(name));
 }
 
 static void put_header(struct writer *writer, uint32_t type, uint16_t misc, size_t body_size)

@@ -2,6 +2,7 @@
 
 #include "base/cursor.h"
 #include "base/macros.h"
+#include "hw/hw.h"
 #include "hw/perf_format.h"
 
 void lap_hw_recording_free(struct lap_hw_recording *recording)
@@ -57,6 +58,14 @@ int lap_hw_recording_add_process(struct lap_hw_recording *recording,
             return lap_fail_memory(err);
     }
     return 0;
+}
+
+int lap_hw_recording_join_dump(struct lap_hw_recording *recording, const struct lap_trace *dump,
+                               struct lap_error *err)
+{
+    recording->clock.has_wall_time = dump->has_wall_time;
+    recording->clock.wall_offset_ns = dump->wall_offset_ns;
+    return dump->process ? lap_hw_recording_add_process(recording, dump->process, err) : 0;
 }
 
 int lap_hw_recording_add_switches(struct lap_hw_recording *recording, int32_t cpu, const void *data,

@@ -51,6 +51,7 @@ struct lap_etm_unit {
     bool ete;
     bool counts_time; /* Its timestamps are the counter that the clock converts. */
     uint32_t configr, traceidr, idr0, idr1, idr2, idr8, authstatus, devarch;
+    bool announced; /* The kernel gave traceidr in a record; the others' are then only guesses. */
     bool has_sink;
     uint32_t sink; /* Trace IDs are unique only within a sink. */
 };
@@ -63,6 +64,7 @@ struct lap_hw_buffer {
     uint64_t offset;      /* Of its first byte in the AUX stream. */
     uint64_t reference;   /* The counter when it was read; 0 if unknown. */
     uint64_t file_offset; /* Of the record, for messages. */
+    uint64_t missing;     /* Bytes that should follow `size`, in a file that is cut short. */
 };
 
 /* The flags of PERF_RECORD_AUX. */
@@ -158,6 +160,9 @@ int lap_hw_recording_add_switches(struct lap_hw_recording *recording, int32_t cp
 /* Says that trace bytes have been used, so that a mapped file's pages need not stay resident. */
 void lap_hw_recording_release(const struct lap_hw_recording *recording, const uint8_t *data,
                               size_t size);
+
+/* For comparison functions: -1, 0 or 1. */
+#define LAP_HW_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* A key for the CPU or the thread that a buffer belongs to. */
 static inline uint64_t lap_hw_owner(int32_t cpu, int32_t tid)

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct lap_hw_region;
+struct lap_hw_stretch;
 
 enum lap_hw_branch {
     LAP_BRANCH_NONE,
@@ -38,10 +38,10 @@ struct lap_hw_step {
     enum lap_hw_step_kind kind;
     enum lap_hw_gap gap;
     uint64_t address;
-    const struct lap_hw_region *region; /* That holds address; NULL if none does. */
-    uint64_t counter;                   /* The trace's latest timestamp; 0 if there is none. */
-    uint64_t time;                      /* The same on the recording's clock; 0 if unknown. */
-    int32_t cpu;
+    const struct lap_hw_stretch *stretch; /* Which says what thread and CPU this is. */
+    uint64_t counter;                     /* The trace's latest timestamp; 0 if there is none. */
+    uint64_t time;                        /* The same on the recording's clock; 0 if unknown. */
+    uint64_t about; /* The time, or else the best guess at it; 0 if there is none. */
 
     uint32_t count;
     uint64_t last;        /* The address of the run's last instruction. */
@@ -51,5 +51,12 @@ struct lap_hw_step {
     enum lap_hw_branch branch; /* Of the last instruction, if it was taken. */
     uint64_t target;           /* Of the branch or interrupt; 0 if outside the trace. */
 };
+
+/* "conditional", "jump", ... */
+const char *lap_hw_branch_name(enum lap_hw_branch branch);
+
+/* A word for programs, and a phrase for people. */
+const char *lap_hw_gap_name(enum lap_hw_gap gap);
+const char *lap_hw_gap_reason(enum lap_hw_gap gap);
 
 #endif

@@ -7,3 +7,12 @@ pt_tool = declare_dependency(
     include_directories: test_includes,
     dependencies: internals,
 )
+executable('pt_record', 'pt_record.c', 'stepper.c', dependencies: pt_tool)
+executable(
+    'workload',
+    'workload.c',
+    c_args: ['-U_FORTIFY_SOURCE', '-Wno-infinite-recursion'],
+    dependencies: dependency('threads'),
+    link_args: '-Wl,--build-id',
+    override_options: ['optimization=0', 'debug=true', 'b_sanitize=none', 'b_pie=true'],
+)

@@ -1,0 +1,15 @@
+tool_sources += files('../../open/hw_input.c')
+if have_hw
+    tool_sources += files(
+        'export_lldb.c',
+        'export_perf.c',
+        'flow.c',
+        'flow_calls.c',
+        'flow_steps.c',
+        'lines.c',
+        'packets.c',
+        'pt_packets.c',
+    )
+else
+    tool_sources += files('absent.c')
+endif

@@ -1,0 +1,140 @@
+"""CoreSight as instructions: on traces written here for small programs, and on Arm's own."""
+
+import os
+import struct
+from collections import Counter
+
+import pytest
+
+from support import corpus, etm, events
+from support import perf_data as perf
+from support.hw import addresses, by_thread, flow, gaps, perf_addresses
+
+BASE = 0x400000
+START = BASE + 0x100
+NOP, SVC, RET = 0xD503201F, 0xD4000001, 0xD65F03C0
+# 0: nop; 1: bl 5; 2: b.ne 0; 3: svc; 4: nop; 5: nop; 6: ret
+PROGRAM = struct.pack("<7I", NOP, 0x94000004, 0x54FFFFC1, SVC, NOP, NOP, RET)
+ROUND = [START + 4 * index for index in (0, 1, 5, 6, 2)]
+
+
+def elf(code):
+    """One segment, with the code at START."""
+    header = struct.pack("<4s4B8xHHIQQQIHHHHHH", b"\x7fELF", 2, 1, 1, 0, 2, 183, 1, START, 64, 0, 0, 64, 56, 1, 64, 0, 0)
+    size = START - BASE + len(code)
+    segment = struct.pack("<IIQQQQQQ", 1, 5, 0, BASE, BASE, size, size, 4096)
+    return (header + segment).ljust(START - BASE, b"\0") + code
+
+
+def rounds(count):
+    """Goes round the loop so often, and then makes the system call."""
+    once = etm.TAKEN * 2 + etm.address(START + 8)
+    return (once + etm.TAKEN) * (count - 1) + once + etm.NOT_TAKEN + etm.exception(2, START + 16)
+
+
+def ran(count):
+    return ROUND * count + [START + 12]
+
+
+def run_of(tid, count, time=None):
+    stamp = etm.timestamp(time) if time else b""
+    return etm.SYNC + etm.start(START, tid) + stamp + rounds(count)
+
+
+@pytest.fixture
+def recording(save):
+    def recording(*records, code=PROGRAM, **options):
+        program = save(elf(code), "program")
+        process = [perf.comm(7, 7, "a"), perf.comm(7, 8, "b"), perf.mmap(7, BASE, 4096, 0, str(program))]
+        info = [perf.time_conversion(), perf.etm_info([0x10, 0x12], **options)]
+        return save(perf.as_file([*info, *process, *records], arch="aarch64"))
+
+    return recording
+
+
+def described(data, cpu=0, offset=0, flags=0, time=0, tid=7):
+    return perf.aux(offset, len(data), flags, 7, tid, cpu, time), perf.auxtrace(data, offset, cpu, 7)
+
+
+@pytest.mark.parametrize("ete", [False, True])
+@pytest.mark.parametrize("raw", [False, True])
+def test_framed_and_raw_trace_give_the_instructions(recording, ete, raw):
+    data = run_of(7, 40) if raw else etm.frames(0x10, run_of(7, 40))
+    assert addresses(recording(*described(data, flags=perf.RAW * raw), ete=ete)) == {7: ran(40)}
+
+
+def test_branches_have_their_kinds_and_targets(recording):
+    lines = flow("--branches", recording(*described(etm.frames(0x10, run_of(7, 2)))))
+    found = [(line["kind"], line["target"] and (int(line["target"]["address"], 16) - START) // 4) for line in lines]
+    assert found == [
+        ("start", None),
+        *[("call", 5), ("return", 2), ("conditional", 0), ("call", 5), ("return", 2)],
+        ("system", None),
+    ]
+
+
+def test_trace_ids_contexts_and_timestamps_sort_out_a_shared_buffer(recording):
+    first = etm.frames(0x10, run_of(7, 1, time=100) + run_of(8, 2, time=200) + run_of(7, 3, time=500))
+    second = etm.frames(0x12, run_of(7, 4, time=300))
+    file = recording(*described(first + second), counts_time=True)
+    lines = flow(file)
+    assert by_thread(lines) == {7: ran(1) + ran(4) + ran(3), 8: ran(2)}
+    assert [line["cpu"] for line in lines if line["tid"] == 7] == [0] * 6 + [1] * 21 + [0] * 16
+    assert lines[-1]["time_ns"] == perf.nanoseconds(200)
+
+
+def test_hw_ids_tell_cpus_with_one_trace_id_apart_by_sink(recording):
+    ids = perf.hw_id(0, 1, sink=0xA), perf.hw_id(1, 1, sink=0xB)
+    first, second = (etm.frames(1, run_of(7 + cpu, 1)) for cpu in (0, 1))
+    lines = flow(recording(*ids, *described(first), *described(second, cpu=1)))
+    assert Counter((line["tid"], line["cpu"]) for line in lines) == {(7, 0): 6, (8, 1): 6}
+
+
+def test_without_context_ids_the_record_names_the_thread(recording):
+    trace = etm.SYNC + etm.TRACE_ON + b"\x85" + etm.address_bytes(START) + b"\x30" + rounds(1)
+    data = etm.frames(0x10, trace) + etm.frames(0x12, trace)
+    assert addresses(recording(*described(data, tid=8), config=0)) == {8: ran(1), None: ran(1)}
+
+
+def test_overflow_missing_code_and_lost_trace_are_gaps(recording):
+    away = etm.start(0x900000, 7) + etm.TAKEN + etm.address(0x900100) + etm.TAKEN + etm.address(START)
+    trace = run_of(7, 1) + etm.OVERFLOW + run_of(7, 2) + away + rounds(3)
+    lines = flow(recording(*described(etm.frames(0x10, trace), flags=perf.TRUNCATED)))
+    assert gaps(lines) == ["overflow", "missing_code", "lost"]
+    assert by_thread(lines) == {7: ran(1) + ran(2) + ran(3)}
+
+
+def test_thumb_instructions_have_two_sizes(recording):
+    code = b"\x00\xbf\xaf\xf3\x00\x80" * 20 + b"\x70\x47"  # nop, nop.w, ..., bx lr
+    data = etm.frames(0x10, etm.SYNC + etm.start(START, 7, thumb=True) + etm.TAKEN)
+    expected = [START + 6 * pair + offset for pair in range(20) for offset in (0, 2)] + [START + 120]
+    assert addresses(recording(*described(data), code=code)) == {7: expected}
+
+
+def test_calls_without_timestamps_join_the_timeline_at_their_records_time(recording):
+    found = events(recording(*described(etm.frames(0x10, run_of(7, 2)), time=5000)))
+    assert [event["kind"] for event in found] == ["begin", "begin", "end", "begin", "end"]
+    assert {event["time_ns"] for event in found} == {5000}
+
+
+@pytest.mark.parametrize(
+    "name, counts",
+    [
+        ("arm-single-thread", {265475: 61432}),
+        ("arm-multi-thread", {265811: 57902 + 41699, 265813: 23442, 265814: 23613}),
+    ],
+)
+def test_each_of_arms_threads_has_the_addresses_that_perf_gives(name, counts):
+    file, cache = corpus(f"coresight/{name}.data"), os.environ.get("LASTLAP_ARM_BUILDID_DIR")
+    if not cache:
+        pytest.skip("LASTLAP_ARM_BUILDID_DIR names no build-id cache with Arm's traced executables")
+    found = addresses("--buildid-dir", cache, file)
+    assert {tid: len(each) for tid, each in found.items()} == counts
+    assert found == perf_addresses(file, "--buildid-dir", cache)
+
+
+def test_without_their_executables_arms_threads_are_still_told_apart():
+    lines = flow(corpus("coresight/arm-multi-thread.data"))
+    assert set(gaps(lines)) == {"missing_code"}
+    threads = {(265811, 1), (265811, 0), (265813, 3), (265814, 2)}
+    assert {(line["tid"], line["cpu"]) for line in lines} == threads
