@@ -25,7 +25,7 @@ static int list_candidates(struct lap_instance *instance, candidate_list *out,
                            struct lap_error *err)
 {
     struct lap_text rest;
-    int status = lap_instance_read(instance, "available_events", &rest, err);
+    int status = lap_instance_read(instance, instance->tracefs, "available_events", &rest, err);
 
     while (status == 0 && rest.size) {
         struct lap_text line = lap_text_split(&rest, "\n"), name = line;

@@ -355,6 +355,49 @@ static int read_option_sections(struct parser *parser)
     return status;
 }
 
+/* Without the options, the sections are found by going from each to the next. */
+static int walk_sections(struct parser *parser, struct lap_cursor cursor)
+{
+    struct lap_dat_container *container = parser->container;
+
+    while (lap_cursor_left(&cursor) && is_page_size(container->page_size)) {
+        size_t offset = cursor.position;
+        uint16_t id = lap_cursor_u16(&cursor), flags = lap_cursor_u16(&cursor);
+
+        lap_cursor_u32(&cursor);
+        uint64_t size = lap_cursor_u64(&cursor);
+        struct lap_cursor data = cursor;
+        bool whole = lap_cursor_skip(&cursor, size);
+
+        data.size = cursor.position;
+        if (id >= LAP_DAT_HEADER_INFO && id <= LAP_DAT_CMDLINES && whole)
+            parser->sections[id] = offset;
+        if (id != LAP_DAT_BUFFER)
+            continue;
+        container->lacks_cpus |= !whole;
+        if (!lap_dat_salvage(container, data, container->compression && flags & SECTION_COMPRESSED))
+            return lap_fail_memory(parser->err);
+    }
+    return 0;
+}
+
+/* For a file whose options could not all be read, which is what `status` says. */
+static int do_without_options(struct parser *parser, struct lap_cursor sections, int status)
+{
+    const struct lap_decoder *decoder = parser->decoder;
+
+    if (parser->container->parts.count)
+        return survive(parser, status);
+    if (walk_sections(parser, sections) < 0)
+        return LAP_NO_MEMORY;
+    if (!parser->container->parts.count)
+        return status;
+    lap_problem(decoder->problems, LAP_DAMAGE, decoder->trace.path, parser->err->offset,
+                "%s; without the list of CPUs, those that are found are numbered in order",
+                parser->err->message);
+    return 0;
+}
+
 static int read_version_7(struct parser *parser)
 {
     struct lap_cursor cursor = parser->file;
@@ -369,9 +412,8 @@ static int read_version_7(struct parser *parser)
         status = lap_compression_find(algorithm, &parser->container->compression, parser->err);
     if (status < 0)
         return status;
-    status = read_option_sections(parser);
-    if (parser->container->parts.count)
-        status = survive(parser, status);
+    if ((status = read_option_sections(parser)) < 0)
+        status = do_without_options(parser, cursor, status);
 
     for (size_t i = 0; i < LAP_COUNT(section_readers) && status == 0; i++) {
         uint16_t id = (uint16_t)(LAP_DAT_HEADER_INFO + i);

@@ -58,6 +58,7 @@ struct lap_dat_container {
     uint32_t multiplier, shift;
     uint64_t offset_ns, date_ns;
     bool has_date;
+    bool lacks_cpus; /* Whole CPUs may be missing, and with them the births of tasks. */
     bool is_guest; /* Has corrections towards a host's clock, which are not applied. */
     bool has_text; /* Has a latency tracer's text, which is not read. */
 };
@@ -65,5 +66,8 @@ struct lap_dat_container {
 /* `file` and `decoder` are set beforehand. Damage that leaves the pages readable is reported. */
 int lap_dat_container_read(struct lap_dat_container *container, struct lap_error *err);
 void lap_dat_container_free(struct lap_dat_container *container);
+
+/* salvage.c: adds the parts from the cursor's place to its end. False when out of memory. */
+bool lap_dat_salvage(struct lap_dat_container *container, struct lap_cursor data, bool compressed);
 
 #endif

@@ -176,7 +176,7 @@ static int open_part(struct dat *dat, const struct lap_dat_part *part, struct pa
 
     /* Parts that overlap would let a small file give events without end. */
     dat->source.bytes_total += stream->rest.size + stream->pages.size;
-    if (dat->source.bytes_total > file->size)
+    if (dat->source.bytes_total > 2 * file->size)
         return lap_fail(err, LAP_BAD_DATA, part->offset, "the buffers of its CPUs overlap");
     status = charge(dat, lap_page_capacity(part->page_size) * sizeof(struct lap_record),
                     part->offset, err);
@@ -244,6 +244,8 @@ static int describe_trace(struct dat *dat, const struct lap_trace *dump, struct 
     struct lap_decoder *decoder = &dat->mixer.decoder;
     struct lap_trace *trace = &decoder->trace;
 
+    /* In a dump, as in its rings, a loss is one of the recorder's events. */
+    decoder->loss_class.inferred = !dump;
     trace->has_wall_time = dump ? dump->has_wall_time : container->has_date;
     trace->wall_offset_ns = dump ? dump->wall_offset_ns : (int64_t)container->date_ns;
     if (dump && dump->clock_id &&
@@ -277,6 +279,8 @@ static int start(struct dat *dat, const char *path, const struct lap_trace *dump
         return status;
     LAP_VEC_SORT(&container->facts, compare_facts);
     decoder->model.tasks.oracle = &dat->oracle;
+    if (container->lacks_cpus)
+        lap_tasks_lose(&decoder->model.tasks, INT64_MAX);
 
     if (!(dat->streams = calloc(container->parts.count + 1, sizeof *dat->streams)))
         return lap_fail_memory(err);

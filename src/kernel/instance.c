@@ -185,34 +185,28 @@ int lap_read_pseudo_file(int folder, const char *path, struct lap_pool *pool, st
     return error;
 }
 
-static int read_text(struct lap_instance *instance, int folder, const char *file,
-                     struct lap_text *out, struct lap_error *err)
+int lap_instance_read(struct lap_instance *instance, int folder, const char *file,
+                      struct lap_text *out, struct lap_error *err)
 {
     errno = lap_read_pseudo_file(folder, file, &instance->pool, out);
     return errno ? fail(err, "read", file) : 0;
-}
-
-int lap_instance_read(struct lap_instance *instance, const char *file, struct lap_text *out,
-                      struct lap_error *err)
-{
-    return read_text(instance, instance->folder, file, out, err);
 }
 
 static int read_layout(struct lap_instance *instance, struct lap_error *err)
 {
     struct lap_text kib = {0};
     uint64_t size;
-    int status;
+    int top = instance->tracefs, status;
 
-    if ((status = lap_instance_read(instance, "events/header_page", &instance->header_page, err)) ||
-        (status = lap_instance_read(instance, "events/header_event", &instance->header_event, err)))
+    if ((status = lap_instance_read(instance, instance->folder, "events/header_page", &instance->header_page, err)) ||
+        (status = lap_instance_read(instance, top, "events/header_event", &instance->header_event, err)))
         return status;
     if (!lap_format_page_layout(instance->header_page, &instance->layout))
         return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
                         "this kernel's ring buffer has an unknown layout");
 
     /* Before Linux 6.8 there is no such file, and no choice. */
-    lap_instance_read(instance, "buffer_subbuf_size_kb", &kib, NULL);
+    lap_instance_read(instance, instance->folder, "buffer_subbuf_size_kb", &kib, NULL);
     instance->page_size = lap_parse_uint(kib, &size) ? size << 10 : (size_t)getpagesize();
     return 0;
 }
@@ -337,7 +331,7 @@ int lap_instance_enable(struct lap_instance *instance, struct lap_text system, s
 
     /* Some kernels list the tracer's own events at the top only. */
     bool is_builtin = lap_text_is(system, "ftrace");
-    int status = read_text(instance, is_builtin ? instance->tracefs : instance->folder, path,
+    int status = lap_instance_read(instance, is_builtin ? instance->tracefs : instance->folder, path,
                            &event.format, err);
     if (status < 0)
         return status;

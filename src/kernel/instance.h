@@ -49,11 +49,13 @@ int lap_instance_open(struct lap_instance *instance, uint64_t buffer_size, struc
 /* Accepts a zeroed struct. */
 void lap_instance_close(struct lap_instance *instance);
 
-/* These take a path inside the instance. Writing adds to a list, such as set_event_pid. */
+/* Sets a file of the instance; or adds to it, if it is a list such as set_event_pid. */
 int lap_instance_write(const struct lap_instance *instance, const char *file, const char *text,
                        struct lap_error *err);
-int lap_instance_read(struct lap_instance *instance, const char *file, struct lap_text *out,
-                      struct lap_error *err);
+
+/* `folder` is the instance's, or its `tracefs` for what only the top has. */
+int lap_instance_read(struct lap_instance *instance, int folder, const char *file,
+                      struct lap_text *out, struct lap_error *err);
 
 /* Reads a file of unknown size into the pool. Returns 0 or an errno. */
 int lap_read_pseudo_file(int folder, const char *path, struct lap_pool *pool, struct lap_text *out);

@@ -11,8 +11,8 @@ endif
 
 read_sources += files(
     'choice.c', 'compression.c', 'container.c', 'dat.c', 'decoder.c', 'fields.c', 'format.c',
-    'hints.c', 'instance.c', 'mixer.c', 'model.c', 'names.c', 'outer_ids.c', 'page.c',
-    'printk.c', 'proc.c', 'roles.c', 'tasks.c',
+    'hints.c', 'instance.c', 'live.c', 'mixer.c', 'model.c', 'names.c', 'outer_ids.c', 'page.c',
+    'printk.c', 'proc.c', 'roles.c', 'salvage.c', 'tasks.c',
 )
 tool_sources += files('dat_write.c')
 install_headers('../../include/lastlap/kernel.h', subdir: 'lastlap')

@@ -13,7 +13,7 @@ static const struct role {
     {"sched:sched_wakeup", LAP_ACTION_WAKE, "pid", "comm", .cpu = "target_cpu"},
     {"sched:sched_wakeup_new", LAP_ACTION_WAKE, "pid", "comm", .cpu = "target_cpu"},
     {"sched:sched_migrate_task", LAP_ACTION_MIGRATE, "pid", "comm", NULL, "orig_cpu", "dest_cpu"},
-    {"task:task_newtask", LAP_ACTION_CREATE, "pid", "comm", "comm", "clone_flags"},
+    {"task:task_newtask", LAP_ACTION_CREATE, "pid", "comm", .detail = "clone_flags"},
     {"sched:sched_process_fork", LAP_ACTION_FORK, "child_pid", "child_comm", "parent_comm"},
     {"task:task_rename", LAP_ACTION_RENAME, "pid", "newcomm", .detail = "oldcomm"},
     {"sched:sched_process_exec", LAP_ACTION_EXEC, "old_pid"},

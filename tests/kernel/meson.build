@@ -1,0 +1,2 @@
+executable('census', 'census.c', dependencies: [internals, dependency('threads')])
+executable('late', 'late.c', dependencies: lastlap_static_dep)
