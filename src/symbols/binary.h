@@ -57,7 +57,8 @@ struct lap_binary {
     lap_ranges unit_ranges;
     bool units_indexed;
     struct lap_map answers; /* Of lap_binary_locate(), by address. */
-    struct lap_map types;   /* Of lap_binary_find_type(), by a hash of the name and size. */
+    struct lap_map tail_calls;
+    struct lap_map types; /* Of lap_binary_find_type(), by a hash of the name and size. */
 };
 
 struct lap_c_type {
@@ -76,6 +77,13 @@ void lap_debuginfod_close(struct lap_debuginfod *debuginfod);
 Dwarf *lap_binary_dwarf(struct lap_binary *binary);
 const char *lap_binary_function_symbol(struct lap_binary *binary, uint64_t address, uint64_t *start,
                                        bool *mangled);
+
+/* The address of the one function with that symbol, or 0. */
+uint64_t lap_binary_function_named(struct lap_binary *binary, const char *name);
+
+/* locate.c */
+bool lap_binary_function_at(struct lap_binary *binary, uint64_t address, Dwarf_Die *out);
+const char *lap_die_string(Dwarf_Die *die, unsigned name); /* Also from its declaration. */
 
 /* types.c. Types come without their typedefs and qualifiers; false for void or bad DWARF. */
 bool lap_die_type(Dwarf_Die *die, Dwarf_Die *out);

@@ -85,6 +85,16 @@ static struct lap_unit *unit_at(struct lap_binary *binary, uint64_t address)
     return unit;
 }
 
+bool lap_binary_function_at(struct lap_binary *binary, uint64_t address, Dwarf_Die *out)
+{
+    const struct lap_unit *unit = unit_at(binary, address);
+    const struct lap_range *range = unit ? lap_ranges_find(&unit->ranges, address) : NULL;
+
+    if (range)
+        *out = unit->functions.items[range->item];
+    return range != NULL;
+}
+
 /* Finds the call that was inlined directly into `scope` and covers the address. */
 static bool find_inlined(Dwarf_Die *scope, uint64_t address, unsigned depth, Dwarf_Die *out)
 {
@@ -106,20 +116,18 @@ static bool find_inlined(Dwarf_Die *scope, uint64_t address, unsigned depth, Dwa
 }
 
 /* The function at an address, then the calls inlined into it, outermost first. */
-static size_t find_scopes(const struct lap_unit *unit, uint64_t address, Dwarf_Die *scopes)
+static size_t find_scopes(struct lap_binary *binary, uint64_t address, Dwarf_Die *scopes)
 {
-    const struct lap_range *range = unit ? lap_ranges_find(&unit->ranges, address) : NULL;
     size_t count = 1;
 
-    if (!range)
+    if (!lap_binary_function_at(binary, address, &scopes[0]))
         return 0;
-    scopes[0] = unit->functions.items[range->item];
     while (count < MAX_INLINED && find_inlined(&scopes[count - 1], address, 0, &scopes[count]))
         count++;
     return count;
 }
 
-static const char *string_attribute(Dwarf_Die *die, unsigned name)
+const char *lap_die_string(Dwarf_Die *die, unsigned name)
 {
     Dwarf_Attribute attribute;
 
@@ -128,10 +136,10 @@ static const char *string_attribute(Dwarf_Die *die, unsigned name)
 
 static const char *demangled_name(struct lap_pool *pool, Dwarf_Die *function)
 {
-    const char *name = string_attribute(function, DW_AT_linkage_name);
+    const char *name = lap_die_string(function, DW_AT_linkage_name);
 
     if (!name)
-        name = string_attribute(function, DW_AT_MIPS_linkage_name);
+        name = lap_die_string(function, DW_AT_MIPS_linkage_name);
     return name ? lap_demangle(pool, name) : NULL;
 }
 
@@ -164,7 +172,7 @@ static const char *source_path(struct lap_pool *pool, struct lap_unit *unit, con
     if (!name)
         return NULL;
 
-    const char *folder = *name == '/' ? NULL : string_attribute(&unit->die, DW_AT_comp_dir);
+    const char *folder = *name == '/' ? NULL : lap_die_string(&unit->die, DW_AT_comp_dir);
     char *path = folder && *folder == '/' ? lap_pool_format(pool, "%s/%s", folder, name)
                                           : lap_pool_string(pool, name);
     return path ? tidy_path(path) : NULL;
@@ -208,7 +216,7 @@ static void set_outermost(struct lap_binary *binary, Dwarf_Die *function, uint64
     location->function = function ? demangled_name(&binary->symbols->pool, function) : NULL;
     /* gcc gives a C++ function with internal linkage no qualified name, but its symbol has one. */
     if (!location->function && function && !mangled)
-        location->function = string_attribute(function, DW_AT_name);
+        location->function = lap_die_string(function, DW_AT_name);
     if (!location->function)
         location->function = symbol;
     if (function)
@@ -221,7 +229,7 @@ static struct answer *look_up(struct lap_binary *binary, uint64_t address)
     struct lap_pool *pool = &binary->symbols->pool;
     struct lap_unit *unit = unit_at(binary, address);
     Dwarf_Die scopes[MAX_INLINED];
-    size_t depth = find_scopes(unit, address, scopes), count = LAP_MAX(depth, 1);
+    size_t depth = find_scopes(binary, address, scopes), count = LAP_MAX(depth, 1);
     struct answer *answer =
         lap_pool_alloc(pool, 1, sizeof *answer + count * sizeof *answer->locations);
 
@@ -235,7 +243,7 @@ static struct answer *look_up(struct lap_binary *binary, uint64_t address)
 
         location->function = demangled_name(pool, &scopes[i]);
         if (!location->function)
-            location->function = string_attribute(&scopes[i], DW_AT_name);
+            location->function = lap_die_string(&scopes[i], DW_AT_name);
         location->function_address = outermost->function_address;
         location->inlined = true;
         set_call_site(pool, unit, &scopes[i], location + 1);

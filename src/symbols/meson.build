@@ -7,6 +7,7 @@ read_sources += files(
     'ranges.c',
     'search.c',
     'symbols.c',
+    'tail_calls.c',
     'types.c',
     'unwind.c',
     'values.c',

@@ -45,6 +45,7 @@ static void close_binary(struct lap_binary *binary)
     lap_map_free(&binary->frames);
     lap_map_free(&binary->answers);
     lap_map_free(&binary->types);
+    lap_map_free(&binary->tail_calls);
     LAP_VEC_FREE(&binary->units);
     LAP_VEC_FREE(&binary->unit_ranges);
     LAP_VEC_FREE(&binary->table.symbols);
@@ -289,21 +290,43 @@ Dwarf *lap_binary_dwarf(struct lap_binary *binary)
     return binary->dwarf;
 }
 
-static struct lap_elf_symbol *symbol_at(struct lap_binary *binary, uint64_t address,
-                                        uint64_t *start)
+static struct lap_symbol_table *table_of(struct lap_binary *binary)
 {
     struct lap_symbol_table *table = &binary->table;
 
-    if (!binary->table_read) {
-        binary->table_read = true;
-        lap_search_debug(binary);
-        if (binary->code)
-            lap_elf_read_symbols(binary->code, table);
-        if (binary->debug && binary->debug != binary->code)
-            lap_elf_read_symbols(binary->debug, table);
-        lap_ranges_sort(&table->ranges);
-    }
+    if (binary->table_read)
+        return table;
+    binary->table_read = true;
+    lap_search_debug(binary);
+    if (binary->code)
+        lap_elf_read_symbols(binary->code, table);
+    if (binary->debug && binary->debug != binary->code)
+        lap_elf_read_symbols(binary->debug, table);
+    lap_ranges_sort(&table->ranges);
+    return table;
+}
 
+uint64_t lap_binary_function_named(struct lap_binary *binary, const char *name)
+{
+    const struct lap_symbol_table *table = table_of(binary);
+    uint64_t found = 0;
+
+    LAP_VEC_FOR (range, &table->ranges) {
+        const struct lap_elf_symbol *symbol = &table->symbols.items[range->item];
+
+        if (!symbol->function || strcmp(symbol->name, name) != 0)
+            continue;
+        if (found && found != range->start)
+            return 0;
+        found = range->start;
+    }
+    return found;
+}
+
+static struct lap_elf_symbol *symbol_at(struct lap_binary *binary, uint64_t address,
+                                        uint64_t *start)
+{
+    struct lap_symbol_table *table = table_of(binary);
     const struct lap_range *range = lap_ranges_find(&table->ranges, address);
     if (!range)
         return NULL;

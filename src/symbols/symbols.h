@@ -85,6 +85,21 @@ bool lap_binary_address_of_offset(struct lap_binary *binary, uint64_t offset, ui
 size_t lap_binary_locate(struct lap_binary *binary, uint64_t address,
                          const struct lap_location **out);
 
+#define LAP_MAX_TAIL_CALLS 8
+
+struct lap_tail_call {
+    uint64_t address; /* In the file; like a return address, it is looked up minus one. */
+    bool has_line;    /* Else the function is certain, but not the place in it. */
+};
+
+/*
+ * The functions that lay between a return address and the next frame inwards, and left no frame
+ * because they ended in a jump; innermost first. `callee` is that frame's address in the file, or
+ * 0 if it is in another binary. Returns how many there certainly were.
+ */
+size_t lap_binary_tail_calls(struct lap_binary *binary, uint64_t return_address, uint64_t callee,
+                             const struct lap_tail_call **out);
+
 /* The demangled function or variable whose ELF symbol covers an address in the file, or NULL. */
 const char *lap_binary_symbol(struct lap_binary *binary, uint64_t address, uint64_t *start);
 

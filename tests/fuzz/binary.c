@@ -80,6 +80,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     LAP_AUTO(lap_symbols_close) struct lap_symbols *symbols = NULL;
     struct thread thread = {{LAP_ARCH_X86_64, read_stack, find_module}, NULL, data, size};
     const struct lap_location *locations;
+    const struct lap_tail_call *calls;
     struct lap_segment segment;
 
     if (size < 64 || lap_symbols_open(NULL, &symbols, NULL) < 0)
@@ -90,8 +91,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (lap_arch_of_elf(data[18]) == LAP_ARCH_AARCH64)
         thread.target.arch = LAP_ARCH_AARCH64;
     for (size_t i = 0; i < 4 && lap_binary_segment(thread.binary, i, &segment); i++)
-        for (uint64_t back = 1; segment.code && back < 512; back += 24) {
+        for (uint64_t back = 1; segment.code && back < 512; back += back < 128 ? 1 : 24) {
             lap_binary_locate(thread.binary, segment.address + segment.size - back, &locations);
+            lap_binary_tail_calls(thread.binary, segment.address + segment.size - back, 0, &calls);
             unwind_from(&thread, segment.address + segment.size - back);
         }
     lap_binary_may_mention(thread.binary, "struct sample");

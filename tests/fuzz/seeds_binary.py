@@ -18,10 +18,12 @@ struct sample {
     struct sample *next;
 };
 static inline int inner(struct sample *s, int (*call)(int)) { return call(s->low) + s->high; }
+__attribute__((noinline)) static int jump(int (*call)(int)) { return call(1); }
+__attribute__((noinline)) static int hop(int (*call)(int)) { return jump(call); }
 int outer(struct sample *s, int (*call)(int)) {
     volatile char room[s->kind + 2];
     room[0] = inner(s, call);
-    return room[0] + inner(s->next, call);
+    return room[0] + hop(call) + inner(s->next, call);
 }
 """
 

@@ -119,7 +119,7 @@ def test_frames_beyond_a_smashed_return_address_are_marked_as_guesses():
     assert [frame["function"] for frame in stack[:4]] == ["poke", "store", "handle", "smash"]
     assert (stack[4]["address"], stack[4]["module"]) == ("0x414141414141", None)
     assert all(frame["trust"] != "exact" for frame in stack[5:])
-    assert "0x414141414141, which is in no module" in report_text(dump)
+    assert "frame #3 returns to 0x414141414141, in no module" in report_text(dump)
 
 
 def test_two_threads_that_crash_at_once_are_both_named():
@@ -186,6 +186,7 @@ def test_a_late_span_is_shown_with_its_longest_pause():
     assert facts["summary"].startswith("crasher ran slow: span request took")
     assert span["begin"]["fields"] == {"id": 1} and span["duration_ns"] >= span["pause_ns"] >= 3e8
     assert (span["pause_after"], span["pause_before"]) == ("db.ask", "db.answer")
+    assert facts["where"]["function"] == "slow"
     assert "between db.ask and db.answer" in report_text(dump)
 
 

@@ -73,5 +73,5 @@ def test_bad_dumps_are_named_and_do_not_stop_it(tmp_path):
     (folder / "c.tar.zst").write_bytes(b"junk")
     result = lastlap("triage", folder, tmp_path / "missing", status=3)
     assert result.stdout.startswith("1 dump in 1 group; 3 could not be read")
-    assert all(f"/{name}" in result.stderr for name in ("a/", "b/", "c.tar.zst", "missing"))
+    assert all(f"/{name}" in result.stderr for name in ("a/", "b:", "c.tar.zst", "missing"))
     assert "found no dump" in lastlap("triage", folder / "a", status=1).stderr

@@ -44,5 +44,5 @@ def functions(thread):
 
 def own_frames(thread):
     """The (function, line) of each frame in crasher.c."""
-    frames = [frame for frame in thread["stack"] if frame["file"] == str(CRASHER)]
+    frames = [frame for frame in thread["stack"] if str(frame["file"]).endswith("/crasher.c")]
     return [(frame["function"], frame["line"]) for frame in frames]

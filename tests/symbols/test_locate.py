@@ -66,7 +66,8 @@ def test_names_are_demangled_and_inlined_calls_spread_out(tmp_path, compiler, fl
     }
     deepest = max(found, key=len)
     assert ["for_each" in function for function, _, _ in deepest] == [False, True, False]
-    assert deepest[0][1:] == deepest[2][1:] == (str(SAMPLE), 21)
+    line = SAMPLE.read_text().split("std::for_each")[0].count("\n") + 1
+    assert deepest[0][1:] == deepest[2][1:] == (str(SAMPLE), line)
 
 
 def test_paths_are_absolute_and_tidy(tmp_path):

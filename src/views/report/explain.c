@@ -81,6 +81,10 @@ static const char *read_source_line(struct lap_pool *pool, const struct lap_fram
     const struct lap_location *at = &frame->location;
     struct stat status;
 
+    /* Only the age of the file that ran, and not of a copy, tells when the build was made. */
+    if (!frame->binary || !lap_binary_path(frame->binary) ||
+        strcmp(lap_binary_path(frame->binary), frame->module->path) != 0)
+        return NULL;
     if (!at->file || *at->file != '/' || !at->line || stat(at->file, &status) < 0 ||
         !S_ISREG(status.st_mode) ||
         lap_timespec_ns(status.st_ctim) > lap_binary_modified_ns(frame->binary) ||
@@ -152,7 +156,9 @@ static bool summarise(struct lap_report *report)
         return false;
     report->summary = lap_pool_format(
         &report->pool, "%s %s", *process->program ? process->program : "The program", sentence);
-    report->where = lap_cause_is(cause, "slow") ? NULL : lap_stack_culprit(stack);
+    /* A late span's thread is still at the span's end only if it made the dump itself. */
+    report->where =
+        lap_cause_is(cause, "slow") && !stack->in_recorder ? NULL : lap_stack_culprit(stack);
     if (report->where)
         report->source_line = read_source_line(&report->pool, report->where);
     return report->summary && add_modules(report);

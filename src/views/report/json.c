@@ -70,6 +70,7 @@ static void write_frame(struct lap_json *json, const char *key, const struct lap
     lap_json_string(json, "file", frame->location.file);
     lap_json_positive(json, "line", frame->location.line);
     lap_json_bool(json, "inlined", frame->location.inlined);
+    lap_json_bool(json, "tail_call", frame->tail_call);
     lap_json_string(json, "module", frame->module ? frame->module->path : NULL);
     if (lap_json_known(json, "offset", frame->module != NULL))
         lap_json_address(json, "offset", frame->address - frame->module->bias);

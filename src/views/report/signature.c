@@ -119,3 +119,16 @@ bool lap_signature_make(struct lap_pool *pool, const struct lap_process *process
         out->hash = hash_text(process->program, out->hash);
     return true;
 }
+
+int lap_signature_of(struct lap_symbols *symbols, const struct lap_process *process,
+                     struct lap_pool *pool, struct lap_stack *stack, struct lap_signature *out,
+                     struct lap_error *err)
+{
+    const struct lap_cause *cause = process->causes.count ? process->causes.items : NULL;
+    const struct lap_thread *thread = cause ? lap_process_thread(process, cause->tid) : NULL;
+    int status = lap_stack_build(symbols, process, thread, LAP_MAX_STACK_DEPTH, stack, err);
+
+    if (status == 0 && !lap_signature_make(pool, process, cause, stack, out))
+        return lap_fail_memory(err);
+    return status;
+}

@@ -20,4 +20,9 @@ bool lap_signature_make(struct lap_pool *pool, const struct lap_process *process
                         const struct lap_cause *cause, const struct lap_stack *stack,
                         struct lap_signature *out);
 
+/* The same for a dump's first cause. It unwinds into *stack, as lap_stack_build() does. */
+int lap_signature_of(struct lap_symbols *symbols, const struct lap_process *process,
+                     struct lap_pool *pool, struct lap_stack *stack, struct lap_signature *out,
+                     struct lap_error *err);
+
 #endif

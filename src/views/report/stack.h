@@ -11,8 +11,9 @@ struct lap_frame {
     struct lap_binary *binary;
     struct lap_location location; /* Zeroed if nothing is known. */
     enum lap_frame_trust trust;
-    bool signal;  /* The trampoline below a signal handler. */
-    bool runtime; /* In the C or C++ runtime or the recorder, where the bug seldom is. */
+    bool tail_call; /* It had jumped away, and is known from DWARF and not from the stack. */
+    bool signal;    /* The trampoline below a signal handler. */
+    bool runtime;   /* In the C or C++ runtime or the recorder, where the bug seldom is. */
 
     /* The `cycle` frames that end with this one came `repeats` more times. */
     size_t cycle, repeats;
@@ -21,6 +22,7 @@ struct lap_frame {
 struct lap_stack {
     LAP_VEC(struct lap_frame) frames; /* Innermost first. */
     enum lap_stack_end end;
+    bool in_recorder; /* The thread was in a tracepoint or making a snapshot. */
 };
 
 /* Replaces what *out holds, which starts zeroed. The thread may be NULL. */

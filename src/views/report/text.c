@@ -87,7 +87,7 @@ static void write_where(const struct lap_page *page, const struct lap_stack *sta
     lap_page_style(page, LAP_STYLE_STRONG);
     lap_page_frame(page, where);
     lap_page_style(page, LAP_STYLE_PLAIN);
-    if (where > stack->frames.items && where[-1].location.function)
+    if (where > stack->frames.items && where[-1].location.function && !stack->in_recorder)
         lap_page_say(page, ", inside %s", where[-1].location.function);
     lap_page_line(page, "%s", where->trust == LAP_FRAME_SCANNED ? " (probably)" : "");
     if (report->source_line) {
@@ -100,6 +100,23 @@ static void write_where(const struct lap_page *page, const struct lap_stack *sta
         write_label(page, callers++ ? "" : "from");
         lap_page_frame(page, frame);
         lap_out_char(page->out, '\n');
+    }
+}
+
+static void write_stray_return(const struct lap_page *page, const struct lap_stack *stack)
+{
+    for (size_t i = 1; i < stack->frames.count; i++) {
+        const struct lap_frame *frame = &stack->frames.items[i];
+
+        if (frame->module || frame->signal || frame[-1].signal || !frame[-1].module ||
+            frame->trust != LAP_FRAME_EXACT)
+            continue;
+        write_label(page, "clue");
+        lap_page_line(page,
+                      "frame #%zu returns to 0x%" PRIx64
+                      ", in no module: the stack may have been overwritten",
+                      frame[-1].number, frame->address);
+        return;
     }
 }
 
@@ -199,6 +216,8 @@ static void write_summary(const struct lap_page *page, const struct lap_report_t
         write_label(page, "clue");
         write_pointer_sentence(page, report->pointers.items);
     }
+    if (culprit && lap_cause_is(report->cause, "signal"))
+        write_stray_return(page, &culprit->stack);
     write_label(page, culprit ? "thread" : "process");
     if (culprit) {
         lap_page_thread_name(page, culprit->tid, culprit->comm);
@@ -234,7 +253,9 @@ static void write_delay(const struct lap_page *page)
             lap_page_line(page, "  Its longest pause was %s, between %s and %s",
                           lap_duration(delay->span.pause_ns).text, delay->span.pause_after,
                           delay->span.pause_before);
-        lap_page_events(page, &delay->events, SIZE_MAX, false);
+        /* If the thread has done nothing since, they are its last events, which come next. */
+        if (lap_report_culprit(report)->last_ns > delay->end_ns)
+            lap_page_events(page, &delay->events, SIZE_MAX, false);
     } else if (lap_cause_is(report->cause, "slow")) {
         lap_page_heading(page, "The late span");
         lap_page_line(page,

@@ -58,7 +58,10 @@ static void write_stack_line(const struct lap_page *page, const struct lap_frame
     lap_page_say(page, "  #%-3zu ", frame->number);
     lap_page_frame(page, frame);
     lap_page_style(page, LAP_STYLE_PLAIN);
-    lap_page_line(page, "%s", frame->location.inlined ? " (inlined)" : "");
+    lap_page_line(page, "%s",
+                  frame->location.inlined ? " (inlined)"
+                  : frame->tail_call      ? " (tail call)"
+                                          : "");
     if (frame->cycle == 1)
         lap_page_line(page, "       ... this frame repeats %zu more times", frame->repeats);
     else if (frame->cycle)

@@ -3,7 +3,6 @@
 #include "views/report/json_writer.h"
 
 enum {
-    SIGNATURE_DEPTH = 1024, /* Frames to unwind; enough to see a long cycle come round again. */
     LISTED_PROGRAMS = 8,
 };
 
@@ -84,7 +83,6 @@ static bool set_example(struct lap_triage *triage, struct lap_triage_group *grou
 int lap_triage_add(struct lap_triage *triage, const char *path, const struct lap_process *process,
                    struct lap_error *err)
 {
-    const struct lap_cause *cause = process->causes.items;
     int64_t time_ns = lap_process_wall_ns(process, process->dump_ns);
     struct lap_signature signature;
 
@@ -92,13 +90,12 @@ int lap_triage_add(struct lap_triage *triage, const char *path, const struct lap
         return lap_fail_in(
             err, path, lap_fail(err, LAP_BAD_DATA, LAP_NO_OFFSET, "the dump has lost its cause"));
 
-    int status = lap_stack_build(triage->symbols, process, lap_process_thread(process, cause->tid),
-                                 SIGNATURE_DEPTH, &triage->stack, err);
+    lap_pool_reset(&triage->scratch);
+
+    int status = lap_signature_of(triage->symbols, process, &triage->scratch, &triage->stack,
+                                  &signature, err);
     if (status < 0)
         return status;
-    lap_pool_reset(&triage->scratch);
-    if (!lap_signature_make(&triage->scratch, process, cause, &triage->stack, &signature))
-        return lap_fail_memory(err);
 
     const struct lap_frame *where =
         signature.frame_count ? lap_stack_culprit(&triage->stack) : NULL;
