@@ -125,6 +125,7 @@ static void decode(struct lap_dump *dump)
     bool alive = dump->same_boot && (request->memory || request->memory_denied);
 
     lap_timebase_fit(dump);
+    lap_history_add_dpdk(dump);
     lap_references_find(dump);
     lap_classes_check_rules(dump);
     dump->time_ns = request->time_ns ? request->time_ns : alive && request->running ? now_ns : 0;

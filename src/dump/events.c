@@ -14,21 +14,25 @@ static void write_ref(struct writer *writer, const struct lap_step_field *field,
 {
     const struct lap_dump *dump = writer->dump;
     struct lap_stream *stream = writer->stream;
-    const struct lap_ref unlisted = {
+    size_t count = lap_step_ref_count(field);
+    const struct lap_ref *pieces =
+        writer->next_ref + count <= dump->refs.count ? &dump->refs.items[writer->next_ref] : NULL;
+    struct lap_ref ref = {
         .length = field->length, .state = LAP_REF_OMITTED, .reason = LAP_REASON_BUDGET};
-    const struct lap_ref *ref =
-        writer->next_ref < dump->refs.count ? &dump->refs.items[writer->next_ref++] : &unlisted;
 
+    writer->next_ref += count;
+    if (pieces)
+        ref = field->flags & LAP_PIECES_ ? lap_pieces_join(pieces, count, field->length) : *pieces;
     lap_stream_uint(stream, field->bits, 8);
-    lap_stream_uint(stream, ref->length, 8);
-    lap_stream_uint(stream, ref->state, 1);
-    lap_stream_uint(stream, ref->reason, 1);
+    lap_stream_uint(stream, ref.length, 8);
+    lap_stream_uint(stream, ref.state, 1);
+    lap_stream_uint(stream, ref.reason, 1);
     lap_stream_uint(stream, field->flags, 1);
-    lap_stream_uint(stream, ref->head_size, 2);
-    lap_stream_put(stream, ref->head, ref->head_size);
-    lap_stream_uint(stream, ref->size, 4);
-    if (ref->size)
-        lap_stream_put(stream, dump->captured + ref->at, ref->size);
+    lap_stream_uint(stream, ref.head_size, 2);
+    lap_stream_put(stream, ref.head, ref.head_size);
+    lap_stream_uint(stream, ref.size, 4);
+    for (size_t i = 0, left = ref.size; left; left -= pieces[i++].size)
+        lap_stream_put(stream, dump->captured + pieces[i].at, pieces[i].size);
     if (*c_type)
         lap_stream_string(stream, c_type);
 }

@@ -1,6 +1,8 @@
 dump_sources = files(
     'capture.c',
     'classes.c',
+    'dpdk.c',
+    'dpdk_buffer.c',
     'dump.c',
     'events.c',
     'folder.c',
@@ -8,6 +10,7 @@ dump_sources = files(
     'memory.c',
     'metadata.c',
     'modules.c',
+    'pieces.c',
     'proc.c',
     'process.c',
     'recycled.c',

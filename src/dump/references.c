@@ -2,23 +2,43 @@
 #include "base/macros.h"
 #include "dump/walk.h"
 
+static void add_ref(struct lap_dump *dump, const struct lap_ref *ref)
+{
+    /* If the list cannot grow, it must stay a prefix of the references that events.c will meet. */
+    struct lap_ref *listed = dump->out_of_refs ? NULL : LAP_LIST_ADD(&dump->scratch, &dump->refs);
+
+    dump->out_of_refs = !listed;
+    if (listed)
+        *listed = *ref;
+}
+
+/* Each piece is a reference of its own, with its part of the head, until events.c joins them. */
+static void add_pieces(struct lap_dump *dump, const struct lap_step_field *field,
+                       struct lap_ref piece)
+{
+    struct lap_cursor list = lap_cursor_over(field->pieces, field->piece_count * LAP_PIECE_SIZE);
+
+    for (size_t head_left = field->size; lap_cursor_left(&list); head_left -= piece.head_size) {
+        piece.address = lap_cursor_u64(&list);
+        piece.length = lap_cursor_u32(&list);
+        piece.head = field->data + (field->size - head_left);
+        piece.head_size = (uint16_t)LAP_MIN(head_left, piece.length);
+        add_ref(dump, &piece);
+    }
+}
+
 static void add_refs(struct lap_dump *dump, const struct lap_walk *walk,
                      const struct lap_step *step, uint32_t history)
 {
     uint32_t record = (uint32_t)dump->refs.count;
 
-    /* If the list cannot grow, it must stay a prefix of the references that events.c will meet. */
-    for (size_t i = 0; i < step->class->schema.count && !dump->out_of_refs; i++) {
+    for (size_t i = 0; i < step->class->schema.count; i++) {
         const struct lap_step_field *field = &step->fields[i];
 
         if (!lap_step_is_ref(field))
             continue;
 
-        struct lap_ref *ref = LAP_LIST_ADD(&dump->scratch, &dump->refs);
-        dump->out_of_refs = !ref;
-        if (!ref)
-            return;
-        *ref = (struct lap_ref){
+        struct lap_ref ref = {
             .address = field->bits,
             .length = field->length,
             .earliest_ns = walk->earliest_ns,
@@ -32,6 +52,10 @@ static void add_refs(struct lap_dump *dump, const struct lap_walk *walk,
             .state = LAP_REF_UNVERIFIED,
             .urgent = walk->chunk->tid == dump->request->causes[0].tid,
         };
+        if (field->flags & LAP_PIECES_)
+            add_pieces(dump, field, ref);
+        else
+            add_ref(dump, &ref);
     }
 }
 

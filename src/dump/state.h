@@ -1,8 +1,9 @@
 /*
  * One dump in the making, and its steps. dump.c runs them in this order:
  *
- *   copy the rings and the notes    history.c      the only step that races with the process
+ *   copy the rings and the notes    history.c      races with the process
  *   fit counters to the clock       timebase.c
+ *   take in DPDK's own trace        dpdk.c         which races too
  *   find every reference            references.c   by walk.c, which decodes with classes.c
  *   find the recycled ones          recycled.c
  *   read their memory               capture.c      outside of secrets.c
@@ -137,6 +138,9 @@ void lap_history_copy_rings(struct lap_dump *dump);
 void lap_history_add_notes(struct lap_dump *dump);
 void lap_history_name_threads(struct lap_dump *dump);
 
+/* dpdk.c */
+void lap_history_add_dpdk(struct lap_dump *dump);
+
 /* timebase.c */
 void lap_timebase_fit(struct lap_dump *dump);
 struct lap_ramp lap_timebase_at(const struct lap_dump *dump, struct lap_instant instant);
@@ -161,6 +165,9 @@ struct lap_dump_module {
 };
 typedef LAP_LIST(struct lap_dump_module) lap_module_list;
 void lap_modules_list(struct lap_dump *dump, lap_module_list *out);
+
+/* pieces.c. What the references to the pieces of one come to; `size` is of their bytes in turn. */
+struct lap_ref lap_pieces_join(const struct lap_ref *pieces, size_t count, uint64_t length);
 
 void lap_references_find(struct lap_dump *dump);
 void lap_references_mark_recycled(struct lap_dump *dump);

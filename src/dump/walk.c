@@ -77,6 +77,19 @@ static uint64_t take_scalar(struct lap_cursor *body, int type)
     }
 }
 
+static void take_pieces(struct lap_cursor *body, struct lap_step_field *field)
+{
+    field->flags |= LAP_PIECES_;
+    field->piece_count = lap_cursor_u16(body);
+    field->pieces = lap_cursor_take(body, field->piece_count * LAP_PIECE_SIZE);
+
+    struct lap_cursor list = lap_cursor_over(field->pieces, field->piece_count * LAP_PIECE_SIZE);
+    uint64_t total = 0;
+    while (field->pieces && lap_cursor_skip(&list, sizeof(uint64_t)))
+        total += lap_cursor_u32(&list);
+    body->overrun |= field->piece_count == 0 || total > field->length;
+}
+
 static void take_field(struct lap_cursor *body, struct lap_step_field *field)
 {
     uint64_t packed;
@@ -99,6 +112,8 @@ static void take_field(struct lap_cursor *body, struct lap_step_field *field)
         field->length = packed >> 16;
         field->flags = packed & (LAP_FRESH | LAP_KEEP_HEAD | LAP_CHECK | LAP_ETHERNET);
         field->checksum = packed & LAP_CHECK ? lap_cursor_u32(body) : 0;
+        if (packed & LAP_PIECES_)
+            take_pieces(body, field);
         field->size = lap_head_size_(field->bits, field->length, packed & 0xffff);
         break;
     case LAP_FIELD_REF_STR_:

@@ -30,7 +30,11 @@ struct lap_step_field {
     uint64_t bits, length;
     const unsigned char *data; /* A string, bytes, a head or frames. */
     size_t size;
+    const unsigned char *pieces; /* Of a reference with LAP_PIECES_, which has at least one. */
+    size_t piece_count;
 };
+
+enum { LAP_PIECE_SIZE = sizeof(uint64_t) + sizeof(uint32_t) };
 
 enum lap_step_kind {
     LAP_STEP_END,
@@ -52,6 +56,12 @@ enum lap_step_kind lap_walk_next(struct lap_walk *walk, struct lap_step *step);
 static inline bool lap_step_is_ref(const struct lap_step_field *field)
 {
     return field->type == LAP_FIELD_REF_ || field->type == LAP_FIELD_REF_STR_;
+}
+
+/* How many entries of lap_dump.refs a reference has. */
+static inline size_t lap_step_ref_count(const struct lap_step_field *field)
+{
+    return field->flags & LAP_PIECES_ ? field->piece_count : 1;
 }
 
 #endif

@@ -40,6 +40,13 @@ enum {
 };
 
 #define LAP_CUT_ 0x8000U
+
+/*
+ * A reference to several pieces of memory, which the dump joins. In place of a checksum it has a u16
+ * count and, for each piece, a u64 address and a u32 length. A value with this flag is the address
+ * and size of such a field, ready to be copied.
+ */
+#define LAP_PIECES_ 0x20U
 #define LAP_MAX_LENGTH_ UINT64_C(0xffffffffffff)
 
 struct lap_value_ {
@@ -70,7 +77,8 @@ LAP_INLINE_ struct lap_value_ lap_memory_(const volatile void *data, uint64_t le
                                           uint32_t flags)
 {
     struct lap_value_ value = {LAP_CAST_(uintptr_t, data),
-                               length < LAP_MAX_LENGTH_ ? length : LAP_MAX_LENGTH_, flags, 0};
+                               length < LAP_MAX_LENGTH_ ? length : LAP_MAX_LENGTH_,
+                               flags & ~LAP_PIECES_, 0};
 
     return value;
 }
@@ -146,6 +154,8 @@ LAP_INLINE_ size_t lap_measure_(int type, struct lap_value_ *value)
         value->size = value->bits ? lap_least_(value->length, LAP_MAX_BYTES) : 0U;
         return 8U + value->size;
     case LAP_FIELD_REF_:
+        if (value->flags & LAP_PIECES_)
+            return value->length;
         value->size = lap_head_size_(value->bits, value->length, value->flags);
         return (value->flags & LAP_CHECK ? 20U : 16U) + value->size;
     case LAP_FIELD_BACKTRACE_:
@@ -184,6 +194,10 @@ LAP_INLINE_ unsigned char *lap_store_(unsigned char *at, int type, const struct 
     case LAP_FIELD_BYTES_:
         return lap_put_memory_(lap_put_(at, value->length << 16 | value->size, 8), value);
     case LAP_FIELD_REF_:
+        if (value->flags & LAP_PIECES_) {
+            memcpy(at, lap_opaque_(value->bits), value->length);
+            return at + value->length;
+        }
         at = lap_put_(at, value->bits, 8);
         at = lap_put_(at, value->length << 16 | (value->flags & 0xffffU), 8);
         if (value->flags & LAP_CHECK)

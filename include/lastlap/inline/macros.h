@@ -132,6 +132,9 @@ lap_check_format_(const char *format, ...)
     (void)format;
 }
 
+/* Lets a macro that gives several fields, such as LAP_MBUF, evaluate its argument once. */
+#define LAP_SHARED_ __attribute__((unused)) const void *lap_shared_
+
 #define LAP_EVENT_(kind, ...) LAP_SITE_(kind, "", __VA_ARGS__)
 #define LAP_FORMATTED_(...) LAP_SITE_(LAP_KIND_POINT_, __VA_ARGS__)
 #define LAP_PRINTF_(name, ...)                                                                     \
@@ -147,6 +150,7 @@ lap_check_format_(const char *format, ...)
 #define LAP_SITE_(kind, format, ...)                                                               \
     do {                                                                                           \
         if (0) {                                                                                   \
+            LAP_SHARED_;                                                                           \
             LAP_EACH_(LAP_MENTION_, __VA_ARGS__)                                                   \
         }                                                                                          \
     } while (0)
@@ -176,6 +180,7 @@ lap_check_format_(const char *format, ...)
         LAP_DEFINE_SITE_(lap_this_site_, kind, LAP_FIRST_(__VA_ARGS__, ~), format, lap_fields_);   \
         const uint32_t lap_on_ = lap_word_(&lap_this_site_);                                       \
         if (lap_on_) {                                                                             \
+            LAP_SHARED_;                                                                           \
             LAP_EACH_(LAP_EVALUATE_, __VA_ARGS__)                                                  \
             const uintptr_t lap_here_ = lap_frame_();                                              \
             if (lap_is_inline_(kind, lap_on_) LAP_EACH_(LAP_NO_BACKTRACE_, __VA_ARGS__)) {         \

@@ -1,0 +1,95 @@
+/*
+ * forward EAL-OPTIONS: forwards 1,500-byte packets from a port to itself in each of several ways,
+ * which take turns, and prints the name of each with its best nanoseconds per packet.
+ */
+#include "copy_trace.h"
+
+#include <lastlap/dpdk.h>
+
+#include <rte_eal.h>
+#include <rte_ethdev.h>
+#include <rte_trace.h>
+
+#include <stdlib.h>
+#include <time.h>
+
+enum { BURST = 32, BURSTS = 1000, ROUNDS = 100 };
+
+static const struct way {
+    const char *name;
+    bool recorded, copied;
+    struct lap_dpdk_options options;
+} ways[] = {
+    {"plain"},
+    {"reference", true, false, {sizeof(struct lap_dpdk_options), LAP_DPDK_REFERENCE_ONLY}},
+    {"head", true, false, {sizeof(struct lap_dpdk_options)}},
+    {"long_head", true, false, {sizeof(struct lap_dpdk_options), .head = 256}},
+    {"retained", true, false, {sizeof(struct lap_dpdk_options), .retain = 1024}},
+    {"rte_trace", false, true},
+};
+
+static double now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+}
+
+static void copy_burst(struct rte_mbuf **packets, uint16_t count)
+{
+    for (uint16_t i = 0; i < count; i++)
+        bench_trace_packet(rte_pktmbuf_mtod(packets[i], const struct frame *));
+}
+
+static double forward(const struct way *way)
+{
+    struct rte_mbuf *packets[BURST];
+    uint64_t total = 0;
+
+    if (way->recorded && lap_dpdk_record_port(0, &way->options) != 0)
+        exit(1);
+
+    double start = now_ns();
+    for (int i = 0; i < BURSTS; i++) {
+        uint16_t count = rte_eth_rx_burst(0, 0, packets, BURST);
+
+        /* Once for rx and once for tx, as lastlap records. */
+        for (int direction = 0; way->copied && direction < 2; direction++)
+            copy_burst(packets, count);
+        total += rte_eth_tx_burst(0, 0, packets, count);
+    }
+
+    double elapsed = now_ns() - start;
+    lap_dpdk_release_port(0);
+    if (total != (uint64_t)BURST * BURSTS)
+        exit(1);
+    return elapsed / (double)total;
+}
+
+int main(int argc, char **argv)
+{
+    const struct rte_eth_conf config = {0};
+    double best[RTE_DIM(ways)];
+
+    if (rte_eal_init(argc, argv) < 0)
+        return 1;
+
+    struct rte_mempool *pool =
+        rte_pktmbuf_pool_create("packets", 8191, 250, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+    if (!pool || rte_eth_dev_configure(0, 1, 1, &config) != 0 ||
+        rte_eth_rx_queue_setup(0, 0, 512, rte_socket_id(), NULL, pool) != 0 ||
+        rte_eth_tx_queue_setup(0, 0, 512, rte_socket_id(), NULL) != 0 ||
+        rte_eth_dev_start(0) != 0 || rte_trace_pattern("bench.packet", true) != 1)
+        return 1;
+    for (int round = 0; round < ROUNDS; round++) {
+        for (size_t i = 0; i < RTE_DIM(ways); i++) {
+            double ns = forward(&ways[i]);
+
+            best[i] = round == 0 || ns < best[i] ? ns : best[i];
+        }
+    }
+    for (size_t i = 0; i < RTE_DIM(ways); i++)
+        printf("%s %.3f\n", ways[i].name, best[i]);
+    return 0;
+}

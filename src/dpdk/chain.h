@@ -1,0 +1,19 @@
+/* A chain of mbufs as one reference, whose pieces are the segments as they are at the event. */
+#ifndef LAP_DPDK_CHAIN_H
+#define LAP_DPDK_CHAIN_H
+
+#include <lastlap/dpdk.h>
+
+enum { LAP_CHAIN_MAX_SEGMENTS = 128, LAP_CHAIN_MAX_HEAD = 4080 };
+
+/* The room that an encoded chain needs. */
+#define LAP_CHAIN_SIZE(head) (18 + LAP_CHAIN_MAX_SEGMENTS * 12 + (head))
+
+/* Until this is called with false, mbufs are taken to be laid out as in the headers. */
+void lap_chain_trust_links(bool trusted);
+
+/* The result may point into `room`. */
+struct lap_value_ lap_chain_encode(const struct rte_mbuf *mbuf, uint32_t flags,
+                                   unsigned char *room);
+
+#endif

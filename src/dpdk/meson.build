@@ -1,0 +1,51 @@
+libdpdk = dependency('libdpdk', required: get_option('dpdk'), include_type: 'system')
+if not libdpdk.found()
+    subdir_done()
+endif
+dpdk_headers = declare_dependency(
+    dependencies: libdpdk.partial_dependency(compile_args: true, includes: true),
+    compile_args: '-DALLOW_EXPERIMENTAL_API',
+)
+dpdk_shared_sources = files('../arena/line.c', '../base/parse.c')
+
+# It takes DPDK's functions from the program, whichever release that has: see version.h. They are
+# bound lazily, because a program need not have all of DPDK's libraries.
+liblastlap_dpdk = both_libraries(
+    'lastlap-dpdk',
+    files('burst.c', 'chain.c', 'metadata.c', 'ports.c', 'retention.c', 'trace.c', 'version.c'),
+    files('../arena/check.c', '../arena/schema.c'),
+    dpdk_shared_sources,
+    include_directories: includes,
+    dependencies: [dpdk_headers, lastlap_dep, dependency('dl')],
+    link_args: [
+        '-Wl,--version-script=' + meson.current_source_dir() / 'lastlap-dpdk.map',
+        '-Wl,-z,lazy,-z,nodelete',
+    ],
+    link_depends: 'lastlap-dpdk.map',
+    override_options: 'b_lundef=false',
+    version: meson.project_version(),
+    install: true,
+    install_rpath: '$ORIGIN',
+)
+lastlap_dpdk_dep = declare_dependency(
+    link_with: liblastlap_dpdk,
+    dependencies: [lastlap_dep, dpdk_headers, libdpdk],
+)
+pkgconfig.generate(
+    liblastlap_dpdk,
+    description: 'Packets and DPDK tracepoints in lastlap dumps',
+    requires: ['lastlap', 'libdpdk'],
+)
+install_headers('../../include/lastlap/dpdk.h', subdir: 'lastlap')
+
+shared_library(
+    'lastlap-dpdk-preload',
+    'preload.c',
+    dpdk_shared_sources,
+    include_directories: includes,
+    dependencies: [dpdk_headers, dependency('dl')],
+    c_args: '-DLAP_ADAPTER_NAME="liblastlap-dpdk.so.@0@"'.format(
+        meson.project_version().split('.')[0],
+    ),
+    install: true,
+)
