@@ -51,8 +51,9 @@ static void list_threads(struct reader *reader)
     for (size_t i = 0; i < LAP_COUNT(layout->lists) && layout->lists[i]; i++) {
         uint64_t node = layout->lists[i];
 
-        for (size_t steps = 0; steps < MAX_THREADS && read_whole(reader, node, &node, sizeof node) &&
-                               node != layout->lists[i];
+        for (size_t steps = 0;
+             steps < MAX_THREADS && read_whole(reader, node, &node, sizeof node) &&
+             node != layout->lists[i];
              steps++) {
             struct thread found, *listed;
 
@@ -86,7 +87,8 @@ static uint64_t latest_ns(const struct lap_dump *dump)
         const struct lap_history *history = &dump->histories.items[i];
 
         if (history->chunks.count)
-            latest = LAP_MAX(latest, history->chunks.items[history->chunks.count - 1].start.clock_ns);
+            latest =
+                LAP_MAX(latest, history->chunks.items[history->chunks.count - 1].start.clock_ns);
     }
     return latest;
 }
@@ -110,7 +112,8 @@ static uint64_t first_count(const struct reader *reader)
     return last - LAP_DPDK_TIME_MASK;
 }
 
-/* A counter of the arena's kind, with its time. Readings must not fall from one call to the next. */
+/* A counter of the arena's kind, with its time. Readings must not fall from one call to the next.
+ */
 static struct lap_instant instant_at(struct transcoder *transcoder, uint64_t counter)
 {
     const struct lap_dump *dump = transcoder->reader->dump;
@@ -205,7 +208,8 @@ static void put_event(struct transcoder *transcoder, const unsigned char *bytes,
     size_t end = LAP_MIN(class->first_step + class->step_count, LAP_DPDK_MAX_STEPS);
 
     lap_cursor_skip(&cursor, LAP_DPDK_HEADER);
-    for (size_t i = class->first_step; i < end && transcoder->end - transcoder->at >= MAX_STEP; i++) {
+    for (size_t i = class->first_step; i < end && transcoder->end - transcoder->at >= MAX_STEP;
+         i++) {
         struct lap_dpdk_step step = transcoder->reader->annex->steps[i];
         uint8_t previous = bytes[cursor.position - 1];
 
@@ -228,9 +232,10 @@ static bool *find_wanted(struct lap_dump *dump, const struct lap_dpdk_annex *ann
     for (size_t id = 0; wanted && id < LAP_DPDK_MAX_CLASSES; id++) {
         const struct lap_dpdk_class *class = &annex->classes[id];
 
-        wanted[id] = class->size && class->first_step < LAP_DPDK_MAX_STEPS &&
-                     (!lap_schema_get(dump->arena, annex->steps[class->first_step].value, &schema) ||
-                      lap_globs_select(lap_switches_get(dump->arena), schema.name.start));
+        wanted[id] =
+            class->size && class->first_step < LAP_DPDK_MAX_STEPS &&
+            (!lap_schema_get(dump->arena, annex->steps[class->first_step].value, &schema) ||
+             lap_globs_select(lap_switches_get(dump->arena), schema.name.start));
     }
     return wanted;
 }

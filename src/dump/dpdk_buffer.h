@@ -3,8 +3,8 @@
  *
  * After a wrap, what follows the newest event is the rest of the lap before, but nothing says where
  * its first whole event starts, and a field can look like a header. The true start is within one
- * event's length, though. So every start there that leads to the point of the wrap, by known ids and
- * rising times, is followed, and events count from where all of those agree.
+ * event's length, though. So every start there that leads to the point of the wrap, by known ids
+ * and rising times, is followed, and events count from where all of those agree.
  */
 #ifndef LAP_DUMP_DPDK_BUFFER_H
 #define LAP_DUMP_DPDK_BUFFER_H

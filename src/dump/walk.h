@@ -34,7 +34,9 @@ struct lap_step_field {
     size_t piece_count;
 };
 
-enum { LAP_PIECE_SIZE = sizeof(uint64_t) + sizeof(uint32_t) };
+enum {
+    LAP_PIECE_SIZE = sizeof(uint64_t) + sizeof(uint32_t)
+};
 
 enum lap_step_kind {
     LAP_STEP_END,

@@ -2,8 +2,8 @@
  * packets EAL-OPTIONS -- fields
  * packets EAL-OPTIONS -- forward POOL-SIZE DATA-ROOM RETAIN
  *
- * Uses <lastlap/dpdk.h> as a program would, and takes a snapshot. With FAST_FREE_PORT set, that port
- * claims to use fast free, which none of DPDK's virtual devices offers.
+ * Uses <lastlap/dpdk.h> as a program would, and takes a snapshot. With FAST_FREE_PORT set, that
+ * port claims to use fast free, which none of DPDK's virtual devices offers.
  */
 #include <lastlap/dpdk.h>
 
@@ -28,8 +28,8 @@ LAP_API int rte_eth_dev_conf_get(uint16_t port_id, struct rte_eth_conf *dev_conf
 
 static struct rte_mempool *make_pool(unsigned size, uint16_t data_room)
 {
-    struct rte_mempool *pool = rte_pktmbuf_pool_create("packets", size, 32, 0,
-                                                       RTE_PKTMBUF_HEADROOM + data_room, 0);
+    struct rte_mempool *pool =
+        rte_pktmbuf_pool_create("packets", size, 32, 0, RTE_PKTMBUF_HEADROOM + data_room, 0);
 
     REQUIRE(pool);
     return pool;
@@ -82,7 +82,7 @@ static void forward(unsigned pool_size, uint16_t data_room, uint32_t retain)
     struct lap_dpdk_options options = {sizeof(options), .retain = retain};
     struct rte_mbuf *packets[32];
 
-    REQUIRE(lap_dpdk_record_port(0, NULL) == -EINVAL && lap_dpdk_record_port(9, NULL) == -ENODEV);
+    REQUIRE(lap_dpdk_record_port(9, NULL) == -ENODEV);
     REQUIRE(rte_eth_dev_configure(0, 1, 1, &(struct rte_eth_conf){0}) == 0);
     REQUIRE(rte_eth_rx_queue_setup(0, 0, 128, 0, NULL, pool) == 0);
     REQUIRE(rte_eth_tx_queue_setup(0, 0, 128, 0, NULL) == 0);

@@ -5,7 +5,9 @@ import signal
 import sys
 
 import pytest
-from dpdk_support import (
+
+from support import ROOT, built, dumps, lastlap, need, run
+from support.dpdk import (
     PRELOAD,
     bytes_of,
     check_packets,
@@ -16,8 +18,6 @@ from dpdk_support import (
     pcap_port,
     sent,
 )
-
-from support import ROOT, built, dumps, lastlap, need, run
 
 pytestmark = needs_adapter
 

@@ -6,7 +6,9 @@ import signal
 import subprocess
 
 import pytest
-from dpdk_support import (
+
+from support import PLAIN_TOOL, built, dumps, lastlap, need, run
+from support.dpdk import (
     PRELOAD,
     bytes_of,
     check_packets,
@@ -19,8 +21,6 @@ from dpdk_support import (
     started,
     wait_until,
 )
-
-from support import PLAIN_TOOL, built, dumps, lastlap, need, run
 
 pytestmark = needs_adapter
 

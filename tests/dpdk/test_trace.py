@@ -4,9 +4,9 @@ import signal
 import subprocess
 
 import pytest
-from dpdk_support import PRELOAD, bytes_of, eal, needs_adapter, newest_dump, started
 
 from support import built, dumps, lastlap, need, run
+from support.dpdk import PRELOAD, bytes_of, eal, needs_adapter, newest_dump, started
 
 pytestmark = needs_adapter
 

@@ -42,9 +42,9 @@ enum {
 #define LAP_CUT_ 0x8000U
 
 /*
- * A reference to several pieces of memory, which the dump joins. In place of a checksum it has a u16
- * count and, for each piece, a u64 address and a u32 length. A value with this flag is the address
- * and size of such a field, ready to be copied.
+ * A reference to several pieces of memory, which the dump joins. In place of a checksum it has a
+ * u16 count and, for each piece, a u64 address and a u32 length. A value with this flag is the
+ * address and size of such a field, ready to be copied.
  */
 #define LAP_PIECES_ 0x20U
 #define LAP_MAX_LENGTH_ UINT64_C(0xffffffffffff)
