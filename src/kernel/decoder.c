@@ -190,6 +190,15 @@ static void append_stack(struct lap_decoder *decoder, const struct lap_record *r
     stack->class = &class;
 }
 
+/*
+ * The kernel's filter lets through whatever an interrupt does on a followed task's time, such as
+ * waking others. After a loss it is no longer known who those others are.
+ */
+static bool is_bystander(const struct lap_model *model, struct lap_event_tasks tasks)
+{
+    return model->tasks.filtered && !model->tasks.epoch && tasks.named && !tasks.named->followed;
+}
+
 bool lap_decoder_decode(struct lap_decoder *decoder, const struct lap_record *record,
                         const struct lap_origin *origin, const struct lap_record *stack)
 {
@@ -210,16 +219,18 @@ bool lap_decoder_decode(struct lap_decoder *decoder, const struct lap_record *re
     event->fields = (struct lap_fields){format->values, format->count};
     event->extra.count = 0;
     read_fields(decoder, format, record);
-    add_tasks(decoder, format->task_event.action,
-              lap_model_apply(&decoder->model, &format->task_event, origin->cpu, event->tid,
-                              record->time));
 
+    struct lap_event_tasks tasks =
+        lap_model_apply(&decoder->model, &format->task_event, origin->cpu, event->tid, record->time);
     enum lap_record_context context = lap_record_context(record);
+    if (format->hidden || (context != LAP_IN_TASK && is_bystander(&decoder->model, tasks)))
+        return false;
+    add_tasks(decoder, format->task_event.action, tasks);
     if (context != LAP_IN_TASK || origin->instance || origin->numa_node >= 0)
         add_circumstances(decoder, origin, context);
-    if (LAP_UNLIKELY(stack) && !format->hidden)
+    if (LAP_UNLIKELY(stack))
         append_stack(decoder, stack);
-    return !format->hidden;
+    return true;
 }
 
 void lap_decoder_lose(struct lap_decoder *decoder, const struct lap_kernel_loss *loss,

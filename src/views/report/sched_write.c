@@ -11,6 +11,14 @@ static bool changed_hands(const struct lap_sched_share *share)
     return share->task.tid != share->last.tid && share->task.tid != LAP_UNKNOWN;
 }
 
+static bool any_changed_hands(const lap_sched_shares *shares)
+{
+    LAP_VEC_FOR (share, shares)
+        if (changed_hands(share))
+            return true;
+    return false;
+}
+
 static void write_task(struct lap_out *out, const struct lap_sched_task *task)
 {
     if (task->interrupt) {
@@ -70,6 +78,8 @@ void lap_sched_write_text(struct lap_out *out, const struct lap_sched_split *spl
                        lap_duration((uint64_t)split->blocked_ns).text);
     if (split->unknown_ns)
         write_part(out, split, "not covered by kernel events", split->unknown_ns, indent);
+    if (any_changed_hands(&split->holders))
+        lap_out_format(out, "%sWith --kernel=system, each task's share would be exact.\n", indent);
     if (split->switches_only)
         lap_out_format(out, "%sWith ftrace, this would name who had the CPU and who woke it.\n",
                        indent);
