@@ -12,6 +12,8 @@ def private_folders(tmp_path, monkeypatch):
     """Keeps each test's dumps and arenas to itself, and its tools off the network."""
     monkeypatch.setenv("LASTLAP_DIR", str(tmp_path / "dumps"))
     monkeypatch.setenv("LASTLAP_ARENA_DIR", str(tmp_path / "arenas"))
+    # The sanitized tool must preload the plain libraries into the programs that it runs.
+    monkeypatch.setenv("LASTLAP_BUILD_DIR", str(BUILD / "src"))
     monkeypatch.delenv("DEBUGINFOD_URLS", raising=False)
     # No command exits with 99, so a sanitizer's report cannot pass for an expected failure.
     monkeypatch.setenv("ASAN_OPTIONS", "exitcode=99")

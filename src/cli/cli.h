@@ -51,6 +51,7 @@ struct lap_command {
     size_t settings_size;
     size_t min_operands, max_operands;
     bool runs_program; /* Options end at the first operand, and signals are left as inherited. */
+    int usage_status;  /* In place of LAP_EXIT_USAGE, if not 0. */
     int (*run)(const void *settings, const struct lap_arguments *operands);
 };
 

@@ -7,12 +7,15 @@
 #include <stdio.h>
 
 static const char *command_name = "";
+static int usage_status = LAP_EXIT_USAGE;
 static struct lap_out output;
 static bool damaged;
 
 void lap_cli_begin(const struct lap_command *command)
 {
     command_name = command->name;
+    if (command->usage_status)
+        usage_status = command->usage_status;
 }
 
 struct lap_out *lap_cli_output(void)
@@ -64,7 +67,7 @@ int lap_cli_usage(const char *format, ...)
     say(format, args);
     va_end(args);
     fprintf(stderr, "Try 'lastlap %s%s--help'.\n", command_name, *command_name ? " " : "");
-    return LAP_EXIT_USAGE;
+    return usage_status;
 }
 
 static void say_error(const char *prefix, const struct lap_error *err)

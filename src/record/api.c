@@ -49,6 +49,11 @@ struct lap_arena *lap_arena_(void)
     return lap_owner()->arena();
 }
 
+void lap_leaving_(bool leaving)
+{
+    lap_owner()->leaving(leaving);
+}
+
 __attribute__((noinline)) void lap_emit_(struct lap_site_ *site, struct lap_value_ *values,
                                          uintptr_t frame)
 {

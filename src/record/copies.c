@@ -20,9 +20,19 @@ static struct lap_arena *own_arena(void)
 }
 
 __attribute__((used)) const struct lap_copy lap_this_copy = {
-    sizeof(struct lap_copy), &lap_unregistered_, &lap_recorder.started,  lap_recorder_start,
-    lap_recorder_snapshot,   lap_recorder_crash, lap_recorder_heartbeat, lap_recorder_secret,
-    lap_site_register,       lap_emit,           lap_extra_watch,        own_arena,
+    .size = sizeof(struct lap_copy),
+    .unregistered = &lap_unregistered_,
+    .started = &lap_recorder.started,
+    .start = lap_recorder_start,
+    .snapshot = lap_recorder_snapshot,
+    .crash = lap_recorder_crash,
+    .heartbeat = lap_recorder_heartbeat,
+    .secret = lap_recorder_secret,
+    .register_site = lap_site_register,
+    .emit = lap_emit,
+    .watch = lap_extra_watch,
+    .arena = own_arena,
+    .leaving = lap_recorder_leaving,
 };
 
 /* Its content is the distance to lap_this_copy, which the linker works out. */

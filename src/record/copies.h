@@ -23,6 +23,7 @@ struct lap_copy {
                                 const struct lap_unwind_start *caller);
     void (*watch)(const char *name);
     struct lap_arena *(*arena)(void);
+    void (*leaving)(bool leaving);
 };
 
 extern const struct lap_copy *lap_first_copy;

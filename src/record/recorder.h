@@ -161,6 +161,7 @@ int lap_settings_read(const struct lap_config *config, struct lap_settings *out)
 /* start.c */
 int lap_recorder_start(const struct lap_config *config);
 int lap_recorder_secret(const void *start, size_t size);
+void lap_recorder_leaving(bool leaving);
 
 /* life.c. NULL before lap_start(), or if no arena can be had. */
 struct lap_life *lap_life(void);

@@ -162,16 +162,23 @@ int lap_recorder_secret(const void *start, size_t size)
     return 0;
 }
 
-/* Last of all, so that other destructors are still recorded. */
-__attribute__((destructor(101))) static void end_of_process(void)
+void lap_recorder_leaving(bool leaving)
 {
     if (!atomic_load(&lap_recorder.started))
         return;
     lap_handler_before_exit();
 
     struct lap_life *life = lap_life_if_begun();
-    if (life) {
+    if (life && life->identity.pid == getpid()) {
         lap_crash_wait(life);
-        lap_life_end(life);
+        life->arena->crash_dumped = leaving ? LAP_CRASH_DUMPED : 0;
     }
+}
+
+/* Last of all, so that other destructors are still recorded. */
+__attribute__((destructor(101))) static void end_of_process(void)
+{
+    lap_recorder_leaving(true);
+    if (lap_life_if_begun())
+        lap_life_end(lap_life_if_begun());
 }
