@@ -8,9 +8,8 @@ from support import BUILD, ROOT, built, dumps, lastlap, run
 CRASHER = ROOT / "tests/report/crasher.c"
 
 
-def compile_program(output, *words, compiler="cc"):
+def compile_program(output, *words, compiler="cc", library=BUILD / "src/record/liblastlap.a"):
     """Compiles and links against the static recorder."""
-    library = next(BUILD.glob("src/**/liblastlap.a"))
     options = ["-g", "-D_GNU_SOURCE", "-I", ROOT / "include", "-pthread"]
     run(compiler, *options, *words, library, "-o", output, cwd=output.parent)
     return output

@@ -17,7 +17,7 @@ enum {
     OPEN_SPANS = 3,
     NEWEST_BYTES = 2048, /* A whole Ethernet frame. */
     OLDER_BYTES = 256,
-    BYSTANDER_BYTES = 64,
+    BYSTANDER_BYTES = 128,
     BYSTANDER_MEMORIES = 4,
     STACKLESS_THREADS = 32,
     NOTES = 20,
@@ -128,7 +128,7 @@ static void write_open_spans(const struct lap_page *page, const struct lap_repor
 
         write_label(page, i ? "" : "during");
         lap_page_say(page, "%s", begin->class->name);
-        lap_print_text_fields(page->printer, page->out, begin);
+        lap_page_fields(page, begin);
         lap_page_line(page, ", begun %s before",
                       lap_duration(lap_report_age(page->report, begin->time_ns)).text);
     }
@@ -153,7 +153,9 @@ static void write_pointer_sentence(const struct lap_page *page,
     if (pointer->thread != lap_report_culprit(page->report))
         lap_page_say(page, " of thread %d", pointer->thread->tid);
     if (!cover->length)
-        lap_page_say(page, " is a pointer");
+        lap_page_say(page, " is a traced pointer");
+    else if (!offset)
+        lap_page_say(page, " points to the start of a %" PRIu64 "-byte buffer", cover->length);
     else if (offset < cover->length)
         lap_page_say(page, " points %" PRIu64 " byte%s into a %" PRIu64 "-byte buffer", offset,
                      lap_plural(offset), cover->length);
@@ -244,7 +246,7 @@ static void write_delay(const struct lap_page *page)
     if (delay->found) {
         lap_page_heading(page, "The late span");
         lap_page_say(page, "  %s", delay->span.begin.event.class->name);
-        lap_print_text_fields(page->printer, page->out, &delay->span.begin.event);
+        lap_page_fields(page, &delay->span.begin.event);
         lap_page_line(page, " began at -%s and %s %s",
                       lap_duration(lap_report_age(report, delay->begin_ns)).text,
                       delay->open ? "was still open after" : "took",
@@ -270,21 +272,26 @@ static void write_delay(const struct lap_page *page)
 static void write_memories(const struct lap_page *page, const struct lap_report_thread *thread,
                            bool blamed)
 {
-    size_t count = thread->memories.count;
-    size_t shown = blamed ? count : LAP_MIN(count, brief(page, BYSTANDER_MEMORIES));
+    size_t shown = 0, left = 0;
 
-    for (size_t i = 0; i < shown; i++) {
-        if (i || !blamed)
+    LAP_VEC_FOR (memory, &thread->memories) {
+        if (!blamed && !memory->reference->size && !memory->reference->head_size)
+            continue;
+        if (!blamed && shown == brief(page, BYSTANDER_MEMORIES)) {
+            left++;
+            continue;
+        }
+        if (shown || !blamed)
             lap_out_char(page->out, '\n');
-        lap_page_memory(page, &thread->memories.items[i],
+        lap_page_memory(page, memory,
                         !blamed ? BYSTANDER_BYTES
-                        : i     ? OLDER_BYTES
+                        : shown ? OLDER_BYTES
                                 : NEWEST_BYTES,
                         0);
+        shown++;
     }
-    if (shown < count)
-        lap_page_line(page, "  (%zu older reference%s: --full shows them)", count - shown,
-                      lap_plural(count - shown));
+    if (left)
+        lap_page_line(page, "  (%zu older reference%s: --full shows them)", left, lap_plural(left));
 }
 
 static void write_pointers(const struct lap_page *page)
@@ -309,8 +316,10 @@ static void write_pointers(const struct lap_page *page)
         if (pointer->events.total > lap_recent_count(&pointer->events))
             lap_page_line(page, "  (`lastlap follow 0x%" PRIx64 " PATH` shows all %" PRIu64 ")",
                           pointer->cover.address, pointer->events.total);
-        if (pointer->memory.reference)
-            lap_page_memory(page, &pointer->memory, BYSTANDER_BYTES, pointer->cover.address);
+        if (!pointer->memory.reference)
+            continue;
+        lap_out_char(page->out, '\n');
+        lap_page_memory(page, &pointer->memory, BYSTANDER_BYTES, pointer->cover.address);
     }
 }
 

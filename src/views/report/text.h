@@ -40,7 +40,10 @@ void lap_page_stack(const struct lap_page *page, const struct lap_stack *stack);
 void lap_page_registers(const struct lap_page *page, const struct lap_thread *thread);
 void lap_page_calls(const struct lap_page *page, const struct lap_report_thread *thread);
 
-/* The last `limit` of them, each with its age, and with its thread if `mixed`. */
+void lap_page_fields(const struct lap_page *page, const struct lap_event *event);
+
+/* The last `limit`, each with its age, and its thread if `mixed` or else the time since the last.
+ */
 void lap_page_events(const struct lap_page *page, const struct lap_recent *events, size_t limit,
                      bool mixed);
 

@@ -9,6 +9,8 @@ enum {
     BRIEF_INNER_FRAMES = 64,
     BRIEF_OUTER_FRAMES = 16,
     WIDEST_NAME = 32,
+    INLINE_BYTES = 8, /* Longer references show their bytes in a hex dump, and not in the line. */
+    MAX_FIELDS = 16,
 };
 
 void lap_page_thread_name(const struct lap_page *page, int32_t tid, const char *comm)
@@ -80,7 +82,8 @@ void lap_page_stack(const struct lap_page *page, const struct lap_stack *stack)
         [LAP_STACK_NO_REGISTERS] = "no stack: its registers were not captured",
         [LAP_STACK_CUT] = "cut: the rest of the stack was not captured",
         [LAP_STACK_NO_INFORMATION] = "cut: there is no unwind information for the last frame",
-        [LAP_STACK_CORRUPT] = "cut: the last frame leads to no caller; the stack may be corrupt",
+        [LAP_STACK_CORRUPT] =
+            "cut: the last frame leads to no caller: a corrupt stack, or generated code",
         [LAP_STACK_TOO_DEEP] = "cut: the stack is too deep",
     };
     size_t count = stack->frames.count;
@@ -128,7 +131,7 @@ static void write_age(const struct lap_page *page, int64_t time_ns, bool roughly
     struct lap_word age = lap_duration(lap_report_age(page->report, time_ns));
 
     lap_page_style(page, LAP_STYLE_FAINT);
-    lap_page_say(page, "%*s%s  ", 11 - (int)strlen(age.text), roughly ? "~-" : "-", age.text);
+    lap_page_say(page, "%*s%s ", 11 - (int)strlen(age.text), roughly ? "~-" : "-", age.text);
     lap_page_style(page, LAP_STYLE_PLAIN);
 }
 
@@ -140,7 +143,7 @@ void lap_page_calls(const struct lap_page *page, const struct lap_report_thread 
         outermost = LAP_MIN(outermost, call->depth);
     LAP_VEC_FOR (call, &thread->calls) {
         write_age(page, call->time_ns, false);
-        lap_page_line(page, "%*s%s%s", 2 * (int)LAP_MIN(call->depth - outermost, LAP_REPORT_CALLS),
+        lap_page_line(page, " %*s%s%s", 2 * (int)LAP_MIN(call->depth - outermost, LAP_REPORT_CALLS),
                       "", call->function, call->returned ? "" : " (no return seen)");
     }
 }
@@ -155,6 +158,39 @@ static const char *span_mark(const struct lap_event *event)
 static size_t name_width(const struct lap_event *event)
 {
     return strlen(event->class->name) + strlen(span_mark(event));
+}
+
+static void write_gap(const struct lap_page *page, const struct lap_event *before,
+                      const struct lap_event *event)
+{
+    bool known = before && event->class->kind != LAP_EVENT_BURST;
+    struct lap_word gap = lap_duration(known ? lap_elapsed(before->time_ns, event->time_ns) : 0);
+
+    lap_page_style(page, LAP_STYLE_FAINT);
+    lap_page_say(page, "%*s%s  ", 9 - (known ? (int)strlen(gap.text) : 0), known ? "+" : "",
+                 known ? gap.text : "");
+    lap_page_style(page, LAP_STYLE_PLAIN);
+}
+
+void lap_page_fields(const struct lap_page *page, const struct lap_event *event)
+{
+    struct lap_reference references[MAX_FIELDS];
+    struct lap_field fields[MAX_FIELDS];
+    struct lap_event brief = *event;
+
+    if (!page->report->options.full && event->fields.count <= MAX_FIELDS) {
+        for (size_t i = 0; i < event->fields.count; i++) {
+            fields[i] = event->fields.items[i];
+            if (fields[i].class->type != LAP_TYPE_REFERENCE || fields[i].reference->string ||
+                fields[i].reference->length <= INLINE_BYTES || event->class->kind == LAP_EVENT_NOTE)
+                continue;
+            references[i] = *fields[i].reference;
+            references[i].size = references[i].head_size = 0;
+            fields[i].reference = &references[i];
+        }
+        brief.fields.items = fields;
+    }
+    lap_print_text_fields(page->printer, page->out, &brief);
 }
 
 void lap_page_events(const struct lap_page *page, const struct lap_recent *events, size_t limit,
@@ -173,13 +209,15 @@ void lap_page_events(const struct lap_page *page, const struct lap_recent *event
         const struct lap_event *event = lap_recent_at(events, i);
 
         write_age(page, event->time_ns, event->class->kind == LAP_EVENT_BURST);
-        if (mixed)
-            lap_page_say(page, "%d %-*s  ", event->tid, (int)comm_width,
+        if (!mixed)
+            write_gap(page, i ? lap_recent_at(events, i - 1) : NULL, event);
+        else
+            lap_page_say(page, " %d %-*s  ", event->tid, (int)comm_width,
                          event->comm ? event->comm : "");
         lap_page_say(page, "%s%s", event->class->name, span_mark(event));
         if (event->fields.count || event->extra.count)
             lap_page_say(page, "%*s", (int)(width - LAP_MIN(width, name_width(event))) + 1, "");
-        lap_print_text_fields(page->printer, page->out, event);
+        lap_page_fields(page, event);
         lap_out_char(page->out, '\n');
     }
 }
