@@ -3,18 +3,23 @@
 #include "base/macros.h"
 #include "build_features.h"
 
-#define ZSTD_FRAME_MAGIC "\x28\xb5\x2f\xfd"
-
 static bool has_magic(const uint8_t *data, size_t size, size_t offset, const char *magic)
 {
     return size >= offset + strlen(magic) && memcmp(data + offset, magic, strlen(magic)) == 0;
 }
 
+/* Starts with a frame, or as pzstd's files do, with one that is to be skipped. */
+static bool is_zstd(const uint8_t *data, size_t size)
+{
+    return has_magic(data, size, 0, "\x28\xb5\x2f\xfd") ||
+           has_magic(data, size, 0, "\x50\x2a\x4d\x18");
+}
+
 bool lap_pack_recognise(const uint8_t *data, size_t size)
 {
-    return has_magic(data, size, 0, ZSTD_FRAME_MAGIC) || has_magic(data, size, 0, "\x1f\x8b\x08") ||
+    return is_zstd(data, size) || has_magic(data, size, 0, "\x1f\x8b\x08") ||
            has_magic(data, size, 0, "\3757zXZ") ||
-           (has_magic(data, size, 257, "ustar") && size > 512 && data[262] <= ' ');
+           (has_magic(data, size, 257, "ustar") && size > 262 && data[262] <= ' ');
 }
 
 uint64_t lap_pack_limit(uint64_t pack_size)
@@ -136,7 +141,7 @@ static int open_archive(struct unpacking *state, struct lap_error *err)
     state->archive = archive_read_new();
     if (!state->archive || archive_read_support_format_tar(state->archive) != ARCHIVE_OK)
         return lap_fail_memory(err);
-    if (has_magic(state->file.data, state->file.size, 0, ZSTD_FRAME_MAGIC)) {
+    if (is_zstd(state->file.data, state->file.size)) {
         state->zstd = ZSTD_createDCtx();
         state->block = malloc(ZSTD_BLOCKSIZE_MAX);
         if (!state->zstd || !state->block)

@@ -148,11 +148,10 @@ static bool copy_field(struct copying *copy, const struct ctf_type *type,
     }
 }
 
-bool lap_scrub_fields(const struct ctf_event_class *class, struct lap_cursor *in,
+bool lap_scrub_fields(const struct ctf_event_class *class, bool keep_bytes, struct lap_cursor *in,
                       struct lap_out *out)
 {
-    /* A module's bytes are its build-id. */
-    struct copying copy = {in, out, .keep_bytes = strcmp(class->base.name, "lastlap.module") == 0};
+    struct copying copy = {in, out, keep_bytes};
 
     return (!class->context || copy_field(&copy, class->context, &(struct previous){0})) &&
            (!class->payload || copy_field(&copy, class->payload, &(struct previous){0})) &&

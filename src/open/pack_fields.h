@@ -10,7 +10,7 @@
  * Copies what follows an event's header. False if it ends early or has a type that a dump of this
  * version does not use, which might hold anything.
  */
-bool lap_scrub_fields(const struct ctf_event_class *class, struct lap_cursor *in,
+bool lap_scrub_fields(const struct ctf_event_class *class, bool keep_bytes, struct lap_cursor *in,
                       struct lap_out *out);
 
 #endif

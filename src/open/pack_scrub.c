@@ -1,6 +1,7 @@
 /* docs/dump-format.md gives the layouts that this file reads and writes. */
 #include "open/pack_scrub.h"
 
+#include "ctf/dump.h"
 #include "ctf/metadata.h"
 #include "open/pack_fields.h"
 #include "open/pack_write.h"
@@ -27,7 +28,7 @@ struct scrubbing {
     struct ctf_metadata metadata;
     struct lap_out out;
 
-    bool again; /* The dump has been scrubbed before. */
+    bool add_nothing; /* The dump was scrubbed before, or its metadata is cut in mid-sentence. */
     uint16_t frames_id, lost_id;
     uint64_t packets_left_out;
     bool had_kernel, had_hardware, had_other;
@@ -61,7 +62,7 @@ static void clear_registers(const struct scrubbing *scrub, char *payload, size_t
 
 static void add_backtrace(struct scrubbing *scrub, int32_t tid, uint32_t time)
 {
-    for (size_t i = 0; i < scrub->options->backtrace_count && !scrub->again; i++) {
+    for (size_t i = 0; i < scrub->options->backtrace_count && !scrub->add_nothing; i++) {
         const struct lap_scrub_backtrace *backtrace = &scrub->options->backtraces[i];
         struct event_header header = {scrub->frames_id, time};
 
@@ -90,12 +91,13 @@ static bool copy_event(struct scrubbing *scrub, const struct packet_start *packe
     lap_out_bytes(out, &header, sizeof header);
 
     size_t payload = out->used;
-    if (!class || !lap_scrub_fields(class, in, out) || out->error)
+    const char *own_name = class && scrub->in_process ? class->base.name : "";
+    bool bytes_are_build_id = strcmp(own_name, "lastlap.module") == 0;
+    if (!class || !lap_scrub_fields(class, bytes_are_build_id, in, out) || out->error)
         return false;
-    if (strcmp(class->base.name, "lastlap.registers") == 0) {
+    if (strcmp(own_name, "lastlap.registers") == 0) {
         clear_registers(scrub, out->data + payload, out->used - payload);
-        if (scrub->in_process)
-            add_backtrace(scrub, packet->tid, header.time);
+        add_backtrace(scrub, packet->tid, header.time);
     }
     return true;
 }
@@ -245,19 +247,24 @@ static uint16_t unused_id(const struct ctf_metadata *metadata, uint32_t from)
 static int read_metadata(struct scrubbing *scrub, const struct lap_packed_file *file,
                          struct lap_error *err)
 {
-    /* With no reporter: whoever opened the dump for its stacks has heard of any fault in this. */
-    int status =
-        lap_ctf_metadata_parse(file->content.data, file->content.size,
-                               (struct ctf_reporter){NULL, file->label}, &scrub->metadata, err);
+    int status = lap_ctf_metadata_parse(
+        file->content.data, file->content.size,
+        (struct ctf_reporter){scrub->options->problems, file->label}, &scrub->metadata, err);
 
+    if (status == 0)
+        status = lap_ctf_dump_recognise(&scrub->metadata, err);
     if (status < 0)
         return status;
     if (!scrub->metadata.is_dump || scrub->metadata.version != 1)
         return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET,
                         "only a lastlap dump can be scrubbed");
+
+    struct lap_text text =
+        lap_text_trim((struct lap_text){(const char *)file->content.data, file->content.size});
+    scrub->add_nothing = text.size < 3 || memcmp(text.start + text.size - 3, "\n};", 3) != 0;
     LAP_MAP_FOR (stream, &scrub->metadata.streams)
         LAP_MAP_FOR (slot, &((struct ctf_stream_class *)stream->value)->events)
-            scrub->again |=
+            scrub->add_nothing |=
                 strcmp(((struct ctf_event_class *)slot->value)->base.name, "lastlap.frames") == 0;
     scrub->frames_id = unused_id(&scrub->metadata, 1);
     scrub->lost_id = unused_id(&scrub->metadata, scrub->frames_id + 1U);
@@ -306,7 +313,7 @@ static int scrub_files(struct scrubbing *scrub, struct lap_unpacked *files, stru
 
     scrub->in_process = true;
     copy_stream(scrub, process);
-    if (!scrub->any_packet || scrub->again)
+    if (!scrub->any_packet || scrub->add_nothing)
         return replace_content(scrub, process, err);
     add_losses(scrub);
     status = replace_content(scrub, process, err);

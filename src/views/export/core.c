@@ -104,8 +104,9 @@ static void put_thread(struct core *core, const struct lap_thread *thread)
                 .address_or_sender = cause->code > 0 ? cause->address : (uint32_t)cause->sender,
             };
     }
-    note.status.signal = signal.signal;
-    note.status.current_signal = (int16_t)signal.signal;
+    /* Linux gives the fatal signal to every thread, and gdb takes the last thread's. */
+    note.status.signal = process->causes.count ? process->causes.items[0].signal : 0;
+    note.status.current_signal = (int16_t)note.status.signal;
     put_note(&core->notes, "CORE", NT_PRSTATUS, &note,
              sizeof note.status + (count + 1) * sizeof(uint64_t));
     if (signal.signal)
@@ -171,20 +172,32 @@ static int put_losses(struct core *core, struct lap_error *err)
     return text.error ? lap_fail_memory(err) : 0;
 }
 
-static void put_file_header(struct lap_out *out, enum lap_arch arch, size_t segments)
+/* A count too large for the file's header goes into a section header. */
+struct file_start {
+    Elf64_Ehdr header;
+    Elf64_Shdr section;
+};
+
+static void put_file_start(struct lap_out *out, enum lap_arch arch, size_t segments)
 {
-    Elf64_Ehdr header = {
+    struct file_start start = {{
         .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
         .e_type = ET_CORE,
         .e_machine = lap_arch_info(arch)->elf_machine,
         .e_version = EV_CURRENT,
-        .e_phoff = sizeof header,
-        .e_ehsize = sizeof header,
+        .e_phoff = sizeof start,
+        .e_ehsize = sizeof start.header,
         .e_phentsize = sizeof(Elf64_Phdr),
-        .e_phnum = (uint16_t)segments,
-    };
+        .e_phnum = (uint16_t)LAP_MIN(segments, PN_XNUM),
+    }};
 
-    lap_out_bytes(out, &header, sizeof header);
+    if (segments >= PN_XNUM) {
+        start.header.e_shoff = sizeof start.header;
+        start.header.e_shentsize = sizeof start.section;
+        start.header.e_shnum = 1;
+        start.section.sh_info = (uint32_t)segments;
+    }
+    lap_out_bytes(out, &start, sizeof start);
 }
 
 static void put_file(const struct core *core, struct lap_out *out)
@@ -193,12 +206,12 @@ static void put_file(const struct core *core, struct lap_out *out)
     size_t count = core->memory.pieces.count;
     Elf64_Phdr segment = {
         .p_type = PT_NOTE,
-        .p_offset = sizeof(Elf64_Ehdr) + (count + 1) * sizeof segment,
+        .p_offset = sizeof(struct file_start) + (count + 1) * sizeof segment,
         .p_filesz = core->notes.used,
         .p_align = 4,
     };
 
-    put_file_header(out, core->process->arch, count + 1);
+    put_file_start(out, core->process->arch, count + 1);
     lap_out_bytes(out, &segment, sizeof segment);
     for (size_t i = 0; i < count; i++) {
         segment = (Elf64_Phdr){

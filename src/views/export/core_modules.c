@@ -8,7 +8,7 @@
 #include "base/cursor.h"
 #include "views/report/resolve.h"
 
-#include <elf.h>
+#include <gelf.h>
 
 #define PAGE 4096
 
@@ -35,6 +35,7 @@ struct image {
 };
 
 typedef LAP_VEC(struct image) image_list;
+LAP_DEFINE_AUTO(Elf, elf_end)
 
 static void free_images(image_list *images)
 {
@@ -107,6 +108,25 @@ static int find_images(const struct lap_export *job, const struct lap_process *p
 static void put_pair(struct lap_out *out, uint64_t first, uint64_t second)
 {
     lap_out_bytes(out, (uint64_t[]){first, second}, 2 * sizeof first);
+}
+
+/* The vDSO has no file, so a debugger reads all of it from memory. This machine's may match. */
+static int add_vdso(const struct lap_export *job, const struct lap_process *process,
+                    struct lap_memory *memory, struct lap_out *auxv, struct lap_error *err)
+{
+    LAP_VEC_FOR (module, &process->modules) {
+        bool is_vdso = !strchr(module->path, '/') && strstr(module->path, "vdso");
+        struct lap_binary *binary =
+            is_vdso ? lap_resolve_module(job->symbols, process, module) : NULL;
+        size_t size = 0;
+        const uint8_t *image = binary ? lap_binary_image(binary, &size) : NULL;
+
+        if (image) {
+            put_pair(auxv, AT_SYSINFO_EHDR, module->start);
+            return lap_memory_add(memory, module->start, image, size, err);
+        }
+    }
+    return 0;
 }
 
 static void put_auxv(struct lap_out *out, const struct image *program)
@@ -221,6 +241,69 @@ static int add_tables(struct lap_memory *memory, image_list *images, struct lap_
     return status < 0 ? status : add_dynamic(memory, &images->items[0], address, err);
 }
 
+/* Where the image has a variable that it exports; 0 if it has none of that name. */
+static uint64_t find_export(const struct image *image, const char *name)
+{
+    size_t size = 0;
+    const uint8_t *file = image->binary ? lap_binary_image(image->binary, &size) : NULL;
+    LAP_AUTO(elf_end) Elf *elf = file ? elf_memory((char *)file, size) : NULL;
+    GElf_Shdr header;
+    GElf_Sym symbol;
+
+    for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
+        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNSYM)
+            continue;
+        for (int i = 0; gelf_getsym(elf_getdata(section, NULL), i, &symbol); i++) {
+            const char *found = elf_strptr(elf, header.sh_link, symbol.st_name);
+
+            if (symbol.st_shndx != SHN_UNDEF && found && strcmp(found, name) == 0)
+                return image->module->bias + symbol.st_value;
+        }
+    }
+    return 0;
+}
+
+/* Makes a list head in the loader's `globals` empty. libc describes where each lies. */
+static int add_empty_list(struct lap_memory *memory, const struct image *libc, uint64_t globals,
+                          const char *description, struct lap_error *err)
+{
+    uint64_t address = find_export(libc, description);
+    struct lap_cursor words = bytes_at(libc->binary, address - libc->module->bias);
+
+    lap_cursor_skip(&words, 2 * sizeof(uint32_t)); /* Its size in bits, and a count. */
+
+    uint64_t head = globals + lap_cursor_u32(&words), links[] = {head, head};
+    return address && !words.overrun ? lap_memory_add(memory, head, links, sizeof links, err) : 0;
+}
+
+/*
+ * glibc's libthread_db walks the lists of threads. If it cannot, gdb opens the core with a
+ * screenful of warnings; if they are empty, it is content with the threads in the notes.
+ */
+static int add_thread_lists(struct lap_memory *memory, image_list *images, struct lap_error *err)
+{
+    uint64_t globals = 0;
+    int status = 0;
+
+    LAP_VEC_FOR (image, images)
+        globals = globals ? globals : find_export(image, "_rtld_global");
+    LAP_VEC_FOR (libc, images) {
+        uint64_t pointer = globals ? find_export(libc, "__nptl_rtld_global") : 0;
+
+        if (!pointer)
+            continue;
+        status = lap_memory_add(memory, pointer, &globals, sizeof globals, err);
+        if (status == 0)
+            status =
+                add_empty_list(memory, libc, globals, "_thread_db_rtld_global__dl_stack_used", err);
+        if (status == 0)
+            status =
+                add_empty_list(memory, libc, globals, "_thread_db_rtld_global__dl_stack_user", err);
+        break;
+    }
+    return status;
+}
+
 int lap_core_describe_modules(const struct lap_export *job, const struct lap_process *process,
                               struct lap_memory *memory, struct lap_out *auxv,
                               struct lap_out *files, struct lap_error *err)
@@ -230,6 +313,10 @@ int lap_core_describe_modules(const struct lap_export *job, const struct lap_pro
 
     if (status == 0)
         status = add_tables(memory, &images, err);
+    if (status == 0)
+        status = add_thread_lists(memory, &images, err);
+    if (status == 0)
+        status = add_vdso(job, process, memory, auxv, err);
     for (size_t i = 0; i < images.count && status == 0; i++)
         status = lap_memory_add(memory, images.items[i].module->start, images.items[i].start.data,
                                 LAP_MIN(images.items[i].start.size, PAGE), err);

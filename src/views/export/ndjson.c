@@ -20,9 +20,6 @@
 /* Of a partition's value, once escaped; a folder's name may have 255 bytes. */
 #define MAX_VALUE 200
 
-/* As deep as triage looks. */
-#define SIGNATURE_DEPTH 1024
-
 struct table {
     const struct lap_export *job;
     const struct lap_process *process; /* NULL for another tracer's trace. */
@@ -138,14 +135,9 @@ static int find_signature(struct table *table, struct lap_error *err)
     if (!process || !process->causes.count)
         return 0;
 
-    const struct lap_cause *cause = process->causes.items;
-    int status =
-        lap_stack_build(table->job->symbols, process, lap_process_thread(process, cause->tid),
-                        SIGNATURE_DEPTH, &stack, err);
+    int status = lap_signature_of(table->job->symbols, process, &pool, &stack, &signature, err);
     if (status < 0)
         return status;
-    if (!lap_signature_make(&pool, process, cause, &stack, &signature))
-        return lap_fail_memory(err);
     snprintf(table->signature, sizeof table->signature, "%016" PRIx64, signature.hash);
     return 0;
 }

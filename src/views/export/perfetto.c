@@ -9,10 +9,12 @@
 #include "views/export/protobuf.h"
 #include "views/export/states.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 /* An end looks this far down for its begin, so that spans that never end cost bounded time. */
 #define MAX_SEARCH 256
+#define MAX_FRAMES 256
 
 struct track {
     uint64_t uuid;
@@ -177,6 +179,22 @@ static void put_added(struct perfetto *trace, const struct track *track, unsigne
     end_packet(trace, start);
 }
 
+/* Where a thread was at the dump, on the events that are about that moment. */
+static void put_stack(struct perfetto *trace, const struct lap_event *event)
+{
+    const struct lap_process *process = event->class->trace->process;
+    LAP_SCOPED(lap_stack_free) struct lap_stack stack = {0};
+
+    if (!process || event->time_ns != process->dump_ns ||
+        (strcmp(event->class->name, "lastlap.thread") != 0 &&
+         strcmp(event->class->name, "lastlap.cause") != 0))
+        return;
+    if (lap_stack_build(trace->job->symbols, process, lap_process_thread(process, event->tid),
+                        MAX_FRAMES, &stack, NULL) < 0)
+        trace->packet.error = ENOMEM;
+    lap_perfetto_stack(&trace->packet, &stack);
+}
+
 static void put_event(struct perfetto *trace, const struct track *track, unsigned type,
                       const struct lap_event *event, const char *remark)
 {
@@ -185,6 +203,7 @@ static void put_event(struct perfetto *trace, const struct track *track, unsigne
     if (type == TYPE_INSTANT && event->class->kind != LAP_EVENT_POINT)
         lap_protobuf_string(&trace->packet, EVENT_CATEGORY, lap_export_kind(event));
     lap_perfetto_arguments(&trace->packet, trace->printer, event);
+    put_stack(trace, event);
     if (remark)
         lap_perfetto_remark(&trace->packet, "lastlap", remark);
     end_packet(trace, start);

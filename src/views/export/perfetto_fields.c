@@ -144,10 +144,38 @@ static void put_group(const struct writer *writer, const char *name, struct lap_
     lap_protobuf_end(writer->out, start);
 }
 
-void lap_perfetto_argument(struct lap_out *out, struct lap_printer *printer,
-                           const struct lap_event *event, const struct lap_field *field)
+static void describe_frame(struct lap_out *out, const struct lap_frame *frame)
 {
-    put_field(&(struct writer){out, printer, event}, EVENT_ANNOTATION, field);
+    if (frame->location.function)
+        lap_out_text_string(out, frame->location.function);
+    else
+        lap_out_address(out, frame->address);
+    if (frame->location.file) {
+        lap_out_string(out, " at ");
+        lap_out_text_string(out, frame->location.file);
+        lap_out_format(out, ":%u", frame->location.line);
+    }
+    if (frame->trust == LAP_FRAME_SCANNED)
+        lap_out_string(out, " (a guess)");
+    if (frame->repeats)
+        lap_out_format(out, " (the last %zu came %zu more times)", frame->cycle, frame->repeats);
+}
+
+void lap_perfetto_stack(struct lap_out *out, const struct lap_stack *stack)
+{
+    if (stack->frames.count == 0)
+        return;
+
+    size_t start = begin_named(out, EVENT_ANNOTATION, "stack");
+    LAP_VEC_FOR (frame, &stack->frames) {
+        size_t element = lap_protobuf_begin(out, ANNOTATION_ELEMENT);
+        size_t text = lap_protobuf_begin(out, ANNOTATION_STRING);
+
+        describe_frame(out, frame);
+        lap_protobuf_end(out, text);
+        lap_protobuf_end(out, element);
+    }
+    lap_protobuf_end(out, start);
 }
 
 void lap_perfetto_arguments(struct lap_out *out, struct lap_printer *printer,
@@ -195,25 +223,19 @@ bool lap_perfetto_is_scheduling(const struct lap_event *event)
     return find_scheduling(event) != NULL;
 }
 
-/* The bits of prev_state move between kernels. Told of none, Perfetto reads those of Linux 4.4. */
+/*
+ * The higher bits of prev_state move between kernels, and the task model knows them. Perfetto, when
+ * it is told of no kernel, reads those of Linux 4.4.
+ */
 static uint64_t task_state_bits(const struct lap_event *event, uint64_t recorded)
 {
-    const uint64_t interruptible = 1, uninterruptible = 2, stopped = 4 | 8, dead = 0x10,
-                   preempted = 0x800;
+    const uint64_t interruptible = 1, uninterruptible = 2, fixed = 0x3f, preempted = 0x800;
     const struct lap_task *task = lap_kernel_task(event, LAP_TASK_PREV);
+    uint64_t bits = recorded & fixed;
 
-    switch (task ? task->state : LAP_TASK_UNKNOWN) {
-    case LAP_TASK_RUNNABLE:
-        return recorded ? preempted : 0;
-    case LAP_TASK_SLEEPING:
-        return recorded & stopped ? recorded & stopped : interruptible;
-    case LAP_TASK_BLOCKED:
-        return uninterruptible;
-    case LAP_TASK_EXITED:
-        return dead;
-    default:
-        return recorded;
-    }
+    if (task && task->state == LAP_TASK_SLEEPING) /* Also an idle or parked kernel thread. */
+        return bits & ~uninterruptible ? bits & ~uninterruptible : interruptible;
+    return bits || !recorded ? bits : preempted;
 }
 
 void lap_perfetto_scheduling(struct lap_out *out, const struct lap_event *event)

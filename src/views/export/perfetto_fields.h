@@ -3,14 +3,14 @@
 #define LAP_VIEWS_EXPORT_PERFETTO_FIELDS_H
 
 #include "views/print/print.h"
+#include "views/report/stack.h"
 
 /* Into a TrackEvent: fields, extras and context, as arguments. */
 void lap_perfetto_arguments(struct lap_out *out, struct lap_printer *printer,
                             const struct lap_event *event);
 
 /* Into a TrackEvent: one argument. */
-void lap_perfetto_argument(struct lap_out *out, struct lap_printer *printer,
-                           const struct lap_event *event, const struct lap_field *field);
+void lap_perfetto_stack(struct lap_out *out, const struct lap_stack *stack);
 void lap_perfetto_remark(struct lap_out *out, const char *name, const char *text);
 
 /* Whether Perfetto has a message of its own for the event, from which it draws CPUs and states. */

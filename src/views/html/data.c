@@ -11,6 +11,9 @@
 /* The key of the lane that all events of other processes' tasks share. */
 #define OTHER_TASKS (-2)
 
+/* About the longest string that Chromium makes. */
+#define MAX_SIZE 512000000
+
 struct lane {
     size_t number;
     int32_t tid;
@@ -45,6 +48,7 @@ struct page {
     struct lap_map lanes, classes, texts; /* The last two hold a place in their table, plus one. */
     LAP_VEC(struct lane *) lane_list;
     bool out_of_memory;
+    uint64_t size;
 
     size_t count; /* Of the events so far, and so the number of the present one. */
     int64_t first, last, cause;
@@ -80,6 +84,7 @@ static void emit(struct page *page, struct lap_out *json)
     }
     lap_out_bytes(page->out, at, (size_t)(end - at));
     page->out_of_memory |= json->error != 0;
+    page->size += json->used;
     json->used = 0;
 }
 
@@ -268,9 +273,10 @@ static void put_long_fields(struct page *page, const struct lap_event *event,
             struct lap_memory_piece piece = {0, field->bytes, field->count};
 
             lap_out_char(begin_memory(page, (int64_t)page->count, name, field->count, piece), '}');
-        } else if (field->class->type == LAP_TYPE_BACKTRACE) {
+        } else if (field->class->type == LAP_TYPE_BACKTRACE ||
+                   field->class->type == LAP_TYPE_ARRAY) {
             lap_out_text_string(&page->text, name);
-            lap_out_string(&page->text, ": ");
+            lap_out_char(&page->text, '=');
             lap_print_text_value(page->full, &page->text, event, field);
             put_note(page);
         }
@@ -415,5 +421,8 @@ int lap_html_write_data(struct lap_out *out, const struct lap_report *report,
     status = put_report(&page, err);
     lap_out_char(&page.json, '}');
     emit(&page, &page.json);
+    if (page.size > MAX_SIZE && report->options.damage)
+        lap_problem(report->options.damage->next, LAP_WARNING, NULL, LAP_NO_OFFSET,
+                    "the page is over 512 MB, more than a browser opens; try export --to perfetto");
     return page.out_of_memory || page.text.error ? lap_fail_memory(err) : status;
 }

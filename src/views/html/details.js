@@ -115,12 +115,14 @@ class Details {
         const {label} = trace.lanes[trace.laneOf(event)];
         const when = `${kind === "burst" ? "at or after" : "at"} ${trace.wallTime(event)}`;
         const words = kind === "begin" || kind === "end" ? this.spanWords(event) : [];
+        const text = trace.textOf(event);
+        const notes = (trace.notes.get(event) || []).filter((note) => !text.includes(note));
         this.box.replaceChildren(
             make("p", "", make("h3", "", trace.nameOf(event)),
                 make("span", "quiet", `${label}, ${when}`, ...words)),
-            make("div", "code", trace.textOf(event)),
-            ...(trace.notes.get(event) || []).map((text) => make("div", "code", text)),
-            ...(trace.memory.get(event) || []).map((memory) => this.memoryView(memory)));
+            make("div", "code", text),
+            ...(trace.memory.get(event) || []).map((memory) => this.memoryView(memory)),
+            ...notes.map((note) => make("div", "code", note)));
         this.box.scrollTop = 0;
     }
 

@@ -3,7 +3,7 @@
 /* exported showReport */
 
 /** @type {Record<string, string>} */
-const CLASSES_OF_CODES = {1: "strong", 2: "quiet", 31: "danger", 32: "accent", 36: "accent"};
+const CLASSES_OF_CODES = {1: "strong", 2: "quiet", 31: "danger", 32: "key", 36: "key"};
 
 /**
  * Text in which a click on an address looks for the events that have to do with it.
@@ -11,8 +11,8 @@ const CLASSES_OF_CODES = {1: "strong", 2: "quiet", 31: "danger", 32: "accent", 3
  * @param {(query: string) => void} search
  */
 function withAddressLinks(text, search) {
-    return text.split(/\b(0x[0-9a-f]{6,16})\b/)
-        .map((part, i) => (i % 2 ? link(part, () => search(part)) : part));
+    return text.split(/\b(0x0*[1-9a-f][0-9a-f]{5,15})\b/)
+        .map((part, i) => (i % 2 ? link(part, () => search(part.replace(/x0+/, "x"))) : part));
 }
 
 /**
@@ -29,6 +29,9 @@ function reportLine(line, search) {
         const text = part.slice(codes.length + 1);
         element.append(make("span", classes, ...withAddressLinks(text, search)));
     }
+    /* A line that wraps goes on under its second column. */
+    const [margin] = /^.{3,12}? {2}(?=\S)|^ */.exec(String(element.textContent)) || [""];
+    element.style.setProperty("--hang", `${margin.length + 2}ch`);
     return element;
 }
 
@@ -39,7 +42,8 @@ function reportLine(line, search) {
  */
 function reportSection(paragraph, search) {
     const [title, ...body] = paragraph.split("\n").map((line) => reportLine(line, search));
-    if (!body.length || !String(body[0].textContent).startsWith(" ")) {
+    const indented = (/** @type {Node} */ line) => String(line.textContent).startsWith(" ");
+    if (!body.length || indented(title) || !indented(body[0])) {
         return make("div", "section", title, ...body);
     }
     const section = make("details", "section", make("summary", "code", ...title.childNodes));

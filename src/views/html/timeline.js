@@ -289,11 +289,18 @@ class Timeline {
      */
     drawTicks(times, colour, y, height, width) {
         this.pen.fillStyle = themeColour(colour);
+        let [left, right] = [0, 0];
         for (let i = lowerBound(times, this.from); times[i] <= this.to;) {
             const x = Math.floor(this.xOf(times[i]));
-            this.pen.fillRect(x, y, width, height);
+            /* Ticks that touch are painted as one. */
+            if (x > right) {
+                this.pen.fillRect(left, y, right - left, height);
+                left = x;
+            }
+            right = x + width;
             i = lowerBound(times, this.timeAt(x + 1), i + 1);
         }
+        this.pen.fillRect(left, y, right - left, height);
     }
 
     /**

@@ -255,14 +255,16 @@ class Trace {
      */
     search(query) {
         let found = new Uint32Array(this.count);
-        found.forEach((_, event) => (found[event] = event));
+        for (let event = 0; event < this.count; event++) {
+            found[event] = event;
+        }
         for (const word of query.match(/-?"[^"]+"|\S+/g) || []) {
             const excluded = word.length > 1 && word[0] === "-";
             const matches = this.matcher(word.slice(Number(excluded)).replace(/^"(.+)"$/, "$1"));
             let kept = 0;
-            for (const event of found) {
-                if (matches(event) !== excluded) {
-                    found[kept++] = event;
+            for (let i = 0; i < found.length; i++) {
+                if (matches(found[i]) !== excluded) {
+                    found[kept++] = found[i];
                 }
             }
             found = found.subarray(0, kept);
