@@ -1,0 +1,34 @@
+"""Dumps of the program in subject.c, and what the tests of several formats do with them."""
+
+import shutil
+
+from support import built, lastlap
+from support.reports import crash
+
+
+def record(scenario, *arguments, program="subject", **environment):
+    return crash(scenario, *arguments, program=built("tests/export") / program, env=environment)
+
+
+def record_copy(program, scenario):
+    """Runs the program from another path."""
+    shutil.copy(built("tests/export/subject"), program)
+    libraries = f"{built('tests/export')}:{built('src/record')}"
+    return record(scenario, program=program, LD_LIBRARY_PATH=libraries)
+
+
+def export(form, output, *inputs, **options):
+    lastlap("export", "--to", form, "-o", output, *inputs, **options)
+    return output
+
+
+def pack(dump, output, *flags, **options):
+    lastlap("pack", *flags, "-o", output, dump, **options)
+    return output
+
+
+def cut_a_ring(dump):
+    """Damages a dump: its longest ring loses the last bytes."""
+    ring = max(dump.glob("ring-*"), key=lambda path: path.stat().st_size)
+    ring.write_bytes(ring.read_bytes()[:-3])
+    return ring

@@ -1,0 +1,231 @@
+"""`export --to perfetto`.
+
+protoc checks the wire format, and the tests read the fields by number. Where
+LASTLAP_PERFETTO_PROTO names Perfetto's published perfetto_trace.proto, one test checks that protoc
+then gives every field the name and the value that the other tests take it to have.
+"""
+
+import codecs
+import io
+import os
+import re
+import struct
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+from export.subjects import cut_a_ring, export, record
+from support import corpus, events, need, run
+
+
+def numbered(names):
+    return dict(enumerate(names.split(), 1))
+
+
+# For each field that holds a message, the names of that message's fields.
+FIELDS = {
+    "trace": {1: "packet"},
+    "packet": {1: "ftrace_events", 6: "clock_snapshot", 8: "timestamp", 11: "track_event"}
+    | {10: "trusted_packet_sequence_id", 13: "sequence_flags", 60: "track_descriptor"},
+    "clock_snapshot": {1: "clocks"},
+    "clocks": numbered("clock_id timestamp"),
+    "track_descriptor": numbered("uuid name process thread parent_uuid"),
+    "process": {1: "pid", 6: "process_name"},
+    "thread": {1: "pid", 2: "tid", 5: "thread_name"},
+    "track_event": {4: "debug_annotations", 9: "type", 11: "track_uuid"}
+    | {22: "categories", 23: "name"},
+    **dict.fromkeys(
+        ["debug_annotations", "dict_entries", "array_values"],
+        numbered("- bool_value uint_value int_value double_value string_value pointer_value")
+        | {10: "name", 11: "dict_entries", 12: "array_values"},
+    ),
+    "ftrace_events": numbered("cpu event lost_events"),
+    "event": numbered("timestamp pid - sched_switch")
+    | {17: "sched_wakeup", 20: "sched_waking", 114: "sched_wakeup_new"},
+    "sched_switch": numbered("prev_comm prev_pid prev_prio prev_state next_comm next_pid next_prio"),
+    **dict.fromkeys(
+        ["sched_wakeup", "sched_waking", "sched_wakeup_new"],
+        numbered("comm pid prio success target_cpu"),
+    ),
+}
+REPEATED = {"packet", "clocks", "debug_annotations", "dict_entries", "array_values"}
+LABELS = {
+    "type": numbered("TYPE_SLICE_BEGIN TYPE_SLICE_END TYPE_INSTANT"),
+    **dict.fromkeys(["bool_value", "lost_events"], {0: "false", 1: "true"}),
+}
+
+
+def store(message, name, value):
+    if name in REPEATED:
+        message.setdefault(name, []).append(value)
+    else:
+        message[name] = value
+
+
+def varint(data):
+    value = shift = 0
+    while (byte := data.read(1)) and byte[0] & 0x80:
+        value, shift = value | (byte[0] & 0x7F) << shift, shift + 7
+    return value | byte[0] << shift if byte else None
+
+
+def from_wire(content, kind):
+    """A message, with its values as protoc prints them."""
+    message, data = {}, io.BytesIO(content)
+    while key := varint(data):
+        name = FIELDS[kind][key >> 3]
+        if key & 7 == 2:
+            inner = data.read(varint(data))
+            value = from_wire(inner, name) if name in FIELDS else inner.decode()
+        elif key & 7 == 1:
+            value = str(*struct.unpack("<d", data.read(8)))
+        elif name in LABELS:
+            value = LABELS[name][varint(data)]
+        else:
+            number = varint(data)
+            value = str(number if name == "uint_value" or number < 2**63 else number - 2**64)
+        store(message, name, value)
+    return message
+
+
+def from_text(lines):
+    message = {}
+    while (line := next(lines, "}").strip()) != "}":
+        name, value = re.fullmatch(r"(\w+):? (.*)", line).groups()
+        if value[0] == '"':
+            value = codecs.escape_decode(value[1:-1])[0].decode()
+        store(message, name, from_text(lines) if line[-1] == "{" else value)
+    return message
+
+
+def protoc(trace, *options):
+    need("protoc")
+    with trace.open("rb") as data:
+        result = run("protoc", *options, stdin=data)
+    assert result.stderr == ""
+    return result.stdout
+
+
+def decode(trace):
+    packets = from_wire(trace.read_bytes(), "trace")["packet"]
+    assert protoc(trace, "--decode_raw").splitlines().count("1 {") == len(packets)
+    return packets
+
+
+def data_of(packets, kind):
+    return [{**packet, **packet[kind]} for packet in packets if kind in packet]
+
+
+def arguments(entries):
+    """Each value as its type and its text, or as the arguments within it."""
+    return {
+        entry.pop("name"): arguments(entry["dict_entries"])
+        if "dict_entries" in entry
+        else " ".join(entry.popitem())
+        for entry in entries
+    }
+
+
+def slices(packets):
+    """Name, depth, start and end of each slice, paired as Perfetto does: by time, on a stack."""
+    stacks, found = defaultdict(list), []
+    for event in sorted(data_of(packets, "track_event"), key=lambda e: int(e["timestamp"])):
+        stack = stacks[event["track_uuid"]]
+        if event["type"] == "TYPE_SLICE_BEGIN":
+            found.append([event["name"], len(stack), int(event["timestamp"]), None])
+            stack.append(found[-1])
+        elif event["type"] == "TYPE_SLICE_END":
+            stack.pop()[3] = int(event["timestamp"])
+    return found
+
+
+def test_threads_are_tracks_and_fields_are_typed_arguments(tmp_path):
+    dump = record("crash")
+    packets = decode(export("perfetto", tmp_path / "trace", dump))
+    (post,) = [event for event in events(dump) if event["name"] == "account.post"]
+    tracks = {track["uuid"]: track for track in data_of(packets, "track_descriptor")}
+    named = {event.get("name"): event for event in data_of(packets, "track_event")}
+    pid = str(post["pid"])
+
+    assert {"pid": pid, "process_name": "subject"} in [t.get("process") for t in tracks.values()]
+    assert tracks[named["wait"]["track_uuid"]]["thread"]["thread_name"] == "idler"
+    for name in ("account.post", "lastlap.cause"):
+        thread = tracks[named[name]["track_uuid"]]["thread"]
+        assert thread == {"pid": pid, "tid": pid, "thread_name": "subject"}
+    assert named["account.post"]["timestamp"] == str(post["time_ns"])
+
+    found = arguments(named["account.post"]["debug_annotations"])
+    assert re.search("settle.*crash.*main", found["extra"].pop("stack"))
+    assert found == {
+        "account": {
+            "address": f"pointer_value {int(post['fields']['account']['address'], 16)}",
+            "length": "uint_value 40",
+            "state": "string_value unverified",
+            "type": "string_value struct account",
+            "bytes": f"string_value {post['fields']['account']['bytes']}",
+        },
+        "rate": "double_value 1.5",
+        "urgent": "bool_value true",
+        "untraced": f"pointer_value {int(post['fields']['untraced'], 16)}",
+        "branch": "string_value north",
+        "tag": "string_value 01fe",
+        "extra": {"sequence": f"uint_value {2**64 - 1}"},
+    }
+    assert arguments(named["settle"]["debug_annotations"])["amount"] == "int_value -250"
+    stack = named["lastlap.cause"]["debug_annotations"][-1]["array_values"]
+    assert re.fullmatch(r"ledger_post at .*/ledger.c:7", stack[0]["string_value"])
+
+
+def test_spans_nest_though_they_cross_or_lack_an_end_or_a_begin(tmp_path):
+    dump = record("spans", LASTLAP_RING="64K")
+    found = slices(decode(export("perfetto", tmp_path / "trace", dump)))
+    last = {event["name"]: event["time_ns"] for event in events(dump)}
+
+    assert [(name, depth, end) for name, depth, _, end in found] == [
+        ("outer", 0, last["outer"]),
+        ("middle", 1, last["middle"]),
+        ("first", 0, last["first"]),
+        ("second", 1, last["first"]),
+        ("second", 0, last["second"]),
+        ("unfinished", 0, None),
+    ]
+
+
+def test_losses_and_damage_are_events(tmp_path):
+    dump = record("crash")
+    cut_a_ring(dump)
+    packets = decode(export("perfetto", tmp_path / "trace", dump, status=3))
+    losses = str([e for e in data_of(packets, "track_event") if e.get("name") == "lastlap.lost"])
+    assert "extras" in losses and "damage: " in losses
+
+
+def test_the_schedulers_events_are_ftrace_messages(tmp_path):
+    trace = corpus("ftrace/v7.dat")
+    bundles = data_of(decode(export("perfetto", tmp_path / "trace", trace)), "ftrace_events")
+    switches = [bundle for bundle in bundles if "sched_switch" in bundle.get("event", {})]
+    expected = [event for event in events(trace) if event["name"] == "sched:sched_switch"]
+
+    assert len(expected) > 100
+    for bundle, event in zip(switches, expected, strict=True):
+        switch = bundle["event"]["sched_switch"]
+        state, bits = switch.pop("prev_state"), event["fields"].pop("prev_state")
+        assert switch == {name: str(value) for name, value in event["fields"].items()}
+        assert int(state) == {0x100: 0x800, 0x80: 1}.get(bits, bits)
+        assert bundle["cpu"] == str(event["cpu"])
+        assert bundle["event"]["timestamp"] == str(event["time_ns"])
+
+
+def test_any_text_makes_valid_strings(tmp_path):
+    packets = decode(export("perfetto", tmp_path / "trace", record("hostile")))
+    assert r"\\xff" in str(packets)
+
+
+def test_perfettos_own_schema_reads_it_as_these_tests_do(tmp_path):
+    published = os.environ.get("LASTLAP_PERFETTO_PROTO")
+    if not published:
+        pytest.skip("LASTLAP_PERFETTO_PROTO does not name Perfetto's perfetto_trace.proto")
+    inputs = [record("crash"), record("hostile"), corpus("ftrace/v7.dat")]
+    trace = export("perfetto", tmp_path / "trace", *inputs)
+    text = protoc(trace, "--decode=perfetto.protos.Trace", "-I", Path(published).parent, published)
+    assert from_text(iter(text.splitlines()))["packet"] == decode(trace)
