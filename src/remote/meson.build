@@ -1,0 +1,16 @@
+tool_sources += files(
+    'breakpoints.c',
+    'control.c',
+    'dump_target.c',
+    'files.c',
+    'inspect.c',
+    'listen.c',
+    'live_run.c',
+    'live_target.c',
+    'packet.c',
+    'registers.c',
+    'server.c',
+    'session.c',
+    'stop.c',
+    have_hw ? 'trace.c' : 'trace_missing.c',
+)

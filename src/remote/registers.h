@@ -1,0 +1,36 @@
+/* The registers that debuggers are told of, and where the kernel keeps each. */
+#ifndef LAP_REMOTE_REGISTERS_H
+#define LAP_REMOTE_REGISTERS_H
+
+#include "base/arch.h"
+#include "base/out.h"
+
+#define LAP_REGISTER_MAX_SIZE 16
+
+struct lap_register {
+    char name[12];
+    const char *feature, *type; /* As gdb's target descriptions have them. */
+    size_t size;
+    unsigned set;         /* NT_PRSTATUS or NT_PRFPREG. */
+    size_t offset, width; /* In that set, where it may be narrower. */
+};
+
+/* In the order of the protocol's register numbers. */
+struct lap_registers {
+    enum lap_arch arch;
+    struct lap_register items[72];
+    size_t count;
+    const struct lap_register *pc;
+};
+
+/* The architecture is not LAP_ARCH_UNKNOWN. */
+void lap_registers_list(enum lap_arch arch, struct lap_registers *out);
+
+/* NULL if there is none. */
+const struct lap_register *lap_registers_find(const struct lap_registers *registers,
+                                              const char *name);
+
+/* Writes target.xml. */
+void lap_registers_describe(const struct lap_registers *registers, struct lap_out *out);
+
+#endif
