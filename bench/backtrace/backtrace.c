@@ -16,7 +16,7 @@
 #define FRAMES 20
 #endif
 
-enum { BATCH = 1000, BATCHES = 100 };
+enum { BATCH = 200, BATCHES = 1000 };
 
 static const char *method;
 static double best_ns;

@@ -1,7 +1,7 @@
 """A backtrace of 20 frames at -O2, beside libunwind's unw_backtrace and glibc's backtrace.
 
 lastlap's figure is the whole tracepoint: clock, unwinding and storing into the ring. The peers only
-fill an array. Each run gives the best of 100 batches of 1,000 from one place, so caches are warm,
+fill an array. Each run gives the best of 1,000 batches of 200 from one place, so caches are warm,
 and the figure is the median of the runs.
 """
 

@@ -15,6 +15,9 @@ static const struct lap_site_field_ fields[] = {
 
 enum { FIELDS_BEFORE_DATA = 3 * sizeof(uint16_t) + sizeof(uint64_t), BURST_HEADER = 4 };
 
+/* A burst is written faster than the processor fetches the ring's lines by itself. */
+#define PREFETCH_DISTANCE 1024
+
 #define SITE(kind, name)                                                                           \
     {                                                                                              \
         &lap_unregistered_, LAP_SITE_VERSION_, kind, 0, name, "", fields                           \
@@ -98,6 +101,7 @@ LAP_INLINE_ size_t record_run(const struct burst *burst, size_t index, uint32_t 
         /* Release, as in lap_commit_(). It is now because the next mbuf may be what crashes. */
         __atomic_store_n(published, (uint32_t)(uintptr_t)at, __ATOMIC_RELEASE);
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
+        __builtin_prefetch(at + PREFETCH_DISTANCE, 1);
         mbuf = packets[index];
         data = data_of(mbuf, flags);
         size = BURST_HEADER + FIELDS_BEFORE_DATA + lap_measure_(LAP_FIELD_REF_, &data);

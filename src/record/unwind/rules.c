@@ -2,7 +2,7 @@
 
 _Static_assert(sizeof(struct lap_rule) == sizeof(uint32_t), "a rule is half a cache entry");
 
-struct lap_rule_set lap_rule_cache[1 << LAP_RULE_SET_BITS];
+struct lap_rule_cache lap_rule_cache;
 
 /* `bytes` as a number of words that is not 0 and fits in `bits`, or else 0. */
 static uint32_t to_words(int64_t bytes, unsigned bits)
@@ -42,12 +42,11 @@ struct lap_rule lap_rule_learn(const struct lap_unwind_module *module, uintptr_t
         rule = condense(&fde, &row);
     if (module->first_key) {
         uint64_t key = module->first_key + (address - module->start);
-        uint64_t entry = key >> LAP_RULE_SET_BITS << 32;
-        struct lap_rule_set *set = lap_rule_set_of(key);
+        uint64_t entry = key >> LAP_RULE_PLACE_BITS << 32, place = key % LAP_RULE_PLACES;
 
         memcpy(&entry, &rule, sizeof(rule));
-        entry = atomic_exchange_explicit(&set->newer, entry, memory_order_relaxed);
-        atomic_store_explicit(&set->older, entry, memory_order_relaxed);
+        entry = atomic_exchange_explicit(&lap_rule_cache.newer[place], entry, memory_order_relaxed);
+        atomic_store_explicit(&lap_rule_cache.older[place], entry, memory_order_relaxed);
     }
     return rule;
 }

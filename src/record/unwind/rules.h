@@ -29,33 +29,37 @@ struct lap_rule {
     uint32_t cfa : LAP_RULE_CFA_BITS;            /* Above the register that `kind` names. */
 };
 
-#define LAP_RULE_SET_BITS (LAP_UNWIND_KEY_BITS - 32)
+#define LAP_RULE_PLACE_BITS (LAP_UNWIND_KEY_BITS - 32)
+#define LAP_RULE_PLACES (1U << LAP_RULE_PLACE_BITS)
 
-struct lap_rule_set {
-    _Atomic uint64_t newer, older;
-};
-
-extern struct lap_rule_set lap_rule_cache[1 << LAP_RULE_SET_BITS];
-
-static inline struct lap_rule_set *lap_rule_set_of(uint64_t key)
-{
-    return &lap_rule_cache[(key ^ key >> LAP_RULE_SET_BITS) % LAP_COUNT(lap_rule_cache)];
-}
+/* A key's low bits are its place, unhashed: a walk is a chain of lookups, each waiting for the last. */
+extern struct lap_rule_cache {
+    _Atomic uint64_t newer[LAP_RULE_PLACES], older[LAP_RULE_PLACES];
+} lap_rule_cache;
 
 /* Works the rule out, and caches it if the module has keys. */
 struct lap_rule lap_rule_learn(const struct lap_unwind_module *module, uintptr_t address);
 
-static inline struct lap_rule lap_rule_at(const struct lap_unwind_module *module, uintptr_t address)
+/* What turns the module's return addresses into keys. Without keys, they match no entry. */
+static inline uint64_t lap_rule_bias(const struct lap_unwind_module *module)
 {
-    uint64_t key = address + (module->first_key - module->start);
-    struct lap_rule_set *set = lap_rule_set_of(key);
-    uint64_t entry = atomic_load_explicit(&set->newer, memory_order_relaxed);
+    return (module->first_key ? module->first_key : UINT64_C(1) << LAP_UNWIND_KEY_BITS) -
+           module->start - 1;
+}
+
+/* The rule for the call that returns to `pc`. */
+static inline struct lap_rule lap_rule_before(const struct lap_unwind_module *module, uint64_t bias,
+                                              uintptr_t pc)
+{
+    uint64_t key = pc + bias, place = key % LAP_RULE_PLACES, tag = key >> LAP_RULE_PLACE_BITS;
+    uint64_t entry = atomic_load_explicit(&lap_rule_cache.newer[place], memory_order_relaxed);
     struct lap_rule rule;
 
-    if (LAP_UNLIKELY(entry >> 32 != key >> LAP_RULE_SET_BITS))
-        entry = atomic_load_explicit(&set->older, memory_order_relaxed);
-    if (LAP_UNLIKELY(entry >> 32 != key >> LAP_RULE_SET_BITS || !module->first_key))
-        return lap_rule_learn(module, address);
+    if (LAP_UNLIKELY(entry >> 32 != tag)) {
+        entry = atomic_load_explicit(&lap_rule_cache.older[place], memory_order_relaxed);
+        if (entry >> 32 != tag)
+            return lap_rule_learn(module, pc - 1);
+    }
     memcpy(&rule, &entry, sizeof(rule));
     return rule;
 }

@@ -170,6 +170,8 @@ static inline bool step_by_rules(struct walk *walk, bool *stuck)
 {
     struct lap_unwind_registers *registers = &walk->registers;
     const struct lap_unwind_module *module = walk->module;
+    const uintptr_t code = module->start + 1, code_size = module->size;
+    const uint64_t bias = lap_rule_bias(module);
     uintptr_t pc = registers->pc;
     uintptr_t sp = registers->value[LAP_DWARF_SP], fp = registers->value[LAP_DWARF_FP];
     void *frames = walk->frames;
@@ -177,7 +179,7 @@ static inline bool step_by_rules(struct walk *walk, bool *stuck)
     bool more = false;
 
     for (;;) {
-        struct lap_rule rule = lap_rule_at(module, pc - 1);
+        struct lap_rule rule = lap_rule_before(module, bias, pc);
 
         if (LAP_UNLIKELY(rule.kind > LAP_RULE_FROM_FP)) {
             more = *stuck = rule.kind == LAP_RULE_OTHER;
@@ -192,13 +194,14 @@ static inline bool step_by_rules(struct walk *walk, bool *stuck)
             break;
         pc = lap_strip_return_address(pc);
         sp = cfa;
-        registers->known = SP_AND_FP;
-        if (LAP_UNLIKELY(pc - 1 - module->start >= module->size || count == max)) {
+        if (LAP_UNLIKELY(pc - code >= code_size || count == max)) {
             more = pc >= LOWEST_CODE;
             break;
         }
         store_frame(frames, count++, pc);
     }
+    if (sp != registers->value[LAP_DWARF_SP])
+        registers->known = SP_AND_FP;
     registers->pc = pc;
     registers->value[LAP_DWARF_SP] = sp;
     registers->value[LAP_DWARF_FP] = fp;
@@ -219,9 +222,9 @@ static void walk_frames(struct walk *walk, const struct lap_unwind_start *start,
     walk->count = walk->flags = 0;
 
     while (walk->count < walk->max) {
-        bool stuck = !use_rules || walk->interrupted || walk->sp_guessed;
-
         walk->module = lap_unwind_module_at(registers->pc + walk->interrupted - 1, &walk->scratch);
+
+        bool stuck = !use_rules || walk->interrupted || walk->sp_guessed || !walk->module->size;
         store_frame(walk->frames, walk->count++, registers->pc + walk->interrupted);
         if (!stuck && !step_by_rules(walk, &stuck))
             return;
@@ -248,7 +251,9 @@ __attribute__((noinline)) static size_t unwind_by_tables(const struct lap_unwind
 /* The kernel's own way out of a handler is in the vDSO, or under an emulator in no module. */
 static inline bool may_be_kernel_sigreturn(const struct lap_unwind_module *module, uintptr_t pc)
 {
-    return !LAP_CALL_PUSHES && lap_rule_at(module, pc - 1).kind == LAP_RULE_OTHER;
+    return !LAP_CALL_PUSHES && 
+           (!module->size ||
+            lap_rule_before(module, lap_rule_bias(module), pc).kind == LAP_RULE_OTHER);
 }
 
 /* False at a signal frame, where the chain leaves out the function that was interrupted. */
