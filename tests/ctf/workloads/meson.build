@@ -1,16 +1,12 @@
 # The benchmark needs these programs too, and enters this folder itself if the tests are not built.
-workloads = []
-threads = dependency('threads')
-if is_variable('lastlap_dep')
-    workloads += executable('lastlap_workload', 'lastlap_workload.c', dependencies: lastlap_dep)
-endif
+workloads = [executable('lastlap_workload', 'lastlap_workload.c', dependencies: lastlap_dep)]
 
 workload_lttng = dependency('lttng-ust', version: '>= 2.13', required: false)
 if workload_lttng.found()
     workloads += executable(
         'lttng_workload',
         'lttng_workload.c',
-        dependencies: [workload_lttng, threads, dependency('dl')],
+        dependencies: [workload_lttng, dependency('threads'), dependency('dl')],
     )
 endif
 
