@@ -206,10 +206,20 @@ static void take_step(struct lap_hw_calls *calls)
     calls->after_gap = step->kind == LAP_STEP_GAP;
 }
 
+static const struct lap_hw_step *next_step(struct lap_hw_calls *calls)
+{
+    if (calls->final_stretch && !calls->final_steps)
+        return NULL;
+
+    const struct lap_hw_step *step = lap_hw_reader_next(calls->reader);
+    calls->final_steps -= step && step->stretch == calls->final_stretch;
+    return step;
+}
+
 const struct lap_hw_call *lap_hw_calls_next(struct lap_hw_calls *calls)
 {
     while (calls->given == calls->queue.count) {
-        const struct lap_hw_step *step = lap_hw_reader_next(calls->reader);
+        const struct lap_hw_step *step = next_step(calls);
 
         calls->given = calls->queue.count = 0;
         if (step) {

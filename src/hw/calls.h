@@ -35,6 +35,8 @@ struct lap_hw_frame {
 /* Set `reader` and start it, and zero the rest. */
 struct lap_hw_calls {
     struct lap_hw_reader *reader;
+    const struct lap_hw_stretch *final_stretch; /* If set, it ends after so many of its steps. */
+    uint64_t final_steps;
     struct lap_hw_site *last; /* The last instruction that ran; NULL if none has. */
 
     LAP_VEC(struct lap_hw_frame) stack;

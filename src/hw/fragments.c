@@ -125,8 +125,9 @@ static void choose(struct matcher *matcher, struct place record)
     const struct lap_hw_aux *aux = &matcher->recording->aux.items[record.index];
     size_t first = rank(&matcher->ends, (struct place){record.owner, record_end(aux), 0});
     size_t *chosen = &matcher->chosen[record.index];
+    bool before_zero = aux->flags & LAP_AUX_OVERWRITE && aux->size > aux->offset;
 
-    for (size_t node = matcher->ends.count - first; node; node -= node & -node)
+    for (size_t node = before_zero ? 0 : matcher->ends.count - first; node; node -= node & -node)
         *chosen = LAP_MIN(*chosen, matcher->tree[node]);
 
     /* A snapshot's record may count more than its buffer kept, and then only the ends agree. */

@@ -277,7 +277,8 @@ static int read_either_form(struct reader *reader)
     struct lap_cursor cursor = reader->file;
     struct lap_perf_header header = {0};
 
-    lap_cursor_copy(&cursor, &header, LAP_PERF_PIPE_HEADER_SIZE);
+    lap_cursor_copy(&cursor, header.magic, sizeof header.magic);
+    header.size = lap_cursor_u64(&cursor);
     if (memcmp(header.magic, LAP_PERF_SWAPPED_MAGIC, LAP_PERF_MAGIC_SIZE) == 0)
         return lap_fail(reader->err, LAP_UNSUPPORTED, 0, "big-endian perf.data is not read");
     if (memcmp(header.magic, LAP_PERF_MAGIC, LAP_PERF_MAGIC_SIZE) != 0)

@@ -15,6 +15,10 @@
 
 #define EVENT_ID 1
 #define DEFAULT_PMU_TYPE 8 /* Any type above the kernel's fixed ones will do. */
+
+/* With a reference of 0 perf ignores timestamps. This one leaves their 56 bits as they are. */
+#define NEUTRAL_REFERENCE (UINT64_C(1) << 55)
+
 #define MAX_NAME 4096
 #define MAX_FEATURES 5
 
@@ -232,7 +236,7 @@ static void put_buffer(struct writer *writer, const struct lap_hw_buffer *buffer
     struct lap_perf_auxtrace record = {
         .size = LAP_ROUND_UP(buffer->size, 8),
         .offset = buffer->offset,
-        .reference = buffer->reference,
+        .reference = buffer->reference ? buffer->reference : NEUTRAL_REFERENCE,
         .queue = (uint32_t)queue - 1,
         .tid = buffer->tid,
         .cpu = buffer->cpu,

@@ -50,7 +50,7 @@ static void synchronise(struct lap_pt_query *query)
     query->status = pt_qry_sync_forward(query->libipt, &query->address);
     query->fresh = query->status >= 0 && !(query->status & pts_ip_suppressed);
     query->has_event = false;
-    update_time(query);
+    lap_pt_query_fetch_event(query); /* For the time and the mode that came with the PSB. */
 }
 
 static const uint8_t *unit_bytes(struct lap_pt_query *query, const struct lap_hw_unit *unit)
@@ -117,6 +117,8 @@ void lap_pt_query_fetch_event(struct lap_pt_query *query)
         query->status = pt_qry_event(query->libipt, &query->event, sizeof query->event);
         if (query->status < 0)
             return;
+        if (query->event.status_update && query->event.has_tsc)
+            set_counter(query, query->event.tsc);
         switch (query->event.type) {
         case ptev_enabled:
         case ptev_disabled:

@@ -2,9 +2,13 @@
 #include "hw/calls.h"
 #include "hw/hw.h"
 
+/* The crash handler runs for a few of these at most before the trace stops. */
+#define CRASH_WINDOW 256
+
 struct hardware_source {
     struct lap_source base;
     struct lap_source *threads;
+    const struct lap_process *process; /* Of the dump that it is part of, or NULL. */
     struct lap_trace trace;
     struct lap_event_class loss;
     struct lap_map classes; /* By a hash of the name. */
@@ -122,11 +126,43 @@ static void close_thread(struct lap_source *base)
     free(source);
 }
 
+static bool crash_address(const struct lap_process *process, int32_t tid, uint64_t *address)
+{
+    const struct lap_thread *thread = process ? lap_process_thread(process, tid) : NULL;
+
+    return thread && process->causes.count && strcmp(process->causes.items[0].kind, "signal") == 0 &&
+           lap_thread_register(thread, lap_arch_info(process->arch)->pc, address);
+}
+
+/* A crash's history ends where the thread last entered the kernel at its dumped address. */
+static void leave_out_crash_handler(struct thread_source *source, const struct lap_hw_thread *thread)
+{
+    size_t window = LAP_MIN(thread->stretch_count, CRASH_WINDOW);
+    const struct lap_hw_stretch *stretch = NULL;
+    uint64_t address, steps = 0;
+
+    if (!crash_address(source->whole->process, thread->tid, &address))
+        return;
+    lap_hw_reader_start(&source->reader, thread->stretches + thread->stretch_count - window, window);
+    for (const struct lap_hw_step *step; (step = lap_hw_reader_next(&source->reader));) {
+        steps = step->stretch == stretch ? steps + 1 : 1;
+        stretch = step->stretch;
+        if (step->kind == LAP_STEP_INTERRUPT ? step->address == address
+                                             : step->branch == LAP_BRANCH_FAR && step->end == address) {
+            source->calls.final_stretch = stretch;
+            source->calls.final_steps = steps;
+        }
+    }
+}
+
 static int add_thread(struct hardware_source *whole, const struct lap_hw_thread *thread,
                       lap_source_list *list, struct lap_error *err)
 {
-    struct thread_source *source = malloc(sizeof *source);
+    /* A CPU's trace may hold other processes, which are not the dump's business. */
+    if (whole->process && thread->pid != LAP_UNKNOWN && thread->pid != whole->process->pid)
+        return 0;
 
+    struct thread_source *source = malloc(sizeof *source);
     if (!source)
         return lap_fail_memory(err);
     *source = (struct thread_source){
@@ -139,6 +175,7 @@ static int add_thread(struct hardware_source *whole, const struct lap_hw_thread 
                   .comm = thread->name,
                   .fields = {source->fields}},
     };
+    leave_out_crash_handler(source, thread);
     lap_hw_reader_start(&source->reader, thread->stretches, thread->stretch_count);
     return lap_source_list_add(list, &source->base, err);
 }
@@ -181,7 +218,8 @@ static int prepare(struct hardware_source *whole, const char *path,
                                    &whole->sites.image, err);
     if (status == 0)
         status = lap_hw_plan_make(recording, options->problems, &whole->plan, err);
-    whole->loss = (struct lap_event_class){"lastlap.lost", LAP_EVENT_LOSS, &whole->trace};
+    whole->process = options->dump ? options->dump->process : NULL;
+    whole->loss = (struct lap_event_class){"lastlap.lost", LAP_EVENT_LOSS, &whole->trace, true};
     whole->trace = (struct lap_trace){
         .path = recording->path,
         .producer = LAP_HW_PRODUCER,

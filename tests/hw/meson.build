@@ -12,7 +12,7 @@ executable(
     'workload',
     'workload.c',
     c_args: ['-U_FORTIFY_SOURCE', '-Wno-infinite-recursion'],
-    dependencies: dependency('threads'),
+    dependencies: [lastlap_dep, dependency('threads')],
     link_args: '-Wl,--build-id',
-    override_options: ['optimization=0', 'debug=true', 'b_sanitize=none', 'b_pie=true'],
+    override_options: ['optimization=0', 'debug=true', 'b_pie=true'],
 )

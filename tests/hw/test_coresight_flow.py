@@ -105,7 +105,7 @@ def test_overflow_missing_code_and_lost_trace_are_gaps(recording):
 
 
 def test_thumb_instructions_have_two_sizes(recording):
-    code = b"\x00\xbf\xaf\xf3\x00\x80" * 20 + b"\x70\x47"  # nop, nop.w, ..., bx lr
+    code = b"\x00\xbf\xaf\xf3\x00\x80" * 20 + b"\x70\x47\x00\xbf"  # nop, nop.w, ..., bx lr, nop
     data = etm.frames(0x10, etm.SYNC + etm.start(START, 7, thumb=True) + etm.TAKEN)
     expected = [START + 6 * pair + offset for pair in range(20) for offset in (0, 2)] + [START + 120]
     assert addresses(recording(*described(data), code=code)) == {7: expected}
@@ -113,7 +113,7 @@ def test_thumb_instructions_have_two_sizes(recording):
 
 def test_calls_without_timestamps_join_the_timeline_at_their_records_time(recording):
     found = events(recording(*described(etm.frames(0x10, run_of(7, 2)), time=5000)))
-    assert [event["kind"] for event in found] == ["begin", "begin", "end", "begin", "end"]
+    assert [event["span"] for event in found] == ["begin", "begin", "end", "begin", "end"]
     assert {event["time_ns"] for event in found} == {5000}
 
 

@@ -49,8 +49,7 @@ def test_standard_input_and_fifos_are_read(crash, save, tmp_path):
 
 def test_perfs_own_pipe_is_read(crash, save):
     need("perf")
-    file = save(perf.as_pipe(crash.per_thread()))
-    piped = run("perf", "inject", "-f", "-i", file, "-o", "-", text=False).stdout
+    piped = run("perf", "inject", input=perf.as_pipe(crash.per_thread()), text=False).stdout
     assert addresses(save(piped, "piped")) == crash.addresses
 
 

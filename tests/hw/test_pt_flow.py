@@ -151,15 +151,16 @@ def test_symbols_and_lines_are_those_of_addr2line(threads, save):
 
 
 @pytest.mark.parametrize("form", ["--instructions", "--branches", "--calls"])
-@pytest.mark.parametrize("count", [1, 150, 1501, 10**6])
-def test_last_is_the_end_of_each_thread(threads, form, count, save):
+def test_last_is_the_end_of_each_thread(threads, form, save):
     def without_depth(lines, tid):
         return [{**line, "depth": 0} for line in lines if line["tid"] == tid]
 
     file = save(timed(threads.per_cpu(), switches=True))
-    everything, end = flow(form, file), flow(form, "--last", count, file)
-    for tid in threads.tids:
-        assert without_depth(end, tid) == without_depth(everything, tid)[-count:]
+    everything = flow(form, file)
+    for count in 1, 50, 1501, 4000:
+        end = flow(form, "--last", count, file)
+        for tid in threads.tids:
+            assert without_depth(end, tid) == without_depth(everything, tid)[-count:]
 
 
 def test_tid_selects_threads(threads, save):
@@ -231,7 +232,7 @@ def test_calls_join_the_timeline_nested_and_in_order(threads, save):
     assert [event["time_ns"] for event in found] == sorted(event["time_ns"] for event in found)
     stacks, rabbits = {tid: [] for tid in threads.tids}, 0
     for event in found:
-        if event["kind"] == "begin":
+        if event["span"] == "begin":
             stacks[event["tid"]].append(event["name"])
             rabbits += event["name"] == "hw:fibonacci"
         else:
@@ -246,7 +247,7 @@ def test_an_overflow_is_shown_and_decoding_resumes(step, save):
     assert by_thread(lines) == stepped.addresses
     assert gaps(lines) == ["overflow"] * 3
     assert lastlap("hw", "flow", file).stdout.count("[gap] overflow") == 3
-    assert sum(event["name"] == "lastlap.lost" for event in events(file)) == 3
+    assert lastlap("print", file).stdout.count("the processor dropped trace") == 3
 
 
 def test_decoding_resumes_right_after_missing_code(step, save):
@@ -305,11 +306,10 @@ def test_mappings_follow_fork_exec_and_replacement(step, save):
 @pytest.mark.parametrize("size", [5, 64, 1001])
 def test_flow_goes_on_across_buffers_cut_anywhere(threads, size, save):
     data = own_trace(threads)
-    cuts = [(data[at:][:size], at) for at in range(0, len(data), size)]
+    edges = [0, *range(max(size, len(PSB)), len(data), size), len(data)]
+    cuts = [(data[start:end], start) for start, end in zip(edges, edges[1:])]
     buffers = [buffer(threads, piece, at) for piece, at in cuts]
     described = [perf.aux(at, len(piece), 0, threads.pid, threads.pid) for piece, at in cuts]
-    if size < len(PSB):
-        buffers[:4] = [buffer(threads, data[: 4 * size])]
     for records in buffers, described + buffers:
         assert addresses(save(main_thread(threads, *records))) == {threads.pid: threads.addresses[threads.pid]}
 

@@ -1,4 +1,6 @@
 /* The program that the tests single-step. Its first argument says what it does after its stop. */
+#include <lastlap.h>
+
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -104,6 +106,12 @@ int main(int argc, char **argv)
     const char *what = argc > 1 ? argv[1] : "";
 
     signal(SIGUSR1, on_signal);
+    if (strcmp(what, "dump") == 0 && lap_start(NULL) == 0) {
+        LAP_TRACE("before.trace");
+        lap_snapshot("its modules");
+        what = "crash";
+    }
+    signal(SIGSEGV, SIG_DFL);
     if (argc > 1)
         raise(SIGSTOP);
     if (strcmp(what, "threads") == 0)

@@ -62,7 +62,7 @@ def hw_id(cpu, trace_id, sink=None):
     return kernel_record(21, struct.pack("<Q", value), cpu=cpu)
 
 
-def auxtrace(data, offset=0, cpu=0, tid=-1, queue=None, reference=0):
+def auxtrace(data, offset=0, cpu=0, tid=-1, queue=None, reference=1):
     queue = max(cpu, 0) if queue is None else queue
     body = struct.pack("<QQQIiiI", len(padded(data)), offset, reference, queue, tid, cpu, 0)
     return record(71, body) + padded(data)
