@@ -17,6 +17,9 @@ SECONDS = 600
 # A shell leaves the tilde in PREFIX=~/x alone, unless it is bash.
 path = $$(realpath -ms -- '$(if $(filter ~/%,$(firstword $1)),$(subst ~/,$(HOME)/,$1),$1)')
 
+# What needs a kernel of its own is skipped without one.
+guest_kernel = scripts/guest-kernel || true
+
 .PHONY: all demo everything test bench lint fuzz fleet install deb clean
 .NOTPARALLEL:
 
@@ -38,9 +41,11 @@ everything:
 
 test: everything
 	@scripts/packages fuzz test
+	@$(guest_kernel)
 	@scripts/test $(ONLY)
 
 bench: everything
+	@$(guest_kernel)
 	@/usr/bin/python3 bench/run_all.py $(ONLY)
 
 lint: everything

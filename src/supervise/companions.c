@@ -1,10 +1,10 @@
 #include "supervise/companions.h"
 
-#include "arena/layout.h"
 #include "arena/line.h"
+#include "supervise/writing.h"
 
-#include <ftw.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static void drop(struct lap_companions *all, size_t index, const struct lap_error *err)
@@ -59,13 +59,6 @@ void lap_companions_resume(struct lap_companions *all)
             all->items[i]->resume(all->items[i]);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    remove(path);
-    return 0;
-}
-
 static int save(struct lap_companion *companion, pid_t pid, const char *dump, struct lap_error *err)
 {
     char hidden[LAP_MAX_PATH + 160], published[sizeof hidden];
@@ -80,7 +73,7 @@ static int save(struct lap_companion *companion, pid_t pid, const char *dump, st
     if (status == 0 && rmdir(hidden) < 0 && rename(hidden, published) < 0)
         status = lap_fail_errno(err, published, "cannot publish the folder");
     if (status < 0)
-        nftw(hidden, remove_entry, 2, FTW_DEPTH | FTW_PHYS);
+        lap_folder_remove(hidden);
     return status;
 }
 
@@ -100,14 +93,3 @@ void lap_companions_close(struct lap_companions *all)
         if (all->items[i])
             all->items[i]->close(all->items[i]);
 }
-
-#include "build_features.h"
-#if !LAP_HAVE_KERNEL_COMPANION
-int lap_kernel_companion_open(const struct lap_kernel_companion_options *options,
-                              struct lap_problems *problems, struct lap_companion **out,
-                              struct lap_error *err)
-{
-    (void)options, (void)problems, (void)out;
-    return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET, "this build cannot record kernel events");
-}
-#endif

@@ -71,15 +71,24 @@ static int preload(char *path, struct lap_error *err)
     return lap_environment_append("LD_PRELOAD", ':', name, err);
 }
 
+int lap_find_preload(char **out, struct lap_error *err)
+{
+    const char *installed = LAP_BIN_TO_LIB "/lastlap/liblastlap-preload.so";
+
+    *out = find_library("supervise/liblastlap-preload.so", installed);
+    if (!*out)
+        return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
+                        "cannot find %s from this program's folder", installed);
+    return 0;
+}
+
 int lap_preload_recorder(struct lap_error *err)
 {
-    LAP_AUTO_FREE char *path = find_library("supervise/liblastlap-preload.so",
-                                            LAP_BIN_TO_LIB "/lastlap/liblastlap-preload.so");
+    LAP_AUTO_FREE char *path = NULL;
+    int status = lap_find_preload(&path, err);
 
-    if (!path)
-        return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
-                        "cannot find " LAP_BIN_TO_LIB
-                        "/lastlap/liblastlap-preload.so from this program's folder");
+    if (status < 0)
+        return status;
     /* A program built with ASan would otherwise refuse to start after any preloaded library. */
     if (set_joined("ASAN_OPTIONS", "verify_asan_link_order=0", ':', getenv("ASAN_OPTIONS"), err) <
         0)

@@ -8,6 +8,9 @@
 int lap_environment_append(const char *name, char separator, const char *more,
                            struct lap_error *err);
 
+/* The path of the library that starts the recorder, to be freed. */
+int lap_find_preload(char **out, struct lap_error *err);
+
 /* These find a library beside this program, built or installed, and add it to LD_PRELOAD. */
 int lap_preload_recorder(struct lap_error *err);
 int lap_preload_dpdk(struct lap_error *err);

@@ -40,23 +40,34 @@ static int32_t inner_pid(int proc)
     return (int32_t)pid;
 }
 
-/* Anyone can write any pid into an arena, so it must also be the process's user's, or ours. */
-static bool belongs_to(const struct lap_arena_file *file, int proc)
+/* Where a process's namespace is hidden from us, its two pids still tell whether it is ours. */
+static bool shares_namespace(const struct lap_identity *identity, pid_t pid, int proc)
 {
-    struct stat process, namespace;
+    struct stat namespace;
+
+    if (!identity->pid_namespace)
+        return true;
+    if (fstatat(proc, "ns/pid", &namespace, 0) == 0)
+        return namespace.st_ino == identity->pid_namespace;
+    return lap_is_neighbour(identity) == (pid == identity->pid);
+}
+
+/* Anyone can write any pid into an arena, so it must also be the process's user's, or ours. */
+static bool belongs_to(const struct lap_arena_file *file, pid_t pid, int proc)
+{
+    struct stat process;
 
     return file->whole && fstat(proc, &process) == 0 &&
            (file->status.st_uid == process.st_uid || file->status.st_uid == geteuid()) &&
-           (fstatat(proc, "ns/pid", &namespace, 0) < 0 || !file->identity.pid_namespace ||
-            namespace.st_ino == file->identity.pid_namespace) &&
-           inner_pid(proc) == file->identity.pid && !lap_arena_file_is_orphan(file);
+           shares_namespace(&file->identity, pid, proc) && inner_pid(proc) == file->identity.pid &&
+           !lap_arena_file_is_orphan(file);
 }
 
 static bool is_pid_of(const struct lap_arena_file *file, pid_t pid)
 {
     LAP_AUTO_CLOSE int proc = open_proc(pid);
 
-    return belongs_to(file, proc);
+    return belongs_to(file, pid, proc);
 }
 
 pid_t lap_live_pid_of(const struct lap_arena_file *file)
@@ -77,7 +88,7 @@ static int take_if_its_own(struct lap_arena_file **file, void *context)
 {
     struct lap_live *live = context;
 
-    if (!belongs_to(*file, live->proc))
+    if (!belongs_to(*file, live->pid, live->proc))
         return 0;
     live->file = LAP_TAKE(*file);
     live->identity = live->file->identity;

@@ -8,13 +8,17 @@ tool_sources += files(
     'hold.c',
     'hw.c',
     'inbox.c',
+    'kernel.c',
+    'kernel_ftrace.c',
+    'kernel_perf.c',
     'live.c',
+    'patient.c',
     'recover.c',
     'remote_memory.c',
     'supervisor.c',
     'writing.c',
 )
-tool_dependencies += dependency('threads')
+tool_dependencies += [dependency('threads'), dependency('dl')]
 
 # The program finds its preloads from its own place, so that an installed tree can be moved.
 features.set_quoted('LAP_BIN_TO_LIB', run_command(
@@ -32,8 +36,3 @@ shared_module(
     install_dir: get_option('libdir') / 'lastlap',
     install_rpath: '$ORIGIN/..',
 )
-
-features.set10('LAP_HAVE_KERNEL_COMPANION', fs.exists('kernel.c'))
-foreach name : ['kernel.c', 'kernel_ftrace.c', 'kernel_perf.c']
-    tool_sources += fs.exists(name) ? files(name) : []
-endforeach

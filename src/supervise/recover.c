@@ -3,6 +3,7 @@
 #include "arena/clock.h"
 #include "arena/line.h"
 #include "base/macros.h"
+#include "base/search.h"
 #include "symbols/core.h"
 
 #include <elf.h>
@@ -35,12 +36,18 @@ static void read_core(struct lap_memory *self, struct lap_read *reads, size_t co
 {
     const struct lap_core *core = LAP_CONTAINER(self, struct core_source, memory)->core;
 
+    /* Segment by segment, because a core also holds memory that the process had protected. */
     for (struct lap_read *read = reads; read < reads + count; read++) {
-        const struct lap_core_segment *segment = lap_core_segment_at(core, read->address);
+        read->got = 0;
+        for (size_t got = 1; got && read->got < read->size; read->got += got) {
+            uint64_t address = read->address + read->got;
+            const struct lap_core_segment *segment = lap_core_segment_at(core, address);
 
-        read->got = segment && segment->readable
-                        ? lap_core_read(core, read->address, read->into, read->size)
-                        : 0;
+            if (!segment || !segment->readable)
+                break;
+            got = lap_core_read(core, address, (char *)read->into + read->got,
+                                LAP_MIN(read->size - read->got, segment->end - address));
+        }
     }
 }
 
@@ -91,20 +98,10 @@ static bool find_arena_file(struct core_source *source)
 
 static const struct lap_core_mapping *file_at(const struct lap_core *core, uint64_t address)
 {
-    size_t low = 0, high = core->mappings.count;
+    const struct lap_core_mapping *files = core->mappings.items;
+    size_t at = LAP_PARTITION(i, core->mappings.count, files[i].end <= address);
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        const struct lap_core_mapping *mapping = &core->mappings.items[middle];
-
-        if (address >= mapping->end)
-            low = middle + 1;
-        else if (address < mapping->start)
-            high = middle;
-        else
-            return mapping;
-    }
-    return NULL;
+    return at < core->mappings.count && files[at].start <= address ? &files[at] : NULL;
 }
 
 /* For a program that was not recording. */

@@ -4,6 +4,8 @@
 #include "base/parse.h"
 
 #include <errno.h>
+#include <ftw.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -33,8 +35,7 @@ void lap_dump_settings_complete(struct lap_dump_settings *settings)
     complete_size(settings->problems, "LASTLAP_QUOTA", &settings->quota);
 }
 
-/* A path from another container would mean another place here. */
-static bool is_neighbour(const struct lap_identity *identity)
+bool lap_is_neighbour(const struct lap_identity *identity)
 {
     struct stat namespace;
 
@@ -48,7 +49,7 @@ int lap_write_dump(struct lap_dump_request *request, uid_t owner,
 {
     const struct lap_identity *identity = request->identity;
     bool trusted =
-        identity && owner == geteuid() && is_neighbour(identity) && identity->dump_dir[0];
+        identity && owner == geteuid() && lap_is_neighbour(identity) && identity->dump_dir[0];
     char default_folder[LAP_MAX_PATH];
 
     lap_default_dump_dir(default_folder);
@@ -79,4 +80,16 @@ int lap_write_dump(struct lap_dump_request *request, uid_t owner,
         lap_problem(settings->problems, LAP_DAMAGE, result->path, LAP_NO_OFFSET,
                     "part of the arena was overwritten; the dump has what was left");
     return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
+void lap_folder_remove(const char *path)
+{
+    nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }

@@ -46,7 +46,9 @@ def test_the_report_shows_the_bug_and_the_killer_packet():
 ETHERNET = bytes(12) + b"\x08\x00"
 
 
-@pytest.mark.parametrize("link_type, header", [(1, ETHERNET), (101, b""), (113, bytes(2) + ETHERNET)])
+@pytest.mark.parametrize(
+    "link_type, header", [(1, ETHERNET), (101, b""), (113, bytes(2) + ETHERNET)]
+)
 def test_a_killer_in_a_capture_is_found(tmp_path, link_type, header):
     killer = datagram(b"the killer", udp_length=7)
     packets = [datagram(b"harmless")] * 40 + [b"", killer]

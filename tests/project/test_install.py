@@ -52,7 +52,9 @@ def test_every_command_has_a_clean_man_page_with_all_its_options(prefix):
     names = re.findall(r"^  (\w+(?: packets| flow)?) ", run(tool, "--help").stdout, re.MULTILINE)
     assert "run" in names
     for name in names:
-        page = run("man", "--warnings", "-M", prefix / "share/man", f"lastlap-{name}".replace(" ", "-"))
+        page = run(
+            "man", "--warnings", "-M", prefix / "share/man", f"lastlap-{name}".replace(" ", "-")
+        )
         assert page.stderr == ""
         words = run(tool, *name.split(), "--help").stdout.split()
         assert set(words) - {"Usage:", "Options:", "this"} <= set(page.stdout.split()) | {"show"}

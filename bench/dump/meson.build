@@ -1,0 +1,1 @@
+executable('heavy', 'heavy.c', dependencies: lastlap_dep)

@@ -1,0 +1,128 @@
+"""How long a dump takes and how large it is, beside a core of the same process.
+
+The process (heavy.c) has 2 GiB resident, and eight threads with full 1 MiB rings that refer to
+16 MiB. A crash is timed from the fault until the dump is published; a core until its last write,
+by the file's time. Neither counts the kernel's freeing of the memory afterwards, and neither is
+synced to disk. Where the kernel does not write cores into the working folder, gdb's gcore does.
+"""
+
+import json
+import os
+import resource
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from harness import BUILD, ROUNDS, TOOL, Table, installed, interleave, measure, scratch
+
+MIB = 1 << 20
+CORE_LIMIT = resource.getrlimit(resource.RLIMIT_CORE)[1]
+KERNEL_WRITES_CORES = CORE_LIMIT == resource.RLIM_INFINITY and Path(
+    "/proc/sys/kernel/core_pattern"
+).read_text().startswith("core")
+
+
+@dataclass
+class Cost:
+    milliseconds: float
+    mib: float
+
+
+@contextmanager
+def heavy(folder: Path, core: bool = False) -> Iterator["subprocess.Popen[str]"]:
+    with subprocess.Popen(
+        [BUILD / "bench/dump/heavy"],
+        cwd=folder,
+        env={**os.environ, "LASTLAP_HANDLER": "0" if core else "1"},
+        preexec_fn=lambda: resource.setrlimit(
+            resource.RLIMIT_CORE, (CORE_LIMIT * core, CORE_LIMIT)
+        ),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
+        assert process.stdout and process.stdout.readline() == "ready\n"
+        yield process
+        process.kill()
+    # Leaves no arena behind.
+    measure([TOOL, "recover", process.pid], status=None)
+    shutil.rmtree(folder / "dumps", ignore_errors=True)
+
+
+def size_of(dump: str) -> float:
+    return sum(file.stat().st_size for file in Path(dump).iterdir()) / MIB
+
+
+def check(dump: str) -> None:
+    """The figures count only if the dump has all that the process referred to."""
+    lines = measure([TOOL, "print", "--json", dump], keep_output=True).output.splitlines()
+    frames = [json.loads(line)["fields"]["frame"] for line in lines if '"name":"rx"' in line]
+    captured = sum(len(frame["bytes"]) // 2 for frame in frames)
+    if captured < 15.9 * MIB or len(lines) < 8 * 45000:
+        raise RuntimeError(f"{dump} has only {len(lines)} events and {captured} referenced bytes")
+
+
+def dump_both_ways(folder: Path) -> dict[str, Cost]:
+    with heavy(folder) as process:
+        assert process.stdin and process.stdout
+        usage = measure([TOOL, "snapshot", process.pid], keep_output=True)
+        start = time.perf_counter()
+        process.stdin.close()
+        crash = process.stdout.readline().removeprefix("lastlap: dump written to ").strip()
+        elapsed = time.perf_counter() - start
+        check(crash)
+        return {
+            "crash dump": Cost(elapsed * 1000, size_of(crash)),
+            "snapshot": Cost(usage.wall * 1000, size_of(usage.output.strip())),
+        }
+
+
+def write_core(folder: Path) -> dict[str, Cost]:
+    with heavy(folder, core=KERNEL_WRITES_CORES) as process:
+        assert process.stdin
+        start = time.time()
+        if KERNEL_WRITES_CORES:
+            process.stdin.close()
+            process.wait()
+        else:
+            measure(["gcore", process.pid], cwd=folder)
+    core = next(folder.glob("core*"))
+    status = core.stat()
+    core.unlink()
+    return {"core": Cost((status.st_mtime - start) * 1000, status.st_blocks * 512 / MIB)}
+
+
+def main() -> None:
+    with scratch() as folder:
+        contenders = {"lastlap": lambda: dump_both_ways(folder)}
+        if KERNEL_WRITES_CORES or installed("gcore"):
+            contenders["core"] = lambda: write_core(folder)
+        costs = {
+            name: Cost(
+                median(r[name].milliseconds for r in runs), median(r[name].mib for r in runs)
+            )
+            for runs in interleave(contenders, min(ROUNDS, 3)).values()
+            for name in runs[0]
+        }
+
+    core, peer = costs.pop("core", None), "kernel core" if KERNEL_WRITES_CORES else "gcore"
+    table = Table("Dumping a 2 GiB process: 8 full rings and 16 MiB of references")
+    for name, cost in costs.items():
+        table.bound(f"{name}, time", "ms", cost.milliseconds, at_most=150)
+        table.bound(f"{name}, size", "MiB", cost.mib, at_most=32)
+    crash = costs["crash dump"]
+    table.compare(
+        "beside a core, time", "ms", crash.milliseconds, peer, core.milliseconds if core else None
+    )
+    table.compare("beside a core, size", "MiB", crash.mib, peer, core.mib if core else None)
+    table.show()
+
+
+if __name__ == "__main__":
+    main()
