@@ -20,9 +20,9 @@
 
 struct settings {
     bool json, full;
-    const char *output;
+    const char *output, *pid;
     struct lap_arguments events, extras;
-    uint64_t pid, buffer_size, delay_ns;
+    uint64_t buffer_size, delay_ns;
 };
 
 struct watch {
@@ -30,6 +30,7 @@ struct watch {
     struct lap_reader *reader;
     struct lap_printer *printer;
     struct lap_child child; /* Its pid is 0 without a command. */
+    pid_t followed;         /* By --pid; else 0. */
     int signals;
     uint64_t gaps;
 };
@@ -71,11 +72,15 @@ static int print_ready(struct watch *watch, struct lap_error *err)
     return LAP_MIN(status, 0);
 }
 
+static bool is_gone(pid_t pid)
+{
+    return pid && kill(pid, 0) < 0 && errno == ESRCH;
+}
+
 /* Until the command ends; without one, until a signal comes or the followed process is gone. */
 static int print_until_end(struct watch *watch, struct lap_error *err)
 {
     struct pollfd ready[] = {{lap_kernel_fd(watch->reader), POLLIN}, {watch->signals, POLLIN}};
-    pid_t followed = (pid_t)watch->settings->pid;
     bool ended = false;
     int status = 0;
 
@@ -85,7 +90,7 @@ static int print_until_end(struct watch *watch, struct lap_error *err)
         if (watch->child.pid && ready[1].revents)
             lap_child_take_signals(&watch->child);
         ended = watch->child.pid ? watch->child.ended
-                                 : ready[1].revents || (followed && kill(followed, 0) < 0 && errno == ESRCH);
+                                 : ready[1].revents || is_gone(watch->followed);
         status = print_ready(watch, err);
     }
     if (status < 0)
@@ -170,16 +175,18 @@ static int run(const void *given, const struct lap_arguments *command)
 {
     const struct settings *settings = given;
     struct lap_kernel_options options = {
-        sizeof options, "", settings->buffer_size, settings->delay_ns, (int32_t)settings->pid,
+        sizeof options, "", settings->buffer_size, settings->delay_ns,
     };
     LAP_SCOPED(lap_pool_free) struct lap_pool pool = {0};
     struct watch watch = {settings};
     struct lap_error err;
+    uint64_t pid = 0;
 
     if (read_extras(&settings->extras, &options.extras) != LAP_EXIT_DONE)
         return LAP_EXIT_USAGE;
-    if (settings->pid > INT32_MAX)
-        return lap_cli_usage("--pid: %" PRIu64 " is not a process id", settings->pid);
+    if (settings->pid && (!lap_parse_uint(lap_text_of(settings->pid), &pid) || !pid || pid > INT32_MAX))
+        return lap_cli_usage("--pid: '%s' is not a process id", settings->pid);
+    options.pid = watch.followed = (pid_t)pid;
     if (settings->pid && command->count)
         return lap_cli_usage("give either --pid or a command");
     for (size_t i = 0; options.events && i < settings->events.count; i++)
@@ -215,7 +222,7 @@ const struct lap_command lap_command_watch = {
              "show these events; may be repeated"},
             {"extra", 0, LAP_OPTION_LIST, AT(extras), "LIST",
              "append to each event: stack, numa_node"},
-            {"pid", 'p', LAP_OPTION_UINT, AT(pid), "PID",
+            {"pid", 'p', LAP_OPTION_STRING, AT(pid), "PID",
              "show only this process and its descendants"},
             {"buffer", 0, LAP_OPTION_SIZE, AT(buffer_size), "SIZE",
              "the kernel's buffer for each CPU (4M)"},

@@ -1,5 +1,7 @@
 #include "kernel/decoder.h"
 
+#include "base/inlining.h"
+
 /* An event's tasks are structs in its context, and that is where lap_kernel_task() finds them. */
 static const struct lap_field_class role_classes[] = {
     [LAP_TASK_SELF] = {"task", LAP_TYPE_STRUCT},   [LAP_TASK_PREV] = {"prev", LAP_TYPE_STRUCT},
@@ -102,21 +104,29 @@ static void add_circumstances(struct lap_decoder *decoder, const struct lap_orig
             (struct lap_field){&numa_node, .sint = origin->numa_node};
 }
 
-static inline void read_fields(struct lap_decoder *decoder, const struct lap_format *format,
-                               const struct lap_record *record)
+LAP_ALWAYS_INLINE void read_numbers(const struct lap_format *format, const uint8_t *data,
+                                    bool big_endian)
 {
-    const struct lap_format_number *number = format->numbers, *end = number + format->number_count;
-    const uint8_t *data = record->data;
-    bool big_endian = decoder->layout.big_endian;
+    const struct lap_format_number *next = format->numbers, *end = next + format->number_count;
 
-    for (; number < end; number++) {
+    for (; next < end; next++) {
+        struct lap_format_number number = *next;
         uint64_t word;
 
-        memcpy(&word, data + number->window, sizeof word);
-        if (LAP_UNLIKELY(big_endian))
-            word = __builtin_bswap64(word) << number->shift;
-        *number->value = ((word >> number->shift) ^ number->sign) - number->sign;
+        memcpy(&word, data + number.window, sizeof word);
+        if (big_endian)
+            word = __builtin_bswap64(word) << number.shift;
+        *number.value = ((word >> number.shift) ^ number.sign) - number.sign;
     }
+}
+
+LAP_ALWAYS_INLINE void read_fields(struct lap_decoder *decoder, const struct lap_format *format,
+                                   const struct lap_record *record)
+{
+    if (LAP_UNLIKELY(decoder->layout.big_endian))
+        read_numbers(format, record->data, true);
+    else
+        read_numbers(format, record->data, false);
     if (format->other_count)
         lap_decoder_read_others(decoder, format, record);
 }

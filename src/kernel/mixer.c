@@ -1,5 +1,7 @@
 #include "kernel/mixer.h"
 
+#include "base/inlining.h"
+
 /* Interrupts can put records between an event and its stack. The search gives up after these. */
 #define MAX_STACK_DISTANCE 64
 
@@ -66,7 +68,7 @@ static inline void sift_down(struct lap_mixer *mixer, struct lap_queued_stream m
 }
 
 /* Moves on from the event given last, whose bytes had to stay in place until now. */
-static inline int settle(struct lap_mixer *mixer, struct lap_error *err)
+LAP_ALWAYS_INLINE int settle(struct lap_mixer *mixer, struct lap_error *err)
 {
     struct lap_queued_stream top = mixer->heap.items[0];
     struct lap_stream *stream = top.stream;

@@ -1,5 +1,6 @@
 #include "kernel/page.h"
 
+#include "base/inlining.h"
 #include "base/macros.h"
 
 /* A record's first word has five bits of type and 27 of time. Types up to 28 count data words. */
@@ -46,7 +47,7 @@ static uint32_t read_special(struct lap_cursor *cursor, uint32_t type, uint32_t 
 }
 
 /* Inlined once for each byte order, since this loop sees every event. */
-static inline __attribute__((always_inline)) void read_records(struct lap_cursor cursor,
+LAP_ALWAYS_INLINE void read_records(struct lap_cursor cursor,
                                                                bool big_endian,
                                                                struct lap_record *records,
                                                                struct lap_page *page)

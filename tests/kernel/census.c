@@ -1,14 +1,14 @@
 /*
  * Holds the task model against tasks that write down their own ids.
  *
- *     census [-a] [-l] [-s SAVED_TGIDS] [-e EVENTS] TASKS TRUE
+ *     census [-a] [-l] [-p] [-s SAVED_TGIDS] [-e EVENTS] TASKS TRUE
  *
  * Starts TASKS short-lived threads and processes in every way that changes ids, and prints as JSON
- * how often the library was wrong or did not know, beside /proc and saved_tgids asked as each event
- * is read. -a records the whole machine, -l loses events on purpose, and TRUE is a program to exec.
+ * how often the library was wrong or did not know, beside /proc (-p) and saved_tgids (-s) asked as
+ * events are read. -a records the whole machine, -l loses events on purpose, and TRUE is a program to exec.
  *
- * Each task also takes "TID:TGID" as its name. The kernel copies names into its records, so most
- * records carry their own right answer, even while two tasks have one tid.
+ * Each task also takes its tid and its place in the roll as its name. The kernel copies names into
+ * its records, so most records say whom they mean, even while two tasks have one tid.
  */
 #include <lastlap/kernel.h>
 
@@ -54,12 +54,15 @@ enum method {
 struct answer {
     int64_t time_ns;
     int32_t tid, parent, tgids[METHOD_COUNT];
-    int32_t named_tgid; /* From the name in the record; -1 if that does not tell. */
+    uint32_t place; /* In the roll, from the name in the record; 0 if that does not tell. */
     bool is_own, after_loss, kind_unknown, is_thread;
 };
 
 static struct roll *roll;
 static const char *true_program;
+static bool gone[MAX_TID]; /* Its last switch has come, so a stranger may have the tid. */
+static bool with_proc;
+static unsigned round_number;
 static LAP_VEC(struct answer) answers;
 
 static int64_t now(void)
@@ -84,7 +87,7 @@ static void *sign(void *data)
     char name[32];
 
     *entry = (struct entry){entry->asked_ns, now(), gettid(), getpid(), getppid()};
-    snprintf(name, sizeof name, "%d:%d", entry->tid, entry->tgid);
+    snprintf(name, sizeof name, "%d:%d", entry->tid, (int)(entry - roll->entries));
     prctl(PR_SET_NAME, name);
     return NULL;
 }
@@ -217,6 +220,21 @@ static int32_t ask_proc(int32_t tid)
     return tgid;
 }
 
+/* Once for each tid in each round of reading, which only helps it. */
+static int32_t ask_proc_once(int32_t tid)
+{
+    static struct {
+        unsigned round;
+        int32_t tgid;
+    } asked[MAX_TID];
+
+    if (with_proc && asked[tid].round != round_number) {
+        asked[tid].round = round_number;
+        asked[tid].tgid = ask_proc(tid);
+    }
+    return with_proc ? asked[tid].tgid : -1;
+}
+
 static void read_saved_tgids(const char *path, int32_t *tgids)
 {
     FILE *file = path ? fopen(path, "re") : NULL;
@@ -241,22 +259,22 @@ static void note(const struct lap_event *event, enum lap_task_role role, const i
 {
     const struct lap_task *task = lap_kernel_task(event, role);
     const struct lap_field *field = recorded_name(event, role);
-    int32_t tid = 0, tgid = -1;
+    int32_t tid = 0, place = 0;
     char name[32];
 
     if (!task || task->tid <= 0)
         return;
     snprintf(name, sizeof name, "%.*s", field ? (int)field->count : 16,
              field ? field->text : task->comm ? task->comm : "true");
-    if (sscanf(name, "%d:%d", &tid, &tgid) != 2 && strcmp(name, "true") != 0)
+    if (sscanf(name, "%d:%d", &tid, &place) != 2 && (strcmp(name, "true") != 0 || gone[task->tid]))
         return; /* Not one of ours, whatever its tid. */
 
     struct answer answer = {
         .time_ns = event->time_ns,
         .tid = task->tid,
         .parent = task->parent,
-        .tgids = {task->tgid, ask_proc(task->tid), saved[task->tid] ? saved[task->tid] : -1},
-        .named_tgid = field && tid == task->tid && role != LAP_TASK_CHILD ? tgid : -1,
+        .tgids = {task->tgid, ask_proc_once(task->tid), saved[task->tid] ? saved[task->tid] : -1},
+        .place = field && tid == task->tid && role != LAP_TASK_CHILD ? place : 0,
         .is_own = role == LAP_TASK_SELF,
         .after_loss = after_loss,
         .kind_unknown = task->kind == LAP_TASK_KIND_UNKNOWN,
@@ -264,6 +282,19 @@ static void note(const struct lap_event *event, enum lap_task_role role, const i
     };
     if (!LAP_VEC_PUSH(&answers, answer))
         errx(1, "out of memory");
+}
+
+static void note_comings_and_goings(const struct lap_event *event)
+{
+    const char *state = lap_field_label(lap_fields_find(event->fields, "prev_state"));
+    const struct lap_task *child = lap_kernel_task(event, LAP_TASK_CHILD);
+
+    if (state && strchr("XZ", state[0]))
+        gone[event->tid] = true;
+    else if (child)
+        gone[child->tid] = false;
+    else if (strcmp(event->class->name, "task:task_rename") == 0)
+        gone[event->tid] = false;
 }
 
 struct totals {
@@ -280,6 +311,7 @@ static void read_ready(struct lap_reader *reader, const char *saved_path, struct
     struct lap_error error;
     int status;
 
+    round_number++;
     read_saved_tgids(saved_path, saved);
     while ((status = lap_reader_next(reader, &event, &error)) > 0) {
         totals->events++;
@@ -288,6 +320,7 @@ static void read_ready(struct lap_reader *reader, const char *saved_path, struct
         totals->last_ns = event->time_ns;
         for (size_t i = 0; i < sizeof roles / sizeof *roles; i++)
             note(event, roles[i], saved, totals->losses > 0);
+        note_comings_and_goings(event);
     }
     if (status < 0)
         errx(1, "%s", error.message);
@@ -302,39 +335,60 @@ static const struct entry *owner(const uint32_t *latest, const struct answer *an
         entry = &roll->entries[entry->previous];
 
     const struct entry *before = &roll->entries[entry->previous];
-    if (answer->named_tgid >= 0)
-        return answer->named_tgid == entry->tgid || !before->tid ? entry : before;
+    if (answer->place)
+        return &roll->entries[answer->place];
     if (answer->is_own && answer->time_ns < entry->started_ns && before->tid &&
-        answer->tgids[MODEL] == before->tgid)
+        answer->tgids[MODEL] == before->tgid && answer->parent == before->parent)
         return before;
     return entry;
 }
 
 static int compare_starts(const void *left, const void *right)
 {
-    const struct entry *a = left, *b = right;
+    const struct entry *a = &roll->entries[*(const uint32_t *)left];
+    const struct entry *b = &roll->entries[*(const uint32_t *)right];
 
     return (a->started_ns > b->started_ns) - (a->started_ns < b->started_ns);
+}
+
+/* Chains the owners of each tid, and returns how many tasks had a used one. */
+static unsigned link_owners(uint32_t *latest)
+{
+    uint32_t *places = calloc(roll->count, sizeof *places);
+    unsigned reused = 0;
+
+    if (!places)
+        errx(1, "out of memory");
+    for (uint32_t i = 0; i < roll->count; i++)
+        places[i] = i + 1;
+    qsort(places, roll->count, sizeof *places, compare_starts);
+    for (uint32_t i = 0; i < roll->count; i++) {
+        struct entry *entry = &roll->entries[places[i]];
+
+        entry->previous = latest[entry->tid];
+        reused += entry->previous != 0;
+        latest[entry->tid] = places[i];
+    }
+    free(places);
+    return reused;
 }
 
 static void judge(const struct totals *totals)
 {
     static uint32_t latest[MAX_TID];
     unsigned wrong[METHOD_COUNT] = {0}, unknown[METHOD_COUNT] = {0};
-    unsigned checked = 0, reused = 0, wrong_parents = 0, unknown_parents = 0, wrong_kinds = 0;
-    unsigned known_after_loss = 0;
+    unsigned checked = 0, wrong_parents = 0, unknown_parents = 0, wrong_kinds = 0;
+    unsigned known_after_loss = 0, reused = link_owners(latest);
 
-    qsort(roll->entries + 1, roll->count, sizeof *roll->entries, compare_starts);
-    for (uint32_t i = 1; i <= roll->count; i++) {
-        reused += (roll->entries[i].previous = latest[roll->entries[i].tid]) != 0;
-        latest[roll->entries[i].tid] = i;
-    }
     LAP_VEC_FOR (answer, &answers) {
         const struct entry *truth = owner(latest, answer);
 
         if (!truth->tid)
             continue;
         checked++;
+        if (answer->tgids[MODEL] != truth->tgid && (answer->tgids[MODEL] >= 0 || !answer->after_loss))
+            warnx("at %lld ns, %d was in %d and not %d", (long long)answer->time_ns, answer->tid,
+                  truth->tgid, answer->tgids[MODEL]);
         for (int method = 0; method < METHOD_COUNT; method++) {
             unknown[method] += answer->tgids[method] < 0;
             wrong[method] += answer->tgids[method] >= 0 && answer->tgids[method] != truth->tgid;
@@ -362,14 +416,15 @@ int main(int argc, char **argv)
     struct lap_reader *reader;
     struct lap_error error;
 
-    for (int option; (option = getopt(argc, argv, "als:e:")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "alps:e:")) != -1;) {
         everything |= option == 'a';
         lose |= option == 'l';
+        with_proc |= option == 'p';
         saved_path = option == 's' ? optarg : saved_path;
         options.events = option == 'e' ? optarg : options.events;
     }
     if (argc != optind + 2)
-        errx(2, "usage: census [-a] [-l] [-s SAVED_TGIDS] [-e EVENTS] TASKS TRUE");
+        errx(2, "usage: census [-a] [-l] [-p] [-s SAVED_TGIDS] [-e EVENTS] TASKS TRUE");
     true_program = argv[optind + 1];
 
     pid_t root = start_workload((uint32_t)atoi(argv[optind]));

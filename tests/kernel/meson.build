@@ -1,2 +1,8 @@
-executable('census', 'census.c', dependencies: [internals, dependency('threads')])
+# Binding at the start spares each of its thousands of children the work.
+executable(
+    'census',
+    'census.c',
+    dependencies: [internals, dependency('threads')],
+    link_args: '-Wl,-z,now',
+)
 executable('late', 'late.c', dependencies: lastlap_static_dep)
