@@ -2,6 +2,7 @@
 
 import shutil
 
+from kernel.datfile import BLOCKED, IDLE, PREEMPTED, SLEEPING, Dat
 from support import built, lastlap
 from support.reports import crash
 
@@ -15,6 +16,21 @@ def record_copy(program, scenario):
     shutil.copy(built("tests/export/subject"), program)
     libraries = f"{built('tests/export')}:{built('src/record')}"
     return record(scenario, program=program, LD_LIBRARY_PATH=libraries)
+
+
+def schedule(path):
+    """A trace.dat in which thread 7 goes through every state, with an event each microsecond."""
+    dat = Dat()
+    dat.switch(0, 0, 7, cpu=1)
+    dat.switch(7, PREEMPTED, 8, cpu=1, comms=("seven", "eight"), prev_prio=120, next_prio=-1)
+    dat.switch(8, IDLE, 7, cpu=1)
+    dat.switch(7, BLOCKED, 0, cpu=1)
+    dat.wake(0, 7, target=1)
+    dat.switch(0, 0, 7, cpu=1)
+    dat.switch(7, SLEEPING, 0, cpu=1)
+    dat.lose(1, 5)
+    dat.tick(9, cpu=1)
+    return dat.write(path)
 
 
 def export(form, output, *inputs, **options):

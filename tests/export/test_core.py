@@ -6,13 +6,16 @@ import pytest
 
 from export.subjects import export, pack, record, record_copy
 from support import ROOT, built, events, lastlap, need, run
-from support.reports import compile_program
+from support.cross import COMPILER, EMULATOR, SYSROOT, cross_recorder
+from support.reports import compile_program, crash
+
+SOURCES = [ROOT / "tests/export" / name for name in ("subject.c", "ledger.c")]
 
 
-def gdb(program, core, *commands):
-    need("gdb")
+def gdb(program, core, *commands, debugger="gdb"):
+    need(debugger)
     options = [word for command in commands for word in ("-ex", command)]
-    result = run("gdb", "-nx", "-batch", program, core, *options, status=None)
+    result = run(debugger, "-nx", "-batch", program, core, *options, status=None)
     return result.stdout + result.stderr
 
 
@@ -56,10 +59,19 @@ def test_gdb_unwinds_through_the_vdso(tmp_path):
 
 @pytest.mark.parametrize("linking", ["-static", "-static-pie"])
 def test_a_static_program_needs_no_link_map(tmp_path, linking):
-    sources = [ROOT / "tests/export" / name for name in ("subject.c", "ledger.c")]
-    program = compile_program(tmp_path / "static", linking, *sources)
+    program = compile_program(tmp_path / "static", linking, *SOURCES)
     core = export("core", tmp_path / "core", record("crash", program=program))
     assert re.search(r"ledger_post .*\n.* settle .*rent for May", gdb(program, core, "backtrace"))
+
+
+def test_a_dump_from_aarch64_makes_a_core_for_it(tmp_path):
+    library = cross_recorder()
+    options = ["-g", "-D_GNU_SOURCE", "-I", ROOT / "include", "-o", tmp_path / "subject"]
+    run(COMPILER, *options, *SOURCES, library)
+    dump = crash(*EMULATOR[1:], tmp_path / "subject", "crash", program=EMULATOR[0], cwd=tmp_path)
+    lastlap("export", "--to", "core", "--sysroot", SYSROOT, "-o", tmp_path / "core", dump)
+    shown = gdb(tmp_path / "subject", tmp_path / "core", "backtrace", debugger="gdb-multiarch")
+    assert re.search(r"ledger_post .*amount=250.*\n.* settle .*rent for May.*\n.* crash ", shown)
 
 
 def test_gdb_has_every_register(tmp_path):

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from export.browser import Browser
-from export.subjects import cut_a_ring, record
-from support import corpus, events, lastlap, need
+from export.subjects import cut_a_ring, record, schedule
+from support import events, lastlap, need
 
 # Counts what one frame of the timeline paints.
 RECTANGLES = """{
@@ -127,20 +127,15 @@ def test_damage_is_on_the_page(show):
     assert ring.name in show(dump, status=3).texts("#report")[0]
 
 
-def test_lanes_show_scheduler_states(show):
-    trace = corpus("ftrace/v7.dat")
-    page = show(trace)
-    switches = [e for e in events(trace) if e["name"] == "sched:sched_switch"]
-    first = events(trace)[0]["time_ns"]
-    tid = switches[-1]["fields"]["prev_pid"] or switches[-1]["fields"]["next_pid"]
-    running = page.evaluate(
-        f"""{{
-        const {{starts, values}} = page.trace.lanes.find((lane) => lane.tid === {tid}).states;
-        starts.filter((_, i) => page.trace.data.stateNames[values[i]] === "running");
-        }}"""
+def test_lanes_show_scheduler_states(show, tmp_path):
+    page = show(schedule(tmp_path / "trace.dat"))
+    states = page.evaluate("page.trace.lanes.find((lane) => lane.tid === 7).states")
+    names = page.evaluate("page.trace.data.stateNames")
+
+    assert states["starts"][:7] == list(range(0, 7000, 1000))
+    assert " ".join(names[state] for state in states["values"]) == (
+        "running runnable running blocked runnable running sleeping unknown"
     )
-    expected = {e["time_ns"] - first for e in switches if e["fields"]["next_pid"] == tid}
-    assert expected and expected <= set(running)
     assert page.texts("#legend span") == ["running", "runnable", "sleeping", "blocked"]
 
 

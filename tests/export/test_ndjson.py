@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from export.subjects import cut_a_ring, export, pack, record, record_copy
-from support import ROOT, corpus, events, lastlap, need, run
+from export.subjects import cut_a_ring, export, pack, record, record_copy, schedule
+from support import ROOT, events, lastlap, need, run
 
 COLUMNS = {
     **dict.fromkeys(["schema", "signal", "cause_tid", "time_ns", "age_ns"], int),
@@ -84,7 +84,9 @@ def test_a_programs_name_is_escaped_in_its_folder(tmp_path):
 
 
 def test_other_tracers_events_have_the_same_schema(tmp_path):
-    assert len(rows(export("ndjson", tmp_path / "fleet", corpus("ftrace/v6.dat")))) == 9486
+    found = rows(export("ndjson", tmp_path / "fleet", schedule(tmp_path / "trace.dat")))
+    assert [row["kind"] for row in found] == ["point"] * 7 + ["loss", "point"]
+    assert json.loads(found[1]["context"])["prev"]["state"] == "runnable"
 
 
 @pytest.mark.parametrize("script", ["duckdb.sql", "spark.py"])

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import pytest
 
-from export.subjects import cut_a_ring, export, record
-from support import corpus, events, need, run
+from export.subjects import cut_a_ring, export, record, schedule
+from support import events, need, run
 
 
 def numbered(names):
@@ -201,19 +201,23 @@ def test_losses_and_damage_are_events(tmp_path):
 
 
 def test_the_schedulers_events_are_ftrace_messages(tmp_path):
-    trace = corpus("ftrace/v7.dat")
-    bundles = data_of(decode(export("perfetto", tmp_path / "trace", trace)), "ftrace_events")
-    switches = [bundle for bundle in bundles if "sched_switch" in bundle.get("event", {})]
-    expected = [event for event in events(trace) if event["name"] == "sched:sched_switch"]
+    packets = decode(export("perfetto", tmp_path / "trace", schedule(tmp_path / "trace.dat")))
+    *bundles, loss = [packet["ftrace_events"] for packet in packets if "ftrace_events" in packet]
+    switches = [b["event"]["sched_switch"] for b in bundles if "sched_switch" in b["event"]]
 
-    assert len(expected) > 100
-    for bundle, event in zip(switches, expected, strict=True):
-        switch = bundle["event"]["sched_switch"]
-        state, bits = switch.pop("prev_state"), event["fields"].pop("prev_state")
-        assert switch == {name: str(value) for name, value in event["fields"].items()}
-        assert int(state) == {0x100: 0x800, 0x80: 1}.get(bits, bits)
-        assert bundle["cpu"] == str(event["cpu"])
-        assert bundle["event"]["timestamp"] == str(event["time_ns"])
+    assert bundles[1] == {
+        "cpu": "1",
+        "event": {
+            "timestamp": "1000002000",
+            "pid": "7",
+            "sched_switch": {"prev_comm": "seven", "prev_pid": "7", "prev_prio": "120"}
+            | {"prev_state": "2048", "next_comm": "eight", "next_pid": "8", "next_prio": "-1"},
+        },
+    }
+    assert [switch["prev_state"] for switch in switches] == ["0", "2048", "1", "2", "0", "1"]
+    woken = bundles[4]["event"]["sched_wakeup"]
+    assert woken == {"comm": "job", "pid": "7", "prio": "0", "target_cpu": "1"}
+    assert loss == {"cpu": "1", "lost_events": "true"}
 
 
 def test_any_text_makes_valid_strings(tmp_path):
@@ -225,7 +229,7 @@ def test_perfettos_own_schema_reads_it_as_these_tests_do(tmp_path):
     published = os.environ.get("LASTLAP_PERFETTO_PROTO")
     if not published:
         pytest.skip("LASTLAP_PERFETTO_PROTO does not name Perfetto's perfetto_trace.proto")
-    inputs = [record("crash"), record("hostile"), corpus("ftrace/v7.dat")]
+    inputs = [record("crash"), record("hostile"), schedule(tmp_path / "trace.dat")]
     trace = export("perfetto", tmp_path / "trace", *inputs)
     text = protoc(trace, "--decode=perfetto.protos.Trace", "-I", Path(published).parent, published)
     assert from_text(iter(text.splitlines()))["packet"] == decode(trace)

@@ -116,13 +116,13 @@ static void describe_track(struct perfetto *trace, const struct track *track, in
     end_packet(trace, start);
 }
 
-/* Describes the track when it is new, and a thread's again when it takes another name. */
+/* Describes the track when it is new or gets a name, and a thread's when it takes another. */
 static struct track *find_track(struct perfetto *trace, int32_t pid, int32_t tid, const char *name)
 {
     struct track *track = lap_map_get(&trace->tracks, track_key(pid, tid));
 
-    if (track &&
-        (tid == LAP_UNKNOWN || !name || strncmp(name, track->comm, sizeof track->comm - 1) == 0))
+    if (track && (!name || (tid == LAP_UNKNOWN && *track->comm) ||
+                  strncmp(name, track->comm, sizeof track->comm - 1) == 0))
         return track;
     if (!track) {
         track = LAP_POOL_NEW(&trace->pool, struct track, 1);

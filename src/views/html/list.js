@@ -17,7 +17,7 @@ const KIND_SIGNS = {begin: " {", end: " }"};
 function formatAge(ns) {
     const size = Math.abs(ns);
     const fraction = String(size % 1e9).padStart(9, "0").replace(/(...)(?=.)/g, "$1 ");
-    return `${ns > 0 ? "-" : ""}${Math.floor(size / 1e9)}.${fraction}`;
+    return `${["+", "", "-"][Math.sign(ns) + 1]}${Math.floor(size / 1e9)}.${fraction}`;
 }
 
 class EventList {

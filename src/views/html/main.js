@@ -19,18 +19,7 @@ class Page {
             this.typing = setTimeout(() => this.search(this.input.value), 80);
         });
         this.search("");
-        if (trace.count) {
-            this.choose(this.lastWord());
-        }
-    }
-
-    /* The last thing that the failing thread did, or else the last event. */
-    lastWord() {
-        const {trace} = this;
-        const {cause} = trace.data;
-        const events = cause < 0 ? [] : trace.lanes[trace.laneOf(cause)].events;
-        const own = events.filter((event) => event < cause && trace.kindOf(event) !== "loss");
-        return own.length ? own[own.length - 1] : trace.count - 1;
+        trace.lastEvents().slice(-1).forEach((event) => this.choose(event));
     }
 
     /** @param {number} event */

@@ -108,22 +108,25 @@ class Timeline {
         this.redraw();
     }
 
-    /** @param {number} from */
-    showUpToEnd(from) {
-        const margin = Math.max(this.trace.last - from, SHORTEST_VIEW_NS) / 40;
-        this.show(from - margin, this.trace.last + margin);
+    /**
+     * @param {number} from
+     * @param {number} to
+     */
+    showWithMargin(from, to) {
+        const margin = Math.max(to - from, SHORTEST_VIEW_NS) / 40;
+        this.show(from - margin, to + margin);
     }
 
     /* Notes may be days older than the rest, which they would squeeze into one pixel. */
     showHistory() {
         const {trace} = this;
         const first = trace.times.findIndex((_, event) => trace.kindOf(event) !== "note");
-        this.showUpToEnd(first < 0 ? 0 : trace.times[first]);
+        this.showWithMargin(first < 0 ? 0 : trace.times[first], trace.end);
     }
 
     showEnd() {
-        const {times} = this.blamed && this.blamed.times.length > 1 ? this.blamed : this.trace;
-        this.showUpToEnd(times[Math.max(0, times.length - 40)] || 0);
+        const {trace} = this;
+        this.showWithMargin(trace.times[trace.lastEvents()[0]] || 0, trace.end);
     }
 
     /**
@@ -436,7 +439,7 @@ class Timeline {
         const actions = [
             ["zoom-in", ["+", "=", "w"], () => this.zoom(0.5)],
             ["zoom-out", ["-", "s"], () => this.zoom(2)],
-            ["zoom-all", ["0"], () => this.showUpToEnd(0)],
+            ["zoom-all", ["0"], () => this.showWithMargin(0, this.trace.last)],
             ["zoom-end", ["End"], () => this.showEnd()],
             ["", ["ArrowLeft", "a"], () => this.pan(-this.width / 5)],
             ["", ["ArrowRight", "d"], () => this.pan(this.width / 5)],

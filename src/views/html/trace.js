@@ -4,7 +4,7 @@
 /**
  * @typedef {object} Data
  * @property {(number | string)[]} events Four items each: time since the last, lane, class, text.
- * @property {[string, string][]} classes Name and kind.
+ * @property {[string, string, boolean][]} classes Name, kind, and whether the program traced it.
  * @property {{tid: number, name: string}[]} lanes The tid is negative if it is not one thread's.
  * @property {number[]} states Three items each: the event that sets it, lane (-1: all), state.
  * @property {string[]} stateNames
@@ -50,6 +50,7 @@
 /** @typedef {{start: number, end: number, event: number}} Span */
 
 const MAX_SPAN_ROWS = 12;
+const LAST_EVENTS = 40;
 
 /** @returns {Intervals} */
 function noIntervals() {
@@ -141,6 +142,16 @@ class Trace {
     /** @param {number} event */
     kindOf(event) {
         return this.data.classes[this.classOf(event)][1];
+    }
+
+    /* What the failing thread traced before the dump; without one, the last events of all. */
+    lastEvents() {
+        const {cause, classes} = this.data;
+        const own = (cause < 0 ? [] : this.lanes[this.laneOf(cause)].events).filter((event) =>
+            event < cause && classes[this.classOf(event)][2] && this.kindOf(event) !== "loss");
+        const end = cause < 0 ? this.count : cause + 1;
+        const any = Array.from({length: Math.min(end, LAST_EVENTS)}, (_, i) => end - 1 - i);
+        return own.length ? own.slice(-LAST_EVENTS) : any.reverse();
     }
 
     placeEvents() {
