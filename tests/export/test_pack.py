@@ -130,7 +130,7 @@ def test_a_wrong_checksum_is_damage_and_loses_nothing(tmp_path):
 
 def sparse_bomb():
     archive = io.BytesIO()
-    headers = {"GNU.sparse.size": str(1 << 40), "GNU.sparse.map": "0,1", "GNU.sparse.numblocks": "1"}
+    headers = {"GNU.sparse.size": str(1 << 40), "GNU.sparse.map": "0,1"}
     with tarfile.open(fileobj=archive, mode="w", format=tarfile.PAX_FORMAT) as tar:
         info = tarfile.TarInfo("metadata")
         info.size, info.pax_headers = 1, headers

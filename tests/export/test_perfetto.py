@@ -43,7 +43,9 @@ FIELDS = {
     "ftrace_events": numbered("cpu event lost_events"),
     "event": numbered("timestamp pid - sched_switch")
     | {17: "sched_wakeup", 20: "sched_waking", 114: "sched_wakeup_new"},
-    "sched_switch": numbered("prev_comm prev_pid prev_prio prev_state next_comm next_pid next_prio"),
+    "sched_switch": numbered(
+        "prev_comm prev_pid prev_prio prev_state next_comm next_pid next_prio"
+    ),
     **dict.fromkeys(
         ["sched_wakeup", "sched_waking", "sched_wakeup_new"],
         numbered("comm pid prio success target_cpu"),

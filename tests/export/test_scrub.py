@@ -108,7 +108,7 @@ def test_a_cut_ring_keeps_its_whole_events_and_the_loss_is_recorded(tmp_path):
     cut_a_ring(dump)
     found = events(pack(dump, tmp_path / "pack", "--scrub", status=3))
     assert named(found, "request") and not named(found, "progress")
-    assert ("packets", 1) in [(loss["what"], loss["count"]) for loss in named(found, "lastlap.lost")]
+    assert ("packets", 1) in [(it["what"], it["count"]) for it in named(found, "lastlap.lost")]
 
 
 def test_a_field_of_an_unknown_type_is_not_passed_on(tmp_path):

@@ -135,7 +135,8 @@ static size_t class_of(struct page *page, const struct lap_event *event)
 
         lap_out_char(json, '[');
         put_name(page, json, event->class->name);
-        lap_out_format(json, ",\"%s\",%s]", lap_export_kind(event), event->class->trace->process ? "true" : "false");
+        lap_out_format(json, ",\"%s\",%s]", lap_export_kind(event),
+                       event->class->trace->process ? "true" : "false");
     }
     return place;
 }
