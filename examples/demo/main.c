@@ -61,6 +61,7 @@ static struct packet *queue_take(struct queue *queue)
 
 static void meter(struct worker *worker, const struct packet *packet)
 {
+    LAP_SPAN("meter");
     struct flow_key key;
 
     /* With a checksum, the report can tell whether these bytes are still the ones that came in. */

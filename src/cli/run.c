@@ -179,5 +179,6 @@ const struct lap_command lap_command_run = {
     .min_operands = 1,
     .max_operands = SIZE_MAX,
     .runs_program = true,
+    .usage_status = LAP_RUN_FAILED,
     .run = run,
 };

@@ -156,7 +156,8 @@ int lap_live_open(pid_t pid, struct lap_live **out, struct lap_error *err)
     live->pid = pid;
     live->memory.fd = -1;
     live->proc = open_proc(pid);
-    if (live->proc < 0 || fstat(live->proc, &status) < 0)
+    lap_proc_tasks(live->proc, &live->scratch, &live->tasks);
+    if (!live->tasks.count || fstat(live->proc, &status) < 0)
         return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET,
                         "there is no process %d; if it was killed, try 'lastlap recover'", pid);
     live->uid = status.st_uid;
@@ -199,7 +200,6 @@ bool lap_live_read_arena(struct lap_live *live, size_t offset, void *into, size_
 
 struct dump_job {
     struct lap_live *live;
-    lap_task_list tasks;
     struct lap_dump_request request;
     const struct lap_dump_settings *settings;
     struct lap_dump_result *result;
@@ -211,12 +211,12 @@ static void write_with_tasks(void *context)
 {
     struct dump_job *job = context;
     struct lap_live *live = job->live;
-    LAP_AUTO_FREE struct lap_dump_thread *threads = calloc(job->tasks.count + 1, sizeof *threads);
+    LAP_AUTO_FREE struct lap_dump_thread *threads = calloc(live->tasks.count + 1, sizeof *threads);
 
-    for (size_t i = 0; threads && i < job->tasks.count; i++) {
-        if (!job->tasks.items[i].thread.known)
-            lap_proc_peek_registers(live->proc, &job->tasks.items[i]);
-        threads[job->request.thread_count++] = job->tasks.items[i].thread;
+    for (size_t i = 0; threads && i < live->tasks.count; i++) {
+        if (!live->tasks.items[i].thread.known)
+            lap_proc_peek_registers(live->proc, &live->tasks.items[i]);
+        threads[job->request.thread_count++] = live->tasks.items[i].thread;
     }
     job->request.threads = threads;
     job->status = lap_write_dump(&job->request, live->file ? live->file->status.st_uid : live->uid,
@@ -248,9 +248,8 @@ int lap_live_dump(struct lap_live *live, const struct lap_dump_cause *causes, si
                     "may not read the memory of process %d, so the dump has no stacks, and of "
                     "references only their kept heads; see 'lastlap doctor'",
                     live->pid);
-    lap_proc_tasks(live->proc, &live->scratch, &job.tasks);
     if (hold)
-        lap_hold_tasks(&job.tasks, write_with_tasks, &job);
+        lap_hold_tasks(&live->tasks, write_with_tasks, &job);
     else
         write_with_tasks(&job);
     return job.status;

@@ -17,10 +17,11 @@ struct lap_live {
     bool readable;
     struct lap_remote_memory memory;
     lap_mapping_list mappings;
+    lap_task_list tasks;
     struct lap_scratch scratch;
 };
 
-/* The mappings are those of this moment, so open it anew for each dump. */
+/* The mappings and tasks are those of this moment, so open it anew for each dump. */
 int lap_live_open(pid_t pid, struct lap_live **out, struct lap_error *err);
 void lap_live_close(struct lap_live *live);
 LAP_DEFINE_AUTO(struct lap_live, lap_live_close)

@@ -15,9 +15,6 @@
 #include <threads.h>
 #include <unistd.h>
 
-__attribute__((weak)) LAP_API void lap_leaving_(bool leaving);
-#define lap_leaving_(leaving) (lap_leaving_ ? lap_leaving_(leaving) : (void)0)
-
 enum {
     GUARD = LAP_ARENA_ALIGNMENT,
     SIGNAL_STACK = 256 << 10, /* The program's own handlers may run on it too. */

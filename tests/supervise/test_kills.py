@@ -46,7 +46,7 @@ def newest_events(dump):
         if n % 3 == 0:
             assert fields["inverse"] == 2**64 - 1 - n
         elif n % 3 == 1:
-            assert fields["text"] == LETTERS[n % 26 :]
+            assert fields["text"] == LETTERS[n % 26:]
         else:
             assert fields["ref"]["head"] == LETTERS[: n % 26 + 1].encode().hex()
         assert last[thread] in (0, n - 1)

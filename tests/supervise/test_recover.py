@@ -106,10 +106,10 @@ def test_an_overwritten_arena_gives_what_is_left(seed, monkeypatch):
     places += [
         p
         for p in chance.sample(range(ring - 512), 40)
-        if abs(p - schemas) > 1024 and not data[p : p + 512].strip(b"\0")
+        if abs(p - schemas) > 1024 and not data[p:p + 512].strip(b"\0")
     ]
     for place in places:
-        data[place : place + 512] = chance.randbytes(512)
+        data[place:place + 512] = chance.randbytes(512)
     arena.write_bytes(data)
     assert lastlap("recover", status=None).returncode in (0, 3)
     left = [i for i in fillers(only_dump()) if 180000 < i < 200000]
