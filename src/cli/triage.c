@@ -13,37 +13,37 @@ struct job {
     struct lap_triage triage;
 };
 
-static int add_dumps(struct lap_triage *triage, const char *path, struct lap_error *err)
+/* One bad dump is damage to the whole, and does not stop it. */
+static void skip(struct lap_triage *triage, const char *path, struct lap_error *fault)
 {
-    struct lap_open_options options = {.problems = &lap_cli_problems, .process_only = true};
-    LAP_SCOPED(lap_timeline_close) struct lap_timeline timeline = {0};
-    int status = lap_timeline_open(&path, 1, &options, &timeline, err);
-    bool any = false;
-
-    for (size_t i = 0; i < timeline.traces.count && status == 0; i++) {
-        const struct lap_trace *trace = timeline.traces.items[i];
-
-        if (!trace->process)
-            continue;
-        any = true;
-        status = lap_triage_add(triage, timeline.traces.count > 1 ? trace->path : path,
-                                trace->process, err);
-    }
-    if (status == 0 && !any)
-        status = lap_fail(err, LAP_BAD_DATA, LAP_NO_OFFSET, "holds no lastlap dump with a cause");
-    return lap_fail_in(err, path, status);
+    lap_error_set_path(fault, path);
+    lap_cli_problems.report(&lap_cli_problems, LAP_DAMAGE, fault);
+    triage->skipped++;
 }
 
-/* One bad dump is damage to the whole, and does not stop it. */
 static int visit(struct lap_fleet_walk *walk, const char *path, int64_t modified_ns,
                  struct lap_error *err)
 {
-    struct job *job = LAP_CONTAINER(walk, struct job, walk);
+    struct lap_triage *triage = &LAP_CONTAINER(walk, struct job, walk)->triage;
+    struct lap_open_options options = {.problems = &lap_cli_problems, .process_only = true};
+    LAP_SCOPED(lap_timeline_close) struct lap_timeline timeline = {0};
+    size_t dumps = 0;
 
     (void)modified_ns;
-    if (add_dumps(&job->triage, path, err) < 0) {
-        job->triage.skipped++;
-        lap_cli_problems.report(&lap_cli_problems, LAP_DAMAGE, err);
+    if (lap_timeline_open(&path, 1, &options, &timeline, err) < 0) {
+        skip(triage, path, err);
+        return 0;
+    }
+    LAP_VEC_FOR (trace, &timeline.traces) {
+        const char *name = timeline.traces.count > 1 ? (*trace)->path : path;
+
+        dumps += (*trace)->process != NULL;
+        if ((*trace)->process && lap_triage_add(triage, name, (*trace)->process, err) < 0)
+            skip(triage, name, err);
+    }
+    if (!dumps) {
+        lap_error_set(err, LAP_BAD_DATA, LAP_NO_OFFSET, "a trace, but not a lastlap dump");
+        skip(triage, path, err);
     }
     return 0;
 }

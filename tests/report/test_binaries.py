@@ -126,6 +126,7 @@ def test_a_closed_library_and_the_next_at_its_address_keep_their_own_names(tmp_p
     facts = report(crash("plugins", *paths))
     assert facts["cause"]["diagnosis"] == "closed_library"
     assert functions(facts["threads"][0])[:2] == [None, "plugins"]
+    assert facts["fault_place"] == "enter+0x0 in omega.so"
     starts = {module["start"] for module in facts["modules"] if not module["mapped"]}
     callers = [event["fields"]["stack"][0]["function"] for event in facts["threads"][0]["events"]]
     assert callers == ["alpha", "omega"] and len(starts) == 1
@@ -177,3 +178,11 @@ def test_the_programs_frames_are_found_past_a_libc_that_is_missing(program, tmp_
     assert stack[stack.index(frame) + 1]["function"] == "main"
     assert frame["trust"] != "exact"
     assert "from here on" in report_text(dump)
+
+
+def test_a_static_programs_libc_is_told_from_its_own_code(tmp_path):
+    source = "#include <assert.h>\n#include <lastlap.h>\nint main(void) { assert(lap_start(0)); }"
+    (tmp_path / "main.c").write_text(source)
+    facts = report(crash(program=compile_program(tmp_path / "main", "-static", "main.c")))
+    assert (facts["where"]["function"], facts["cause"]["diagnosis"]) == ("main", "assertion")
+    assert facts["threads"][0]["stack_end"] == "complete"

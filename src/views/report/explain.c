@@ -7,6 +7,8 @@
 #include "base/parse.h"
 #include "base/timespec.h"
 
+#include <inttypes.h>
+#include <signal.h>
 #include <sys/stat.h>
 
 enum {
@@ -140,6 +142,30 @@ const char *lap_report_module_state(const struct lap_report_module *entry)
                                         : "the file may have changed since, and was not used";
 }
 
+static bool place_fault(struct lap_report *report)
+{
+    const struct lap_cause *cause = report->cause;
+    const struct lap_process *process = report->process;
+
+    /* Of other signals, the address is that of the instruction. */
+    if (!lap_cause_has_address(cause) || (cause->signal != SIGSEGV && cause->signal != SIGBUS))
+        return true;
+
+    const struct lap_module *module = lap_process_module_at(process, cause->address, LAP_AT_DUMP);
+    if (!module && !(module = lap_process_module_at(process, cause->address, process->dump_ns)))
+        return true;
+
+    struct lap_binary *binary = lap_resolve_module(report->options.symbols, process, module);
+    uint64_t address = cause->address - module->bias, start = 0;
+    const char *symbol = binary ? lap_binary_symbol(binary, address, &start) : NULL;
+    const char *name = lap_module_name(module);
+
+    report->fault_place = symbol ? lap_pool_format(&report->pool, "%s+0x%" PRIx64 " in %s", symbol,
+                                                   address - start, name)
+                                 : lap_pool_format(&report->pool, "%s+0x%" PRIx64, name, address);
+    return report->fault_place != NULL;
+}
+
 static bool summarise(struct lap_report *report)
 {
     static const struct lap_stack no_stack;
@@ -161,7 +187,7 @@ static bool summarise(struct lap_report *report)
         lap_cause_is(cause, "slow") && !stack->in_recorder ? NULL : lap_stack_culprit(stack);
     if (report->where)
         report->source_line = read_source_line(&report->pool, report->where);
-    return report->summary && add_modules(report);
+    return report->summary && place_fault(report) && add_modules(report);
 }
 
 static int explain_thread(struct explaining *self, struct lap_report_thread *thread,

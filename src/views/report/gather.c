@@ -112,16 +112,15 @@ static bool take_loss(struct gathering *self, const struct lap_event *event)
            lap_map_put(&self->losses, key, (void *)report->losses.count);
 }
 
-static void end_call(struct lap_report_thread *thread, const struct lap_event *event)
+static void end_call(struct lap_report_thread *thread)
 {
-    const struct lap_field *unfinished = lap_fields_find(event->fields, "unfinished");
     size_t at = thread->calls.count;
 
     thread->call_depth--;
     while (at && thread->calls.items[at - 1].depth > thread->call_depth)
         at--;
     if (at && thread->calls.items[at - 1].depth == thread->call_depth)
-        thread->calls.items[at - 1].returned = !unfinished || !unfinished->uint;
+        thread->calls.items[at - 1].returned = true;
 }
 
 static bool take_call(struct gathering *self, const struct lap_event *event)
@@ -132,7 +131,7 @@ static bool take_call(struct gathering *self, const struct lap_event *event)
     if (!thread)
         return false;
     if (event->class->kind == LAP_EVENT_END)
-        end_call(thread, event);
+        end_call(thread);
     if (event->class->kind != LAP_EVENT_BEGIN)
         return true;
 

@@ -386,6 +386,7 @@ int lap_report_write_json(struct lap_out *out, const struct lap_report *report,
     if (lap_json_known(json, "where", report->where != NULL))
         write_frame(json, "where", report->where);
     lap_json_string(json, "source_line", report->source_line);
+    lap_json_string(json, "fault_place", report->fault_place);
     write_delay(&writer, &report->delay);
     lap_json_open(json, "threads", '[');
     LAP_VEC_FOR (thread, &report->threads)

@@ -15,6 +15,7 @@ tool_sources += files(
     'stack.c',
     'text.c',
     'text_memory.c',
+    'text_summary.c',
     'text_thread.c',
     'triage.c',
     'typed.c',

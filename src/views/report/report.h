@@ -123,6 +123,7 @@ struct lap_report {
     struct lap_signature signature;
     const struct lap_frame *where; /* May be NULL, as may: */
     const char *source_line;
+    const char *fault_place; /* Such as "table+0x8 in libx.so", if the fault lies in a module. */
 
     LAP_VEC(struct lap_report_thread *) threads; /* Those to blame first, then the living. */
     LAP_VEC(struct lap_report_pointer) pointers; /* Only those that some event covers. */

@@ -38,6 +38,8 @@ struct stopped_thread {
     struct lap_symbols *symbols;
     const struct lap_process *process;
     const struct lap_thread *thread;
+    const struct lap_module *last_module; /* Most frames lie in the same module as the last. */
+    struct lap_binary *last_binary;
 };
 
 static bool read_stack(struct lap_unwind_target *target, uint64_t address, uint64_t *value)
@@ -55,12 +57,15 @@ static bool read_stack(struct lap_unwind_target *target, uint64_t address, uint6
 static bool find_module(struct lap_unwind_target *target, uint64_t address,
                         struct lap_binary **binary, uint64_t *bias)
 {
-    const struct stopped_thread *self = LAP_CONTAINER(target, struct stopped_thread, target);
+    struct stopped_thread *self = LAP_CONTAINER(target, struct stopped_thread, target);
     const struct lap_module *module = lap_process_module_at(self->process, address, LAP_AT_DUMP);
 
     if (!module)
         return false;
-    *binary = lap_resolve_module(self->symbols, self->process, module);
+    if (module != self->last_module)
+        self->last_binary = lap_resolve_module(self->symbols, self->process, module);
+    self->last_module = module;
+    *binary = self->last_binary;
     *bias = module->bias;
     return true;
 }

@@ -13,8 +13,6 @@
 
 /* Without --full. */
 enum {
-    CALLERS = 2,
-    OPEN_SPANS = 3,
     NEWEST_BYTES = 2048, /* A whole Ethernet frame. */
     OLDER_BYTES = 256,
     BYSTANDER_BYTES = 128,
@@ -65,177 +63,11 @@ void lap_page_heading(const struct lap_page *page, const char *format, ...)
     lap_out_char(page->out, '\n');
 }
 
-static size_t brief(const struct lap_page *page, size_t limit)
-{
-    return page->report->options.full ? SIZE_MAX : limit;
-}
-
-static void write_label(const struct lap_page *page, const char *label)
+void lap_page_label(const struct lap_page *page, const char *label)
 {
     lap_page_style(page, LAP_STYLE_FAINT);
     lap_page_say(page, "  %-8s", label);
     lap_page_style(page, LAP_STYLE_PLAIN);
-}
-
-static void write_where(const struct lap_page *page, const struct lap_stack *stack)
-{
-    const struct lap_report *report = page->report;
-    const struct lap_frame *where = report->where, *end = stack->frames.items + stack->frames.count;
-    size_t callers = 0;
-
-    write_label(page, "where");
-    lap_page_style(page, LAP_STYLE_STRONG);
-    lap_page_frame(page, where);
-    lap_page_style(page, LAP_STYLE_PLAIN);
-    if (where > stack->frames.items && where[-1].location.function && !stack->in_recorder)
-        lap_page_say(page, ", inside %s", where[-1].location.function);
-    lap_page_line(page, "%s", where->trust == LAP_FRAME_SCANNED ? " (probably)" : "");
-    if (report->source_line) {
-        write_label(page, "");
-        lap_page_line(page, "    %s", report->source_line);
-    }
-    for (const struct lap_frame *frame = where + 1; frame < end && callers < CALLERS; frame++) {
-        if (frame->runtime)
-            break;
-        write_label(page, callers++ ? "" : "from");
-        lap_page_frame(page, frame);
-        lap_out_char(page->out, '\n');
-    }
-}
-
-static void write_stray_return(const struct lap_page *page, const struct lap_stack *stack)
-{
-    for (size_t i = 1; i < stack->frames.count; i++) {
-        const struct lap_frame *frame = &stack->frames.items[i];
-
-        if (frame->module || frame->signal || frame[-1].signal || !frame[-1].module ||
-            frame->trust != LAP_FRAME_EXACT)
-            continue;
-        write_label(page, "clue");
-        lap_page_line(page,
-                      "frame #%zu returns to 0x%" PRIx64
-                      ", in no module: the stack may have been overwritten",
-                      frame[-1].number, frame->address);
-        return;
-    }
-}
-
-static void write_open_spans(const struct lap_page *page, const struct lap_report_thread *thread)
-{
-    for (size_t i = 0; i < LAP_MIN(thread->open_count, brief(page, OPEN_SPANS)); i++) {
-        const struct lap_event *begin =
-            &thread->spans.items[thread->open_count - 1 - i].begin.event;
-
-        write_label(page, i ? "" : "during");
-        lap_page_say(page, "%s", begin->class->name);
-        lap_page_fields(page, begin);
-        lap_page_line(page, ", begun %s before",
-                      lap_duration(lap_report_age(page->report, begin->time_ns)).text);
-    }
-}
-
-/* Several registers often point into one buffer, which is then shown once. */
-static bool is_same_buffer(const struct lap_report_pointer *a, const struct lap_report_pointer *b)
-{
-    return (a->cover.length ? a->cover.start : a->cover.address) ==
-           (b->cover.length ? b->cover.start : b->cover.address);
-}
-
-static void write_pointer_sentence(const struct lap_page *page,
-                                   const struct lap_report_pointer *pointer)
-{
-    const struct lap_cover *cover = &pointer->cover;
-    const struct lap_event *newest =
-        lap_recent_at(&pointer->events, lap_recent_count(&pointer->events) - 1);
-    uint64_t offset = cover->address - cover->start;
-
-    lap_page_say(page, "%s", pointer->name ? pointer->name : "the fault address");
-    if (pointer->thread != lap_report_culprit(page->report))
-        lap_page_say(page, " of thread %d", pointer->thread->tid);
-    if (!cover->length)
-        lap_page_say(page, " is a traced pointer");
-    else if (!offset)
-        lap_page_say(page, " points to the start of a %" PRIu64 "-byte buffer", cover->length);
-    else if (offset < cover->length)
-        lap_page_say(page, " points %" PRIu64 " byte%s into a %" PRIu64 "-byte buffer", offset,
-                     lap_plural(offset), cover->length);
-    else if (offset == cover->length)
-        lap_page_say(page, " points just past the end of a %" PRIu64 "-byte buffer", cover->length);
-    else
-        lap_page_say(page, " points %" PRIu64 " byte%s past the end of a %" PRIu64 "-byte buffer",
-                     offset - cover->length, lap_plural(offset - cover->length), cover->length);
-    lap_page_line(page, ", last seen in %s", newest->class->name);
-}
-
-static void write_when(const struct lap_page *page)
-{
-    const struct lap_report *report = page->report;
-    const struct lap_process *process = report->process;
-
-    write_label(page, "when");
-    lap_print_wall_time(page->out, lap_process_wall_ns(process, report->end_ns));
-    lap_page_line(page, "%s, %s into the recording",
-                  report->end_ns == process->dump_ns ? "" : " (its last event)",
-                  lap_duration(lap_report_age(report, process->start_ns)).text);
-}
-
-static void write_warning(const struct lap_page *page)
-{
-    const struct lap_report *report = page->report;
-    bool unnamed = false;
-
-    LAP_VEC_FOR (entry, &report->modules)
-        unnamed |= entry->on_stack && !entry->debug_path && report->where &&
-                   report->where->module == entry->module && !report->where->runtime;
-    if (unnamed) {
-        write_label(page, "note");
-        lap_page_line(page, "%s has no debug information here; see Symbols, below",
-                      lap_module_name(report->where->module));
-    }
-    if (report->losses.count || (report->options.damage && report->options.damage->count)) {
-        write_label(page, "note");
-        lap_page_line(page, "the record is incomplete; see Losses, below");
-    }
-}
-
-static void write_summary(const struct lap_page *page, const struct lap_report_thread *culprit)
-{
-    const struct lap_report *report = page->report;
-    const struct lap_process *process = report->process;
-
-    lap_page_style(page, lap_cause_is(report->cause, "snapshot") || !process ? LAP_STYLE_STRONG
-                                                                             : LAP_STYLE_ALARM);
-    lap_page_say(page, "%s", report->summary);
-    lap_page_style(page, LAP_STYLE_PLAIN);
-    lap_out_string(page->out, report->cause ? "\n\n" : "\n");
-    if (!report->cause)
-        return;
-    if (report->where)
-        write_where(page, &culprit->stack);
-    if (culprit && !lap_cause_is(report->cause, "slow"))
-        write_open_spans(page, culprit);
-    if (report->pointers.count) {
-        write_label(page, "clue");
-        write_pointer_sentence(page, report->pointers.items);
-    }
-    if (culprit && lap_cause_is(report->cause, "signal"))
-        write_stray_return(page, &culprit->stack);
-    write_label(page, culprit ? "thread" : "process");
-    if (culprit) {
-        lap_page_thread_name(page, culprit->tid, culprit->comm);
-        lap_page_say(page, " of process ");
-    }
-    lap_page_line(page, "%d on %s", process->pid, process->hostname);
-    LAP_VEC_FOR (thread, &report->threads) {
-        if (!(*thread)->cause || *thread == culprit)
-            continue;
-        write_label(page, "also");
-        lap_page_say(page, "thread ");
-        lap_page_thread_name(page, (*thread)->tid, (*thread)->comm);
-        lap_page_line(page, " %s", (*thread)->sentence);
-    }
-    write_when(page);
-    write_warning(page);
 }
 
 static void write_delay(const struct lap_page *page)
@@ -277,7 +109,7 @@ static void write_memories(const struct lap_page *page, const struct lap_report_
     LAP_VEC_FOR (memory, &thread->memories) {
         if (!blamed && !memory->reference->size && !memory->reference->head_size)
             continue;
-        if (!blamed && shown == brief(page, BYSTANDER_MEMORIES)) {
+        if (!blamed && shown == lap_page_limit(page, BYSTANDER_MEMORIES)) {
             left++;
             continue;
         }
@@ -292,6 +124,13 @@ static void write_memories(const struct lap_page *page, const struct lap_report_
     }
     if (left)
         lap_page_line(page, "  (%zu older reference%s: --full shows them)", left, lap_plural(left));
+}
+
+/* Several registers often point into one buffer, which is then shown once. */
+static bool is_same_buffer(const struct lap_report_pointer *a, const struct lap_report_pointer *b)
+{
+    return (a->cover.length ? a->cover.start : a->cover.address) ==
+           (b->cover.length ? b->cover.start : b->cover.address);
 }
 
 static void write_pointers(const struct lap_page *page)
@@ -310,7 +149,7 @@ static void write_pointers(const struct lap_page *page)
             if (!is_same_buffer(other, pointer))
                 continue;
             lap_out_string(page->out, "  ");
-            write_pointer_sentence(page, other);
+            lap_page_pointer(page, other);
         }
         lap_page_events(page, &pointer->events, SIZE_MAX, true);
         if (pointer->events.total > lap_recent_count(&pointer->events))
@@ -370,7 +209,7 @@ static void write_bystander(const struct lap_page *page, const struct lap_report
         lap_page_stack(page, &thread->stack);
     if (!twin && thread->stack.frames.count && !page->report->options.full)
         lap_map_put(stacks, key, (void *)thread);
-    write_open_spans(page, thread);
+    lap_page_open_spans(page, thread);
     lap_page_events(page, &thread->events, SIZE_MAX, false);
     if (thread->calls.count) {
         lap_page_line(page, "  Its last calls, from hardware trace:");
@@ -389,7 +228,8 @@ static size_t write_threads(const struct lap_page *page)
     for (; shown < report->threads.count; shown++) {
         const struct lap_report_thread *thread = report->threads.items[shown];
 
-        if (!thread->cause && !thread->state && stackless++ == brief(page, STACKLESS_THREADS))
+        if (!thread->cause && !thread->state &&
+            stackless++ == lap_page_limit(page, STACKLESS_THREADS))
             break;
         if (thread->cause)
             write_blamed(page, thread);
@@ -412,9 +252,9 @@ static void write_notes(const struct lap_page *page)
     if (!notes->total)
         return;
     lap_page_heading(page, "Notes");
-    if (notes->total > brief(page, NOTES))
+    if (notes->total > lap_page_limit(page, NOTES))
         lap_page_line(page, "  (%" PRIu64 " older: --full shows them)", notes->total - NOTES);
-    lap_page_events(page, notes, brief(page, NOTES), true);
+    lap_page_events(page, notes, lap_page_limit(page, NOTES), true);
 }
 
 static void write_history(const struct lap_page *page, size_t count)
@@ -509,19 +349,19 @@ static void write_origin(const struct lap_page *page)
     const struct lap_report *report = page->report;
 
     lap_page_heading(page, "This report");
-    write_label(page, "of");
+    lap_page_label(page, "of");
     lap_page_line(page, "%s", report->other_dumps ? report->trace->path : report->options.path);
     if (report->other_dumps) {
-        write_label(page, "");
+        lap_page_label(page, "");
         lap_page_line(page, "the newest of %zu dumps; `lastlap triage` groups them all",
                       report->other_dumps + 1);
     }
     if (!report->cause)
         return;
-    write_label(page, "program");
+    lap_page_label(page, "program");
     lap_page_line(page, "%s (%s)", report->process->executable,
                   lap_arch_info(report->process->arch)->name);
-    write_label(page, "group");
+    lap_page_label(page, "group");
     lap_page_line(page, "%016" PRIx64 " in `lastlap triage`", report->signature.hash);
 }
 
@@ -537,7 +377,7 @@ int lap_report_write_text(struct lap_out *out, const struct lap_report *report,
         return status;
 
     struct lap_page page = {out, report, printer, folder};
-    write_summary(&page, lap_report_culprit(report));
+    lap_page_summary(&page, lap_report_culprit(report));
     write_delay(&page);
 
     size_t shown = write_threads(&page);

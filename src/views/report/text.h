@@ -33,6 +33,19 @@ void lap_page_line(const struct lap_page *page, const char *format, ...)
 void lap_page_heading(const struct lap_page *page, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+void lap_page_label(const struct lap_page *page, const char *label);
+
+/* A limit that --full lifts. */
+static inline size_t lap_page_limit(const struct lap_page *page, size_t limit)
+{
+    return page->report->options.full ? SIZE_MAX : limit;
+}
+
+/* text_summary.c */
+void lap_page_summary(const struct lap_page *page, const struct lap_report_thread *culprit);
+void lap_page_open_spans(const struct lap_page *page, const struct lap_report_thread *thread);
+void lap_page_pointer(const struct lap_page *page, const struct lap_report_pointer *pointer);
+
 /* text_thread.c */
 void lap_page_thread_name(const struct lap_page *page, int32_t tid, const char *comm);
 void lap_page_frame(const struct lap_page *page, const struct lap_frame *frame);
