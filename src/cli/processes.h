@@ -7,11 +7,12 @@
 #include "cli/cli.h"
 #include "supervise/live.h"
 
+/* For settings that have a struct lap_dump_settings called `dump`. */
 /* clang-format off */
-#define LAP_DUMP_OPTIONS(type, member)                                                             \
-    {"dir", 'o', LAP_OPTION_STRING, offsetof(type, member.folder), "DIR",                          \
+#define LAP_DUMP_OPTIONS(type)                                                                     \
+    {"dir", 'o', LAP_OPTION_STRING, offsetof(type, dump.folder), "DIR",                            \
      "put dumps in DIR, as LASTLAP_DIR does"},                                                     \
-    {"refs", 0, LAP_OPTION_STRING, offsetof(type, member.refs), "RULES",                           \
+    {"refs", 0, LAP_OPTION_STRING, offsetof(type, dump.refs), "RULES",                             \
      "make pointer fields references: net.rx:mbuf=128;db.write:buf=len"}
 /* clang-format on */
 

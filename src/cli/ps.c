@@ -66,7 +66,8 @@ static void print_text(struct lap_out *out, const struct row *row)
 
     LAP_FORMAT(uid, "%u", file->status.st_uid);
     start = file->whole ? start : file->status.st_mtime;
-    strftime(started, sizeof started, "%F %T", localtime_r(&start, &parts));
+    if (!localtime_r(&start, &parts) || !strftime(started, sizeof started, "%F %T", &parts))
+        LAP_FORMAT(started, "?");
     lap_out_format(out, "%8d  %-10s %-8s %7.1fM  %-20s ", row->pid, user ? user->pw_name : uid,
                    row->alive ? "running" : "dead", (double)file->status.st_blocks / 2048, started);
     lap_out_text_string(out, file->whole ? file->identity.program : NULL);

@@ -110,7 +110,7 @@ static int run(const void *given, const struct lap_arguments *operands)
 static const struct lap_option options[] = {
     {"core", 0, LAP_OPTION_STRING, offsetof(struct settings, core), "FILE",
      "take the rings, references and stacks from this core"},
-    LAP_DUMP_OPTIONS(struct settings, dump),
+    LAP_DUMP_OPTIONS(struct settings),
     {"keep", 0, LAP_OPTION_FLAG, offsetof(struct settings, keep), NULL,
      "leave the arenas in place"},
     {0},

@@ -123,6 +123,7 @@ static int run(const void *given, const struct lap_arguments *operands)
         lap_cli_usage("--interval: '%s' is not a time such as 10s", settings.interval);
         return LAP_RUN_FAILED;
     }
+    lap_reserve_standard_descriptors();
     if (prepare_environment(&settings) || open_companions(&settings, &supervision.companions))
         return LAP_RUN_FAILED;
     lap_dump_settings_complete(&supervision.settings);

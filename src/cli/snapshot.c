@@ -27,7 +27,7 @@ static int run(const void *given, const struct lap_arguments *operands)
 }
 
 static const struct lap_option options[] = {
-    LAP_DUMP_OPTIONS(struct settings, dump),
+    LAP_DUMP_OPTIONS(struct settings),
     {"reason", 0, LAP_OPTION_STRING, offsetof(struct settings, reason), "TEXT",
      "keep this in the dump"},
     {"stop", 0, LAP_OPTION_FLAG, offsetof(struct settings, stop), NULL,

@@ -9,6 +9,16 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+void lap_reserve_standard_descriptors(void)
+{
+    int fd;
+
+    do
+        fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    lap_close_at_exit(&fd);
+}
+
 __attribute__((noreturn)) static void become(const char *const *command, int gate)
 {
     char go;

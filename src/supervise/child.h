@@ -26,6 +26,9 @@ struct lap_child {
     int wait_status;
 };
 
+/* Keeps any of descriptors 0 to 2 that is closed from being reused. The child finds it closed. */
+void lap_reserve_standard_descriptors(void);
+
 /* Forks a child that waits for lap_child_release() before it executes the command. */
 int lap_child_fork(struct lap_child *child, const char *const *command, struct lap_error *err);
 

@@ -68,7 +68,7 @@ static void admit(struct lap_family *family, struct lap_member member)
         free_member(&member);
 }
 
-void lap_family_add(struct lap_family *family, pid_t pid, const char *path)
+void lap_family_add(struct lap_family *family, pid_t pid, uid_t uid, const char *path)
 {
     LAP_AUTO(lap_arena_file_close) struct lap_arena_file *file = NULL;
     char rooted[LAP_MAX_PATH + 32];
@@ -76,8 +76,9 @@ void lap_family_add(struct lap_family *family, pid_t pid, const char *path)
     LAP_FORMAT(rooted, "/proc/%d/root%s", pid, path);
     if (*path && lap_arena_file_open(path, &file, NULL) < 0)
         lap_arena_file_open(rooted, &file, NULL);
-    /* A notice may name any file, but only a whole arena is ever dumped or removed. */
-    if (!file || (file->whole && !is_known(family, file)))
+    /* A notice may name any file, but only a whole arena of its sender's is dumped or removed. */
+    if (!file ||
+        (file->whole && (uid == getuid() || uid == file->status.st_uid) && !is_known(family, file)))
         admit(family, (struct lap_member){pid, LAP_TAKE(file)});
 }
 
@@ -245,18 +246,20 @@ static void dump_bare(struct lap_family *family, const char *program, int signal
 void lap_family_bury_command(struct lap_family *family, const char *program, int signal_number)
 {
     const struct lap_member *member = member_of(family, family->command);
+    const struct lap_arena_file *file = member ? member->file : NULL;
+    /* One that is spent belongs to a program that the command has since replaced by exec. */
+    bool has_arena = file && !lap_arena_file_is_spent(file);
 
-    if (!member || !member->file) {
-        if (signal_number && !is_routine(signal_number))
-            dump_bare(family, program, signal_number);
+    for (int i = 0; file && i < RELEASE_TRIES && !has_ended(member); i++)
+        usleep(RELEASE_PAUSE_US);
+    if (signal_number && has_arena && (!is_routine(signal_number) || has_history(file))) {
+        recover(family, member, signal_number);
         return;
     }
-    for (int i = 0; i < RELEASE_TRIES && !has_ended(member); i++)
-        usleep(RELEASE_PAUSE_US);
-    if (signal_number && (!is_routine(signal_number) || has_history(member->file)))
-        recover(family, member, signal_number);
-    else
+    if (file)
         discard_arena(member);
+    if (signal_number && !is_routine(signal_number))
+        dump_bare(family, program, signal_number);
 }
 
 void lap_family_free(struct lap_family *family)

@@ -22,7 +22,7 @@ struct lap_family {
 };
 
 /* `path` is the arena's, or empty. One that is known already is ignored. */
-void lap_family_add(struct lap_family *family, pid_t pid, const char *path);
+void lap_family_add(struct lap_family *family, pid_t pid, uid_t uid, const char *path);
 
 /* Looks for live descendants whose notices were lost. */
 void lap_family_search(struct lap_family *family);

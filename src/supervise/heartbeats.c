@@ -18,6 +18,14 @@ static bool process_is_stopped(const struct lap_live *live)
     return name_end && name_end[1] && is_stopped(name_end[2]);
 }
 
+static bool is_dumping_itself(struct lap_live *live)
+{
+    uint32_t dumps = 0;
+
+    lap_live_read_arena(live, offsetof(struct lap_arena, dumping), &dumps, sizeof dumps);
+    return dumps != 0;
+}
+
 void lap_heartbeats_look(struct lap_heartbeats *heartbeats, struct lap_live *live,
                          uint64_t elapsed_ns)
 {
@@ -34,7 +42,7 @@ void lap_heartbeats_look(struct lap_heartbeats *heartbeats, struct lap_live *liv
         if (!LAP_VEC_PUSH(&heartbeats->rings, (struct lap_pulse){0}))
             return;
 
-    bool stopped = count && process_is_stopped(live);
+    bool stopped = count && (process_is_stopped(live) || is_dumping_itself(live));
     for (size_t i = 0; i < count; i++) {
         struct lap_pulse *pulse = &heartbeats->rings.items[i];
 

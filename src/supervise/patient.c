@@ -20,7 +20,7 @@ static const char *record(const char *preload)
 {
     static const char sample[] = "This sentence is read through a reference.";
     void *library = dlopen(preload, RTLD_NOW);
-    struct lap_record *event;
+    struct lap_record *event = NULL;
 
     if (!library)
         return dlerror();

@@ -77,7 +77,8 @@ static void read_letters(struct supervisor *supervisor)
 
     for (; count < LETTERS_PER_ROUND && lap_inbox_take(&supervisor->inbox, &letter); count++) {
         if (letter.notice.kind == LAP_NOTICE_ARENA) {
-            lap_family_add(&supervisor->family, letter.sender.pid, letter.notice.path);
+            lap_family_add(&supervisor->family, letter.sender.pid, letter.sender.uid,
+                           letter.notice.path);
         } else if (letter.notice.kind == LAP_NOTICE_DUMPED) {
             on_dumped(supervisor, &letter);
         } else if (letter.notice.kind == LAP_NOTICE_DUMPING) {
@@ -188,8 +189,7 @@ static void follow(struct supervisor *supervisor, const char *program)
         tick(supervisor);
 
     int status = supervisor->child.wait_status;
-    bool killed =
-        WIFSIGNALED(status) && !(supervisor->command_dumped_crash && WTERMSIG(status) != SIGKILL);
+    bool killed = WIFSIGNALED(status) && !supervisor->command_dumped_crash;
     lap_family_bury_command(&supervisor->family, program, killed ? WTERMSIG(status) : 0);
     lap_family_sweep(&supervisor->family);
 }

@@ -125,10 +125,17 @@ def test_exit_and_exec_are_not_taken_for_kills(who, end, output):
     assert (dumps(), arenas()) == ([], [])
 
 
-def test_a_static_program_is_at_least_named(tmp_path):
+@pytest.mark.parametrize("wrapper", [[], ["env"]])
+def test_a_static_program_is_at_least_named(tmp_path, wrapper):
     run("cc", "-static", ROOT / "tests/supervise/plain.c", "-o", tmp_path / "static")
-    assert "static" in lastlap("run", tmp_path / "static", status=-signal.SIGSEGV).stderr
-    assert cause(only_dump())["signal"] == signal.SIGSEGV
+    assert "static" in lastlap("run", *wrapper, tmp_path / "static", status=-signal.SIGSEGV).stderr
+    assert cause(only_dump())["signal"] == signal.SIGSEGV and not arenas()
+
+
+def test_closed_standard_descriptors_stay_closed_and_do_no_harm():
+    script = f"test ! -e /proc/self/fd/0 && exec '{SUBJECT}' trace die"
+    run("sh", "-c", 'exec "$@" <&- >&- 2>&-', "-", TOOL, "run", "sh", "-c", script, status=-9)
+    assert sample(only_dump())["size"] == 3
 
 
 def test_a_program_built_with_asan_runs(tmp_path):
