@@ -1,5 +1,5 @@
 /*
- * forward EAL-OPTIONS: forwards 1,500-byte packets from a port to itself in each of several ways,
+ * forward EAL-OPTIONS -- packed|paged: forwards 1,500-byte packets from a port to itself in each of several ways,
  * which take turns, and prints the name of each with its best nanoseconds per packet.
  */
 #include "copy_trace.h"
@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { BURST = 32, BURSTS = 1000, ROUNDS = 100 };
+enum { BURST = 32, BURSTS = 500, ROUNDS = 200 };
 
 static const struct way {
     const char *name;
@@ -67,16 +67,26 @@ static double forward(const struct way *way)
     return elapsed / (double)total;
 }
 
+/* Without huge pages DPDK gives each mbuf a page of its own, unless it is told that none is for DMA. */
+static struct rte_mempool *make_pool(bool packed)
+{
+    struct rte_pktmbuf_pool_private layout = {.mbuf_data_room_size = RTE_MBUF_DEFAULT_BUF_SIZE};
+
+    return rte_mempool_create("packets", 8191, sizeof(struct rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE,
+                              250, sizeof(layout), rte_pktmbuf_pool_init, &layout, rte_pktmbuf_init,
+                              NULL, SOCKET_ID_ANY, packed ? RTE_MEMPOOL_F_NO_IOVA_CONTIG : 0);
+}
+
 int main(int argc, char **argv)
 {
     const struct rte_eth_conf config = {0};
     double best[RTE_DIM(ways)];
+    bool packed = strcmp(argv[argc - 1], "packed") == 0;
 
     if (rte_eal_init(argc, argv) < 0)
         return 1;
 
-    struct rte_mempool *pool =
-        rte_pktmbuf_pool_create("packets", 8191, 250, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+    struct rte_mempool *pool = make_pool(packed);
     if (!pool || rte_eth_dev_configure(0, 1, 1, &config) != 0 ||
         rte_eth_rx_queue_setup(0, 0, 512, rte_socket_id(), NULL, pool) != 0 ||
         rte_eth_tx_queue_setup(0, 0, 512, rte_socket_id(), NULL) != 0 ||

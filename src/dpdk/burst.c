@@ -9,14 +9,15 @@
 #include "dpdk/chain.h"
 
 static const struct lap_site_field_ fields[] = {
-    {LAP_FIELD_U16_, "port", ""}, {LAP_FIELD_U16_, "queue", ""}, {LAP_FIELD_U16_, "index", ""},
-    {LAP_FIELD_PTR_, "mbuf", ""}, {LAP_FIELD_REF_, "data", ""},  {0, "", ""},
+    {LAP_FIELD_U16_, "port", ""},
+    {LAP_FIELD_U16_, "queue", ""},
+    {LAP_FIELD_PTR_, "mbuf", ""},
+    {LAP_FIELD_REF_, "data", ""},
+    {0, "", ""},
 };
 
-enum { FIELDS_BEFORE_DATA = 3 * sizeof(uint16_t) + sizeof(uint64_t), BURST_HEADER = 4 };
-
-/* A burst is written faster than the processor fetches the ring's lines by itself. */
-#define PREFETCH_DISTANCE 1024
+/* Sizes: of those fields without a head, and of a record's header without a time. */
+enum { FIELDS = 2 * sizeof(uint16_t) + 3 * sizeof(uint64_t), BURST_HEADER = 4 };
 
 #define SITE(kind, name)                                                                           \
     {                                                                                              \
@@ -45,11 +46,6 @@ LAP_INLINE_ uint32_t flags_of(const struct lap_burst_source *source, uint32_t he
     return head_flags | LAP_ETHERNET | (source->direction == LAP_RX ? LAP_FRESH : 0);
 }
 
-LAP_INLINE_ struct lap_value_ data_of(const struct rte_mbuf *mbuf, uint32_t flags)
-{
-    return lap_memory_(rte_pktmbuf_mtod(mbuf, const void *), mbuf->data_len, flags);
-}
-
 /* For a chain, a packet that starts a new part of the ring, or an event with extras. */
 __attribute__((noinline)) static void record_one(const struct burst *burst, size_t index)
 {
@@ -60,54 +56,73 @@ __attribute__((noinline)) static void record_one(const struct burst *burst, size
     struct lap_value_ values[] = {
         lap_integer_(source->port),
         lap_integer_(source->queue),
-        lap_integer_(index),
         lap_integer_((uintptr_t)mbuf),
-        mbuf->nb_segs > 1 ? lap_chain_encode(mbuf, flags, room) : data_of(mbuf, flags),
+        mbuf->nb_segs > 1 ? lap_chain_encode(mbuf, flags, room) : lap_memory_(rte_pktmbuf_mtod(mbuf, const void *), mbuf->data_len, flags),
     };
 
     lap_emit_(&(index ? later_sites : first_sites)[source->direction], values, lap_frame_());
 }
 
+/* What follows the port and queue, as lap_store_() would write it. */
+LAP_INLINE_ unsigned char *put_packet(unsigned char *at, const struct rte_mbuf *mbuf,
+                                      uint32_t flags, size_t head)
+{
+    const char *data = rte_pktmbuf_mtod(mbuf, const char *);
+    uint64_t length = mbuf->data_len;
+
+    at = lap_put_(at, (uintptr_t)mbuf, 8);
+    at = lap_put_(at, (uintptr_t)data, 8);
+    at = lap_put_(at, length << 16 | flags, 8);
+    /* Knowing a bound on the size, gcc would copy with `rep movs`, which is slow to start. */
+    if (!__builtin_constant_p(head))
+        __asm__("" : "+r"(head));
+    memcpy(at, data, head);
+    return at + head;
+}
+
 /* Records packets from `index` on until one needs record_one(), and returns the index of that. */
 LAP_INLINE_ size_t record_run(const struct burst *burst, size_t index, uint32_t head_flags)
 {
-    struct rte_mbuf *const *packets = burst->packets;
-    const struct rte_mbuf *mbuf = packets[index];
+    struct rte_mbuf *const *next = burst->packets + index;
+    const struct rte_mbuf *mbuf = *next++;
     const uint32_t flags = flags_of(burst->source, head_flags);
+    const size_t head = lap_head_size_(1, UINT16_MAX, head_flags);
     const uint64_t place = burst->source->port | (uint32_t)burst->source->queue << 16;
-    const uint64_t later_header = place << 32 | (burst->later_word & 0xffff0000U);
-    const size_t count = burst->count;
+    const uint64_t header = place << 32 | (burst->later_word & 0xffff0000U) | (BURST_HEADER + FIELDS);
     const uintptr_t frame = lap_frame_();
     struct lap_writer_ *writer = lap_thread_;
+    size_t kept = LAP_MIN(head, mbuf->data_len);
 
     if (mbuf->nb_segs > 1)
         return index;
 
-    struct lap_value_ data = data_of(mbuf, flags);
-    size_t size = FIELDS_BEFORE_DATA + lap_measure_(LAP_FIELD_REF_, &data);
-    unsigned char *at = index ? lap_open_(writer, burst->later_word, LAP_KIND_BURST_, size, frame)
-                              : lap_open_(writer, burst->first_word, LAP_KIND_POINT_, size, frame);
+    unsigned char *at =
+        index ? lap_open_(writer, burst->later_word, LAP_KIND_BURST_, FIELDS + kept, frame)
+              : lap_open_(writer, burst->first_word, LAP_KIND_POINT_, FIELDS + kept, frame);
     if (!at)
         return index;
+    at = put_packet(lap_put_(at, place, 4), mbuf, flags, kept);
 
-    const uintptr_t limit = __atomic_load_n(&writer->limit, __ATOMIC_RELAXED);
+    /* The limit falls to 0 when recording is frozen. */
+    uintptr_t limit = LAP_MAX(__atomic_load_n(&writer->limit, __ATOMIC_RELAXED), (uintptr_t)at);
+    size_t fitting = (limit - (uintptr_t)at) / (BURST_HEADER + FIELDS + head);
+    struct rte_mbuf *const *end = next + LAP_MIN(burst->count - index - 1, fitting);
     uint32_t *published = writer->published;
 
-    for (at = lap_put_(at, place, 4);; at = lap_put_(at, later_header | size, 8)) {
-        at = lap_put_(lap_put_(at, index, 2), (uintptr_t)mbuf, 8);
-        at = lap_store_(at, LAP_FIELD_REF_, &data);
-        if (++index == count)
-            break;
+    for (; next != end; next++) {
         /* Release, as in lap_commit_(). It is now because the next mbuf may be what crashes. */
         __atomic_store_n(published, (uint32_t)(uintptr_t)at, __ATOMIC_RELEASE);
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
-        __builtin_prefetch(at + PREFETCH_DISTANCE, 1);
-        mbuf = packets[index];
-        data = data_of(mbuf, flags);
-        size = BURST_HEADER + FIELDS_BEFORE_DATA + lap_measure_(LAP_FIELD_REF_, &data);
-        if (LAP_UNLIKELY(mbuf->nb_segs > 1 || (uintptr_t)at + size > limit))
+        mbuf = *next;
+        kept = mbuf->data_len;
+        if (LAP_UNLIKELY(mbuf->nb_segs > 1))
             break;
+        if (LAP_LIKELY(kept >= head))
+            at = put_packet(lap_put_(at, header + head, 8), mbuf, flags, head);
+        else
+            at = put_packet(lap_put_(at, header + kept, 8), mbuf, flags, kept);
     }
+    index = (size_t)(next - burst->packets);
     lap_commit_(writer, index > 1 ? burst->later_word : burst->first_word, at, frame);
     return index;
 }

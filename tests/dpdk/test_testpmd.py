@@ -51,7 +51,7 @@ def test_the_last_packets_are_in_the_dump_and_forwarding_is_unchanged(tmp_path):
 
     for direction in ["dpdk.rx", "dpdk.tx"]:
         heads, whole = check_packets(named[direction], frames)
-        last_burst = named[direction][-1]["fields"]["index"] + 1
+        last_burst = [e["time_ns"] for e in named[direction]].count(named[direction][-1]["time_ns"])
         assert len(heads) >= 4000
         assert last_burst == 5000 % 32 and whole[-last_burst:] == heads[-last_burst:]
         assert named[direction][0]["fields"]["data"]["state"] == "recycled"
