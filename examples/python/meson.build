@@ -1,0 +1,1 @@
+shared_library('store', 'store.c', dependencies: lastlap_dep)

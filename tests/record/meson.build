@@ -1,0 +1,15 @@
+scenarios = files('company.c', 'crashes.c', 'events.c', 'extras.c', 'references.c', 'subject.c')
+executable(
+    'subject',
+    scenarios,
+    'rings.c',
+    dependencies: lastlap_dep,
+    link_with: liblastlap_read,
+)
+executable('subject_static', scenarios, dependencies: lastlap_static_dep)
+executable('whole_api', 'whole_api.c', dependencies: lastlap_dep)
+foreach name : ['first', 'other']
+    shared_module(name, 'plugin.c', c_args: '-DNAME=' + name, dependencies: lastlap_dep)
+endforeach
+shared_module('own_copy', 'plugin.c', c_args: '-DNAME=third', dependencies: lastlap_static_dep)
+executable('unit_arena', 'unit_arena.c', dependencies: [internals, cmocka])
