@@ -211,13 +211,22 @@ static bool is_routine(int signal_number)
            signal_number == SIGPIPE;
 }
 
-static bool has_history(const struct lap_arena_file *file)
+static bool is_set(const struct lap_arena_file *file, size_t offset)
 {
-    uint32_t schemas = 0;
+    uint32_t word = 0;
 
-    return pread(file->fd, &schemas, sizeof schemas, offsetof(struct lap_arena, schemas_used)) >
-               0 &&
-           schemas;
+    return pread(file->fd, &word, sizeof word, (off_t)offset) > 0 && word;
+}
+
+static bool is_worth_recovering(const struct lap_arena_file *file, int signal_number)
+{
+    /* One that is spent belongs to a program that the command has since replaced by exec. */
+    if (lap_arena_file_is_spent(file))
+        return false;
+    /* Another crash handler, such as a sanitizer's, may have ended the process with a status. */
+    if (!signal_number)
+        return is_set(file, offsetof(struct lap_arena, fault.tid));
+    return !is_routine(signal_number) || is_set(file, offsetof(struct lap_arena, schemas_used));
 }
 
 /* For a program that the recorder could not reach: the cause, and what the companions have. */
@@ -247,12 +256,10 @@ void lap_family_bury_command(struct lap_family *family, const char *program, int
 {
     const struct lap_member *member = member_of(family, family->command);
     const struct lap_arena_file *file = member ? member->file : NULL;
-    /* One that is spent belongs to a program that the command has since replaced by exec. */
-    bool has_arena = file && !lap_arena_file_is_spent(file);
 
     for (int i = 0; file && i < RELEASE_TRIES && !has_ended(member); i++)
         usleep(RELEASE_PAUSE_US);
-    if (signal_number && has_arena && (!is_routine(signal_number) || has_history(file))) {
+    if (file && is_worth_recovering(file, signal_number)) {
         recover(family, member, signal_number);
         return;
     }

@@ -114,7 +114,8 @@ def test_containers_with_equal_pids_are_told_apart():
         for pid, container in zip(pids, (first, second)):
             dump = lastlap("snapshot", pid).stdout.rstrip("\n")
             assert sample(dump)["checked"]["state"] == "intact"
-    wait_until(lambda: lastlap("ps", "--pids").stdout == "")
+            container.kill()
+        wait_until(lambda: lastlap("ps", "--pids").stdout == "")
     lastlap("recover")
     assert (len(dumps()), arenas()) == (4, [])
 

@@ -138,9 +138,10 @@ def test_closed_standard_descriptors_stay_closed_and_do_no_harm():
     assert sample(only_dump())["size"] == 3
 
 
-def test_a_program_built_with_asan_runs(tmp_path):
+def test_a_program_built_with_asan_keeps_its_report_and_gets_a_dump(tmp_path):
     run("cc", "-fsanitize=address", ROOT / "tests/supervise/plain.c", "-o", tmp_path / "asan")
     assert "AddressSanitizer: SEGV" in lastlap("run", tmp_path / "asan", status=99).stderr
+    assert "SIGSEGV" in report_text(only_dump()) and "main" in report_text(only_dump())
 
 
 @pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "QUIT", "USR1", "WINCH", "SEGV", "RTMIN"])
