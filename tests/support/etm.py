@@ -1,4 +1,4 @@
-"""Writes ETMv4 packets, and the CoreSight frames that carry them."""
+"""Writes ETMv4 packets, the CoreSight frames that carry them, and a program to go with them."""
 
 import struct
 
@@ -50,3 +50,34 @@ def frames(trace_id, data):
                 frame[place] &= 0xFE
         result += bytes(frame) + bytes([low_bits])
     return result
+
+
+BASE = 0x400000
+START = BASE + 0x100
+NOP, SVC, RET = 0xD503201F, 0xD4000001, 0xD65F03C0
+# 0: nop; 1: bl 5; 2: b.ne 0; 3: svc; 4: nop; 5: nop; 6: ret
+PROGRAM = struct.pack("<7I", NOP, 0x94000004, 0x54FFFFC1, SVC, NOP, NOP, RET)
+ROUND = [START + 4 * index for index in (0, 1, 5, 6, 2)]
+
+
+def elf(code):
+    """One segment, with the code at START."""
+    header = struct.pack("<4s4B8xHHIQQQIHHHHHH", b"\x7fELF", 2, 1, 1, 0, 2, 183, 1, START, 64, 0, 0, 64, 56, 1, 64, 0, 0)
+    size = START - BASE + len(code)
+    segment = struct.pack("<IIQQQQQQ", 1, 5, 0, BASE, BASE, size, size, 4096)
+    return (header + segment).ljust(START - BASE, b"\0") + code
+
+
+def rounds(count):
+    """Goes round the loop so often, and then makes the system call."""
+    once = TAKEN * 2 + address(START + 8)
+    return (once + TAKEN) * (count - 1) + once + NOT_TAKEN + exception(2, START + 16)
+
+
+def ran(count):
+    return ROUND * count + [START + 12]
+
+
+def run_of(tid, count, time=None):
+    stamp = timestamp(time) if time else b""
+    return SYNC + start(START, tid) + stamp + rounds(count)

@@ -50,6 +50,11 @@ class Stepped:
     def addresses(self):
         return {tid: [step[0] for step in steps] for tid, steps in self.steps.items()}
 
+    def keep_only(self, program):
+        """Forgets the libraries, as if they were missing."""
+        self.mappings = [each for each in self.mappings if each.path == str(program.resolve())]
+        return self
+
     def read(self, name):
         return (self.folder / name).read_bytes()
 

@@ -226,10 +226,11 @@ static void describe(struct writer *writer, const struct lap_hw_recording *recor
     const struct lap_pt_cpu *cpu = &recording->pt;
     struct lap_out *json = &writer->json;
 
+    /* LLDB refuses an unknown CPU. Model 0 only has no errata to work around. */
     lap_out_format(json,
-                   "{\n  \"type\": \"" LAP_BUNDLE_TYPE "\",\n  \"cpuInfo\": {\"vendor\": \"%s\", "
-                   "\"family\": %u, \"model\": %u, \"stepping\": %u},\n",
-                   cpu->intel ? "GenuineIntel" : "Unknown", cpu->family, cpu->model, cpu->stepping);
+                   "{\n  \"type\": \"" LAP_BUNDLE_TYPE "\",\n  \"cpuInfo\": {\"vendor\": "
+                   "\"GenuineIntel\", \"family\": %u, \"model\": %u, \"stepping\": %u},\n",
+                   cpu->intel ? cpu->family : 6, cpu->model, cpu->stepping);
     if (clock->mult)
         lap_out_format(json,
                        "  \"tscPerfZeroConversion\": {\"timeMult\": %u, \"timeShift\": %u, "
