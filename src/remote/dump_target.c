@@ -154,7 +154,7 @@ static bool add_segments(struct dump_target *dump, struct lap_cursor image, cons
             piece.bytes = lap_cursor_take(&image, piece.size);
         if (segment.p_type == PT_DYNAMIC)
             library->dynamic_section = piece.address;
-        if (segment.p_type == PT_INTERP && library->for_lldb_only && piece.bytes &&
+        if (segment.p_type == PT_INTERP && library->path == dump->target.executable && piece.bytes &&
             memchr(piece.bytes, '\0', piece.size))
             dump->loader = (const char *)piece.bytes;
         if (segment.p_type == PT_LOAD && !(segment.p_flags & PF_W) && piece.bytes &&
@@ -200,14 +200,13 @@ static bool add_module(struct dump_target *dump, const struct lap_module *module
     LAP_AUTO_FREE char *path = realpath(lap_binary_path(binary), NULL);
     bool is_program = !target->executable[0] && !strcmp(module->path, dump->process->executable);
     struct lap_library library = {lap_pool_string(&dump->pool, path ? path : module->path),
-                                  module->bias, module->start, is_program};
+                                  module->bias, module->start};
 
-    if (!library.path || !add_segments(dump, image, &header, &library) ||
-        !LAP_VEC_PUSH(&target->libraries, library))
+    if (!library.path || (is_program && !describe_program(target, module, &header)))
         return false;
     if (is_program)
         target->executable = library.path;
-    return !is_program || describe_program(target, module, &header);
+    return add_segments(dump, image, &header, &library) && LAP_VEC_PUSH(&target->libraries, library);
 }
 
 /* Without this, gdb guesses that the process has only just begun, in the loader's first line. */
@@ -236,12 +235,27 @@ static bool add_threads(struct lap_target *target, const struct lap_process *pro
     return target->threads.count || LAP_VEC_PUSH(&target->threads, target->pid);
 }
 
+static bool has_program_counter(struct lap_target *target, int32_t tid)
+{
+    uint8_t value[LAP_REGISTER_MAX_SIZE];
+
+    return read_register(target, tid, target->registers.pc, value);
+}
+
+static int32_t first_thread_to_show(struct lap_target *target)
+{
+    LAP_VEC_FOR (tid, &target->threads)
+        if (has_program_counter(target, *tid))
+            return *tid;
+    return target->threads.items[0];
+}
+
 static void explain_stop(struct lap_target *target, const struct lap_process *process)
 {
     struct lap_stop *stop = &target->stop;
     const struct lap_cause *cause = process->causes.count ? process->causes.items : NULL;
 
-    *stop = (struct lap_stop){LAP_STOP_ATTACHED, target->threads.items[0]};
+    *stop = (struct lap_stop){LAP_STOP_ATTACHED, first_thread_to_show(target)};
     if (!cause)
         return;
     if (lap_target_has_thread(target, cause->tid))
@@ -301,6 +315,11 @@ int lap_dump_target_open(const struct lap_dump_contents *contents, struct lap_ta
         return lap_fail_memory(err);
     lap_registers_list(process->arch, &target->registers);
     explain_stop(target, process);
+    if (!has_program_counter(target, target->stop.tid))
+        lap_problem(contents->problems, LAP_WARNING, NULL, LAP_NO_OFFSET,
+                    "the dump has no registers of thread %d; gdb needs a program counter, and is "
+                    "given 0",
+                    target->stop.tid);
     offer_trace(target, contents->recording);
     *out = LAP_TAKE(target);
     return 0;

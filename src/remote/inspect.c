@@ -106,12 +106,20 @@ static bool write_register(struct lap_session *session, int32_t tid, size_t numb
 
 static bool read_registers(struct lap_session *session, struct lap_cursor *arguments)
 {
+    const struct lap_target *target = session->target;
     int32_t tid;
 
     if (!lap_session_take_thread(session, arguments, &tid))
         return lap_session_refuse(session, ESRCH, "no such thread");
-    for (size_t number = 0; number < session->target->registers.count; number++)
-        write_register(session, tid, number);
+    for (size_t number = 0; number < target->registers.count; number++) {
+        const struct lap_register *which = &target->registers.items[number];
+        size_t start = session->reply.used;
+
+        /* gdb hangs up unless the thread that stopped has a program counter. */
+        if (!write_register(session, tid, number) && which == target->registers.pc &&
+            tid == target->stop.tid && !session->reply.error)
+            memset(session->reply.data + start, '0', 2 * which->size);
+    }
     return true;
 }
 
@@ -188,13 +196,24 @@ static void write_library(struct lap_out *out, const struct lap_library *library
                    library->dynamic_section, library->bias, library->dynamic_section);
 }
 
+/*
+ * lldb learns of the program from this list, and then forgets where everything is loaded. So it is
+ * told only the first time; it asks again before it shows anything.
+ */
+static bool is_listed(const struct lap_session *session, const struct lap_library *library)
+{
+    if (library->path == session->target->executable)
+        return session->lldb && !session->libraries_listed;
+    return session->lldb || !library->is_vdso;
+}
+
 static void write_libraries(struct lap_session *session, struct lap_out *out)
 {
     const struct lap_target *target = session->target;
 
     lap_out_string(out, "<library-list-svr4 version=\"1.0\">\n");
     LAP_VEC_FOR (library, &target->libraries)
-        if (session->lldb || !library->for_lldb_only)
+        if (is_listed(session, library))
             write_library(out, library);
     lap_out_string(out, "</library-list-svr4>\n");
 }
@@ -226,6 +245,8 @@ static bool write_object(struct lap_session *session, struct lap_cursor *argumen
 static bool read_object(struct lap_session *session, struct lap_cursor *arguments)
 {
     struct lap_out *out = &session->reply;
+    struct lap_cursor name = *arguments;
+    bool libraries = lap_packet_take(&name, "libraries");
     uint64_t offset, length;
 
     lap_out_char(out, 'l');
@@ -244,6 +265,7 @@ static bool read_object(struct lap_session *session, struct lap_cursor *argument
     length = LAP_MIN(length, size - offset);
     memmove(out->data + 1, out->data + 1 + offset, length);
     out->used = 1 + length;
+    session->libraries_listed |= libraries && out->data[0] == 'l';
     return true;
 }
 

@@ -15,7 +15,7 @@ struct lap_session {
     bool over;
 
     struct lap_out reply; /* The payload that a handler writes. */
-    bool greeted;
+    bool greeted, libraries_listed;
     int32_t selected, selected_to_run; /* By "Hg" and "Hc". */
     LAP_VEC(int) files; /* That the client has open. */
 

@@ -39,7 +39,7 @@ struct lap_stop {
 struct lap_library {
     const char *path; /* On this machine. */
     uint64_t bias, dynamic_section;
-    bool for_lldb_only; /* gdb learns of the program and the vDSO in other ways. */
+    bool is_vdso; /* gdb finds it through the auxiliary vector. */
 };
 
 /* What one thread is to do. */

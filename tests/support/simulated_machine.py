@@ -1,0 +1,43 @@
+"""The machine with a simulated PMU that tests/capture/simulated.h describes."""
+
+import json
+import re
+import struct
+
+import pytest
+
+from support import BUILD
+
+
+class SimulatedMachine:
+    def __init__(self, folder, monkeypatch):
+        self.tool = BUILD / "tests/capture/lastlap-simulated"
+        if not (self.tool.parent / "lastlap-simulated.p").exists():
+            pytest.skip("the simulated PMU needs x86-64 and the hw feature")
+        self.folder = folder / "machine"
+        self.folder.mkdir()
+        monkeypatch.setenv("SIMULATED_MACHINE", str(self.folder))
+
+    def set(self, name, text=""):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(text)
+
+    def set_cpus(self, online):
+        self.set("sys/devices/system/cpu/online", online)
+
+    def steps(self, tid):
+        """The addresses that a thread ran while it was traced, by single-stepping."""
+        entries = struct.iter_unpack("<QQ", (self.folder / "steps").read_bytes())
+        return [address for thread, address in entries if thread == tid]
+
+
+def dump_instructions(thread, path):
+    """The lldb command that writes a thread's whole trace to a file."""
+    return f"thread trace dump instructions {thread} --all --forwards --raw --json --file {path}"
+
+
+def dumped_instructions(path):
+    """The addresses in that file. No item may be a decoding error."""
+    items = json.loads(re.sub(r"\s+", " ", path.read_text()))
+    assert not [item for item in items if "error" in item]
+    return [int(item["loadAddress"], 16) for item in items if "loadAddress" in item]
