@@ -51,6 +51,12 @@ struct simulated_machine *simulated_machine(void);
 /* Each reading is later than the last. */
 uint64_t simulated_counter(void);
 
+/*
+ * Adds to the machine's file "steps", the truth that tests compare with. The address 0 marks where
+ * tracing was paused, for that thread, or with tid 0 for all.
+ */
+void simulated_log(pid_t tid, uint64_t address);
+
 /* What the hardware and its driver do. The caller holds the lock, if anyone else might run. */
 void simulated_write_trace(struct simulated_event *event, const void *bytes, size_t size);
 void simulated_write_record(struct simulated_event *event, uint32_t type, uint16_t misc,
@@ -62,12 +68,15 @@ struct pt_writer *simulated_writer(struct simulated_event *event);
 
 /*
  * Stand-ins for ptrace() and waitpid(). A thread that is being traced is single-stepped, though to
- * the caller it seems to run; each address goes to the machine's file "steps", after its tid.
+ * the caller it seems to run.
  */
 long simulated_ptrace(int request, pid_t tid, void *address, void *data);
 pid_t simulated_waitpid(pid_t which, int *status, int options);
 
 /* For a program that nobody ptraces: starts a process that steps it from here on. */
 void simulated_cpu_start(void);
+
+/* For such a program: returns once the supervisor has the calling thread traced. */
+void simulated_cpu_wait_until_traced(void);
 
 #endif

@@ -5,10 +5,7 @@
 #include "hw/capture/machine.h"
 
 #include <err.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -79,7 +76,7 @@ static struct simulated_event *event_for(const struct thread *thread)
         else if (event->pid == thread->tid)
             return event;
     }
-    return count ? cpus[((size_t)(thread - threads) + thread->steps / STEPS_ON_A_CPU) % count] : NULL;
+    return count ? cpus[((size_t)thread->tid + thread->steps / STEPS_ON_A_CPU) % count] : NULL;
 }
 
 static void leave_all_but(const struct thread *thread, const struct simulated_event *current)
@@ -92,20 +89,6 @@ static void leave_all_but(const struct thread *thread, const struct simulated_ev
         if (event->open && event != current && event->running_tid == thread->tid)
             simulated_leave(event);
     }
-}
-
-static void log_step(const struct thread *thread)
-{
-    static int fd = -1;
-    uint64_t entry[] = {(uint64_t)thread->tid, thread->address};
-    char path[PATH_MAX];
-
-    if (fd < 0) {
-        snprintf(path, sizeof(path), "%s/steps", getenv("SIMULATED_MACHINE"));
-        fd = open(path, O_WRONLY | O_CREAT | O_APPEND, 0600);
-    }
-    if (write(fd, entry, sizeof(entry)) < 0)
-        err(1, "cannot log a step");
 }
 
 static void begin_step(struct thread *thread)
@@ -145,7 +128,7 @@ static void end_step(struct thread *thread, bool executed)
                        registers.rip);
         event->next_address = registers.rip;
         thread->steps++;
-        log_step(thread);
+        simulated_log(thread->tid, thread->address);
     }
     pthread_mutex_unlock(&simulated_machine()->lock);
 }
@@ -263,4 +246,14 @@ void simulated_cpu_start(void)
     close(ready[1]);
     if (read(ready[0], &end, 1) != 0)
         err(1, "read");
+}
+
+void simulated_cpu_wait_until_traced(void)
+{
+    const struct thread self = {getpid(), gettid()};
+
+    /* The second sleep gives the stepping process a system call at which to notice. */
+    while (!event_for(&self))
+        usleep(1000);
+    usleep(1000);
 }

@@ -90,6 +90,17 @@ uint64_t simulated_counter(void)
     return machine->counter = LAP_MAX(now, machine->counter + 40);
 }
 
+void simulated_log(pid_t tid, uint64_t address)
+{
+    static int fd = -1;
+    uint64_t entry[] = {(uint64_t)tid, address};
+
+    if (fd < 0)
+        fd = open(path_in_machine("steps"), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (write(fd, entry, sizeof(entry)) < 0)
+        err(1, "cannot log a step");
+}
+
 static bool is_coresight(void)
 {
     return machine_has("sys/bus/event_source/devices/cs_etm");
@@ -265,6 +276,7 @@ int lap_system_perf_control(int fd, unsigned long request, unsigned long argumen
     if (request == PERF_EVENT_IOC_DISABLE) {
         stop_writing(event);
         simulated_publish(event);
+        simulated_log(event->cpu < 0 ? event->pid : 0, 0);
         event->enabled = false;
     }
     pthread_mutex_unlock(&simulated_machine()->lock);

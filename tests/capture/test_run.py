@@ -34,30 +34,10 @@ def supervise(machine, how, *options, wrapper=()):
     return int(result.stdout), result.stderr
 
 
-def crash_dump():
-    def cause(dump):
-        return next(event for event in events(dump) if event["name"] == "lastlap.cause")["fields"]
-
-    return next(dump for dump in dumps() if cause(dump)["kind"] == "signal")
-
-
 def decoded(dump, tid):
     lines = lastlap("hw", "flow", "--json", dump).stdout.splitlines()
     steps = [json.loads(line) for line in lines]
     return [int(step["address"], 16) for step in steps if step["tid"] == tid]
-
-
-def stepped_before_crash(machine, dump, tid):
-    """Leaves out the start of the crash handler, as lastlap's own decoding does."""
-    fault = next(
-        event["fields"]["rip"] for event in events(dump)
-        if event["name"] == "lastlap.registers" and event["tid"] == tid
-    )
-    fault = int(fault, 16) if isinstance(fault, str) else fault
-    steps = machine.steps(tid)
-    end = 1 + max(index for index, address in enumerate(steps) if 0 < fault - address < 16)
-    assert len(steps) - end < 2000, "the handler ran on for long before tracing was stopped"
-    return steps[:end]
 
 
 def last_calls(dump, tid):
@@ -79,19 +59,19 @@ def check_crash_calls(dump, pid):
 def test_a_crash_dump_has_every_instruction_and_reports_the_last_calls(machine, mode, tmp_path):
     pid, _ = supervise(machine, "crash", mode)
     (dump,) = dumps()
-    assert decoded(dump, pid) == stepped_before_crash(machine, dump, pid)
+    assert decoded(dump, pid) == machine.steps(pid, pauses=1)
     check_crash_calls(dump, pid)
 
     lastlap("pack", "-o", tmp_path / "pack", dump)
     shown = tmp_path / "shown.json"
     lldb([tmp_path / "pack" if mode == "--hw" else dump], "process trace start",
          dump_instructions(1, shown))
-    assert dumped_instructions(shown) == machine.steps(pid)
+    assert dumped_instructions(shown) == machine.steps(pid, pauses=1)
 
 
 def test_the_smallest_buffer_is_stopped_before_the_handler_overwrites_it(machine):
     pid, _ = supervise(machine, "long", "--hw", "--hw-buffer", "4K")
-    shown, stepped = decoded(dumps()[0], pid), stepped_before_crash(machine, dumps()[0], pid)
+    shown, stepped = decoded(dumps()[0], pid), machine.steps(pid, pauses=1)
     assert 2000 < len(shown) < len(stepped) and shown == stepped[-len(shown):]
     check_crash_calls(dumps()[0], pid)
 
@@ -113,8 +93,9 @@ def test_perf_decodes_the_trace_once_it_is_exported(machine, tmp_path):
 def test_tracing_goes_on_after_a_snapshot(machine):
     pid, _ = supervise(machine, "snapshots", "--hw")
     snapshot, crash = sorted(dumps(), key=lambda dump: len(decoded(dump, pid)))
-    assert decoded(snapshot, pid) == machine.steps(pid)[: len(decoded(snapshot, pid))] != []
-    assert decoded(crash, pid) == stepped_before_crash(machine, crash, pid)
+    assert decoded(snapshot, pid) == machine.steps(pid, pauses=1) != []
+    assert decoded(crash, pid) == machine.steps(pid, pauses=2)
+    assert last_calls(crash, pid)[-1]["function"] == "look_up"
 
 
 def other_threads(dump, pid):
@@ -124,16 +105,17 @@ def other_threads(dump, pid):
 
 def test_the_threads_of_a_program_behind_a_script_are_followed(machine):
     pid, _ = supervise(machine, "thread", "--hw", wrapper=["sh", "-c", '"$@"; exit', "-"])
-    dump = crash_dump()
+    (dump,) = dumps()
     (helper,) = other_threads(dump, pid)
-    assert decoded(dump, pid) == stepped_before_crash(machine, dump, pid)
-    assert decoded(dump, helper) == machine.steps(helper) != []
+    check_crash_calls(dump, pid)
+    shown = decoded(dump, helper)
+    assert len(shown) > 100 and shown == machine.steps(helper, pauses=1)
 
 
 def test_a_thread_over_the_limit_runs_untraced_with_a_warning(machine):
-    pid, said = supervise(machine, "thread", "--hw", "--hw-buffer", "60K", "--hw-limit", "64K")
+    pid, said = supervise(machine, "untraced thread", "--hw", "--hw-buffer", "60K", "--hw-limit", "64K")
     assert said.count("would pass the process's limit of 65536 bytes") == 1
-    dump = crash_dump()
+    (dump,) = dumps()
     (helper,) = other_threads(dump, pid)
     assert decoded(dump, helper) == []
     check_crash_calls(dump, pid)

@@ -12,7 +12,8 @@
 #include <unistd.h>
 
 #ifdef NO_SIMULATION
-#define simulated_cpu_start()
+#define simulated_cpu_start() ((void)0)
+#define simulated_cpu_wait_until_traced() ((void)0)
 #else
 #include "capture/simulated.h"
 #endif
@@ -51,20 +52,22 @@ static int handle_request(const char *how)
     parse_header();
     if (strcmp(how, "kill") == 0)
         raise(SIGKILL);
-    if (strcmp(how, "snapshots") == 0)
+    if (strcmp(how, "snapshots") == 0) {
         lap_snapshot("before the crash");
+        simulated_cpu_wait_until_traced();
+    }
     return look_up();
 }
 
-/* The supervisor gives a new thread its buffer a little later, and a snapshot waits for it. */
-static void *helper(void *unused)
+static void *helper(void *how)
 {
-    lap_snapshot("a thread has begun");
+    if (strcmp(how, "thread") == 0)
+        simulated_cpu_wait_until_traced();
     warm_up(10);
     pthread_barrier_wait(&done);
     for (;;)
         pause();
-    return unused;
+    return NULL;
 }
 
 int main(int count, char **arguments)
@@ -78,9 +81,9 @@ int main(int count, char **arguments)
     fflush(stdout);
     if (getenv("SIMULATED_MACHINE"))
         simulated_cpu_start();
-    if (strcmp(arguments[1], "thread") == 0) {
+    if (strstr(arguments[1], "thread")) {
         pthread_barrier_init(&done, NULL, 2);
-        pthread_create(&thread, NULL, helper, NULL);
+        pthread_create(&thread, NULL, helper, arguments[1]);
         pthread_barrier_wait(&done);
     }
     warm_up(strcmp(arguments[1], "long") == 0 ? 2000 : 3);

@@ -1,7 +1,7 @@
 """The machine with a simulated PMU that tests/capture/simulated.h describes."""
 
+import itertools
 import json
-import re
 import struct
 
 import pytest
@@ -25,10 +25,12 @@ class SimulatedMachine:
     def set_cpus(self, online):
         self.set("sys/devices/system/cpu/online", online)
 
-    def steps(self, tid):
-        """The addresses that a thread ran while it was traced, by single-stepping."""
+    def steps(self, tid, pauses=None):
+        """The addresses that a thread ran while it was traced, or until it was paused so often."""
         entries = struct.iter_unpack("<QQ", (self.folder / "steps").read_bytes())
-        return [address for thread, address in entries if thread == tid]
+        addresses = [address for thread, address in entries if thread in (0, tid)]
+        stretches = [list(group) for ran, group in itertools.groupby(addresses, bool) if ran]
+        return list(itertools.chain(*stretches[:pauses]))
 
 
 def dump_instructions(thread, path):
@@ -38,6 +40,6 @@ def dump_instructions(thread, path):
 
 def dumped_instructions(path):
     """The addresses in that file. No item may be a decoding error."""
-    items = json.loads(re.sub(r"\s+", " ", path.read_text()))
+    items = json.loads(path.read_text())
     assert not [item for item in items if "error" in item]
     return [int(item["loadAddress"], 16) for item in items if "loadAddress" in item]
