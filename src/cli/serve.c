@@ -168,18 +168,17 @@ const struct lap_command lap_command_serve = {
     .name = "serve",
     .operands = "PATH | --pid PID",
     .summary = "show a dump or a live process to gdb or lldb",
-    .description =
-        "Speaks the gdb-remote protocol to one debugger, on standard input and output:\n"
-        "\n"
-        "  gdb -ex 'target remote | lastlap serve DUMP'\n"
-        "\n"
-        "or on a loopback port, to the same user only:\n"
-        "\n"
-        "  lastlap serve --listen 1234 DUMP & lldb -o 'gdb-remote 1234'\n"
-        "\n"
-        "lldb also gets Intel PT: after `process trace start`, `thread trace dump\n"
-        "instructions` shows a dump's trace, or what a live process has run since.\n"
-        "A live process runs on when the debugger or the server ends.\n",
+    .description = "Speaks the gdb-remote protocol to one debugger, on standard input and output:\n"
+                   "\n"
+                   "  gdb -ex 'target remote | lastlap serve DUMP'\n"
+                   "\n"
+                   "or on a loopback port, to the same user only:\n"
+                   "\n"
+                   "  lastlap serve --listen 1234 DUMP & lldb -o 'gdb-remote 1234'\n"
+                   "\n"
+                   "lldb also gets Intel PT: after `process trace start`, `thread trace dump\n"
+                   "instructions` shows a dump's trace, or what a live process has run since.\n"
+                   "A live process runs on when the debugger or the server ends.\n",
     .options =
         (const struct lap_option[]){
             {"pid", 'p', LAP_OPTION_STRING, offsetof(struct settings, pid), "PID",

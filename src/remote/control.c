@@ -171,7 +171,8 @@ static bool resume_each(struct lap_session *session, struct lap_cursor *argument
             return false;
         if (action->tid == LAP_ANY_THREAD)
             action->tid = session->target->stop.tid;
-        any |= action->tid == LAP_ALL_THREADS || lap_target_has_thread(session->target, action->tid);
+        any |=
+            action->tid == LAP_ALL_THREADS || lap_target_has_thread(session->target, action->tid);
     }
     if (!count || lap_cursor_left(arguments))
         return false;

@@ -82,8 +82,8 @@ static size_t read_memory(struct lap_target *target, uint64_t address, uint8_t *
 }
 
 /*
- * One line for each module, in the kernel's form. gdb reads the vDSO up to the end given here. There
- * are no names, by which lldb would load files that nobody has checked.
+ * One line for each module, in the kernel's form. gdb reads the vDSO up to the end given here.
+ * There are no names, by which lldb would load files that nobody has checked.
  */
 static int make_memory_map(const struct dump_target *dump)
 {
@@ -139,8 +139,8 @@ static bool describe_program(struct lap_target *target, const struct lap_module 
            add_auxiliary(target, AT_PHNUM, header->e_phnum);
 }
 
-static bool add_segments(struct dump_target *dump, struct lap_cursor image, const Elf64_Ehdr *header,
-                         struct lap_library *library)
+static bool add_segments(struct dump_target *dump, struct lap_cursor image,
+                         const Elf64_Ehdr *header, struct lap_library *library)
 {
     struct lap_cursor table = image;
     Elf64_Phdr segment;
@@ -154,8 +154,8 @@ static bool add_segments(struct dump_target *dump, struct lap_cursor image, cons
             piece.bytes = lap_cursor_take(&image, piece.size);
         if (segment.p_type == PT_DYNAMIC)
             library->dynamic_section = piece.address;
-        if (segment.p_type == PT_INTERP && library->path == dump->target.executable && piece.bytes &&
-            memchr(piece.bytes, '\0', piece.size))
+        if (segment.p_type == PT_INTERP && library->path == dump->target.executable &&
+            piece.bytes && memchr(piece.bytes, '\0', piece.size))
             dump->loader = (const char *)piece.bytes;
         if (segment.p_type == PT_LOAD && !(segment.p_flags & PF_W) && piece.bytes &&
             !LAP_VEC_PUSH(&dump->constants, piece))
@@ -206,7 +206,8 @@ static bool add_module(struct dump_target *dump, const struct lap_module *module
         return false;
     if (is_program)
         target->executable = library.path;
-    return add_segments(dump, image, &header, &library) && LAP_VEC_PUSH(&target->libraries, library);
+    return add_segments(dump, image, &header, &library) &&
+           LAP_VEC_PUSH(&target->libraries, library);
 }
 
 /* Without this, gdb guesses that the process has only just begun, in the loader's first line. */

@@ -192,7 +192,9 @@ static void write_library(struct lap_out *out, const struct lap_library *library
     /* The loader's own entry is not in a dump, but "lm" must differ between libraries. */
     lap_out_string(out, "<library name=\"");
     write_xml_text(out, library->path);
-    lap_out_format(out, "\" lmid=\"0x0\" lm=\"0x%" PRIx64 "\" l_addr=\"0x%" PRIx64 "\" l_ld=\"0x%" PRIx64 "\"/>\n",
+    lap_out_format(out,
+                   "\" lmid=\"0x0\" lm=\"0x%" PRIx64 "\" l_addr=\"0x%" PRIx64 "\" l_ld=\"0x%" PRIx64
+                   "\"/>\n",
                    library->dynamic_section, library->bias, library->dynamic_section);
 }
 

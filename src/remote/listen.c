@@ -30,7 +30,8 @@ int lap_server_listen(uint16_t *port, struct lap_error *err)
 
 /*
  * Looks for the client's end of a connection in one of the kernel's tables, where `prefix` comes
- * before each IPv4 address. A socket that its owner has closed has no inode and is listed as root's.
+ * before each IPv4 address. A socket that its owner has closed has no inode and is listed as
+ * root's.
  */
 static bool find_owner(const char *table, const char *prefix, const struct sockaddr_in *client,
                        const struct sockaddr_in *server, uid_t *out)

@@ -226,8 +226,9 @@ static void open_collector(struct lap_target *target)
     if (target->collector->pmu.is_intel_pt)
         return;
     lap_collector_close(LAP_TAKE(target->collector));
-    lap_error_set(&target->no_trace, LAP_UNSUPPORTED, LAP_NO_OFFSET,
-                  "this machine has CoreSight, and lldb reads only Intel PT; use `lastlap run --hw`");
+    lap_error_set(
+        &target->no_trace, LAP_UNSUPPORTED, LAP_NO_OFFSET,
+        "this machine has CoreSight, and lldb reads only Intel PT; use `lastlap run --hw`");
 }
 
 int lap_live_target_open(pid_t pid, struct lap_target **out, struct lap_error *err)

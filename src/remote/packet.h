@@ -28,7 +28,7 @@ struct lap_packet_reader {
         LAP_PACKET_CHECKSUM_END,
     } state;
     uint8_t sum, first_digit;
-    size_t size; /* Stops one past the limit. */
+    size_t size;                      /* Stops one past the limit. */
     char payload[LAP_PACKET_MAX + 1]; /* Unescaped. A NUL follows it when it is ready. */
 };
 

@@ -139,7 +139,8 @@ static const struct lap_handler session_handlers[] = {
 static void dispatch(struct lap_session *session)
 {
     static const struct lap_handler *const topics[] = {session_handlers, lap_inspect_handlers,
-                                                       lap_control_handlers, lap_file_handlers, lap_trace_handlers};
+                                                       lap_control_handlers, lap_file_handlers,
+                                                       lap_trace_handlers};
     struct lap_cursor arguments = lap_cursor_over(session->reader.payload, session->reader.size);
 
     for (size_t i = 0; i < LAP_COUNT(topics); i++) {
@@ -172,7 +173,8 @@ static void answer(struct lap_session *session, bool too_long)
 {
     acknowledge(session, '+');
     session->greeted = true;
-    /* The only reply that the client can now expect is the one that says why the process stopped. */
+    /* The only reply that the client can now expect is the one that says why the process stopped.
+     */
     if (session->target->running)
         return;
     session->reply.used = 0;

@@ -12,12 +12,36 @@
 static int signal_for_client(const struct lap_session *session, int signal)
 {
     static const uint8_t standard[] = {
-        [SIGHUP] = 1,    [SIGINT] = 2,    [SIGQUIT] = 3,  [SIGILL] = 4,   [SIGTRAP] = 5,
-        [SIGABRT] = 6,   [SIGFPE] = 8,    [SIGKILL] = 9,  [SIGBUS] = 10,  [SIGSEGV] = 11,
-        [SIGSYS] = 12,   [SIGPIPE] = 13,  [SIGALRM] = 14, [SIGTERM] = 15, [SIGURG] = 16,
-        [SIGSTOP] = 17,  [SIGTSTP] = 18,  [SIGCONT] = 19, [SIGCHLD] = 20, [SIGTTIN] = 21,
-        [SIGTTOU] = 22,  [SIGIO] = 23,    [SIGXCPU] = 24, [SIGXFSZ] = 25, [SIGVTALRM] = 26,
-        [SIGPROF] = 27,  [SIGWINCH] = 28, [SIGUSR1] = 30, [SIGUSR2] = 31, [SIGPWR] = 32,
+        [SIGHUP] = 1,
+        [SIGINT] = 2,
+        [SIGQUIT] = 3,
+        [SIGILL] = 4,
+        [SIGTRAP] = 5,
+        [SIGABRT] = 6,
+        [SIGFPE] = 8,
+        [SIGKILL] = 9,
+        [SIGBUS] = 10,
+        [SIGSEGV] = 11,
+        [SIGSYS] = 12,
+        [SIGPIPE] = 13,
+        [SIGALRM] = 14,
+        [SIGTERM] = 15,
+        [SIGURG] = 16,
+        [SIGSTOP] = 17,
+        [SIGTSTP] = 18,
+        [SIGCONT] = 19,
+        [SIGCHLD] = 20,
+        [SIGTTIN] = 21,
+        [SIGTTOU] = 22,
+        [SIGIO] = 23,
+        [SIGXCPU] = 24,
+        [SIGXFSZ] = 25,
+        [SIGVTALRM] = 26,
+        [SIGPROF] = 27,
+        [SIGWINCH] = 28,
+        [SIGUSR1] = 30,
+        [SIGUSR2] = 31,
+        [SIGPWR] = 32,
         [SIGSTKFLT] = GDB_UNKNOWN_SIGNAL,
     };
 
@@ -91,7 +115,8 @@ static void write_lldb_keys(struct lap_session *session, const struct lap_stop *
         [LAP_STOP_EXEC] = "exec",
     };
 
-    write_text(&session->reply, "hexname", session->target->thread_name(session->target, stop->tid));
+    write_text(&session->reply, "hexname",
+               session->target->thread_name(session->target, stop->tid));
     if (reasons[stop->kind])
         lap_out_format(&session->reply, "reason:%s;", reasons[stop->kind]);
     if (stop->description[0])

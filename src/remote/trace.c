@@ -361,7 +361,8 @@ static bool handle(struct lap_session *session, const struct lap_cursor *argumen
 {
     const struct lap_target *target = session->target;
     /* The payload ends in a NUL. */
-    LAP_AUTO(json_object_put) struct json_object *object =
+    LAP_AUTO(json_object_put)
+    struct json_object *object =
         json_tokener_parse((const char *)arguments->data + arguments->position);
     struct lap_error err;
     struct request request = {object, &err};
@@ -371,7 +372,8 @@ static bool handle(struct lap_session *session, const struct lap_cursor *argumen
     if (!json_object_is_type(object, json_type_object))
         lap_error_set(&err, LAP_BAD_DATA, LAP_NO_OFFSET, "the request is not a JSON object");
     else if (strcmp(get_text(&request, "type"), TRACE_TYPE) != 0)
-        lap_error_set(&err, LAP_UNSUPPORTED, LAP_NO_OFFSET, "the type of trace must be " TRACE_TYPE);
+        lap_error_set(&err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
+                      "the type of trace must be " TRACE_TYPE);
     else if (operation(session, &request) == 0)
         return true;
     return fail(session, &err);

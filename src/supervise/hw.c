@@ -234,7 +234,8 @@ static int save(struct lap_companion *companion, pid_t pid, const char *folder,
 {
     LAP_SCOPED(lap_hw_recording_free) struct lap_hw_recording recording = {0};
     LAP_AUTO_FREE char *path = lap_path_join(folder, "perf.data");
-    int status = path ? take_snapshot(hw_of(companion), pid, &recording, err) : lap_fail_memory(err);
+    int status =
+        path ? take_snapshot(hw_of(companion), pid, &recording, err) : lap_fail_memory(err);
 
     if (status < 0 || !recording.buffers.count)
         return status;

@@ -115,7 +115,8 @@ static void end_step(struct thread *thread, bool executed)
     real_ptrace(PTRACE_GETREGS, thread->tid, NULL, &registers);
     thread->stepping = false;
     /* Each round of a `rep` instruction traps. */
-    if (executed && registers.rip == thread->address && thread->instruction.branch == LAP_BRANCH_NONE)
+    if (executed && registers.rip == thread->address &&
+        thread->instruction.branch == LAP_BRANCH_NONE)
         return;
     pthread_mutex_lock(&simulated_machine()->lock);
 
@@ -215,7 +216,8 @@ static _Noreturn void step_to_the_end(pid_t pid, int ready)
     int status;
 
     plain_resume = PTRACE_SYSCALL;
-    if (real_ptrace(PTRACE_SEIZE, pid, NULL, (void *)(PTRACE_O_TRACECLONE | PTRACE_O_TRACESYSGOOD)) ||
+    if (real_ptrace(PTRACE_SEIZE, pid, NULL,
+                    (void *)(PTRACE_O_TRACECLONE | PTRACE_O_TRACESYSGOOD)) ||
         simulated_ptrace(PTRACE_INTERRUPT, pid, NULL, NULL) || close(ready))
         err(1, "cannot step process %d", pid);
     for (pid_t tid; (tid = simulated_waitpid(-1, &status, __WALL)) > 0;) {

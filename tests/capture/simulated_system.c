@@ -124,7 +124,8 @@ void simulated_write_record(struct simulated_event *event, uint32_t type, uint16
 {
     struct perf_event_mmap_page *page = at(event->page);
     uint8_t *ring = at(event->page + PAGE);
-    uint64_t time = simulated_counter() / 4 + (event->attr.use_clockid ? 0 : SIMULATED_CLOCK_LEAD_NS);
+    uint64_t time =
+        simulated_counter() / 4 + (event->attr.use_clockid ? 0 : SIMULATED_CLOCK_LEAD_NS);
     uint64_t trailer[] = {(uint64_t)tid << 32 | (uint32_t)pid, time, (uint64_t)cpu};
     struct perf_event_header header = {type, misc, sizeof(header) + size + sizeof(trailer)};
     uint64_t start = page->data_head - (event->attr.write_backward ? header.size : 0);
@@ -165,7 +166,8 @@ static void record_switch(const struct simulated_event *traced, uint16_t misc)
     uint64_t other_thread = 0;
 
     for (struct simulated_event *event = first_event(); event <= last_event(); event++) {
-        if (event->open && event->enabled && event->attr.context_switch && event->cpu == traced->cpu)
+        if (event->open && event->enabled && event->attr.context_switch &&
+            event->cpu == traced->cpu)
             simulated_write_record(event, PERF_RECORD_SWITCH_CPU_WIDE, misc, &other_thread,
                                    sizeof(other_thread), traced->running_pid, traced->running_tid,
                                    event->cpu);
@@ -244,9 +246,10 @@ int lap_system_perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsig
             continue;
         pthread_mutex_lock(&simulated_machine()->lock);
         /* Nothing is stepped before its exec, so waiting for that makes no difference. */
-        *event = (struct simulated_event){
-            true, !attr->disabled || attr->enable_on_exec, filtered, eventfd(0, EFD_CLOEXEC),
-            *attr, pid, cpu};
+        *event = (struct simulated_event){true,     !attr->disabled || attr->enable_on_exec,
+                                          filtered, eventfd(0, EFD_CLOEXEC),
+                                          *attr,    pid,
+                                          cpu};
         pthread_mutex_unlock(&simulated_machine()->lock);
         return event->fd;
     }

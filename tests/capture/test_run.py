@@ -113,7 +113,8 @@ def test_the_threads_of_a_program_behind_a_script_are_followed(machine):
 
 
 def test_a_thread_over_the_limit_runs_untraced_with_a_warning(machine):
-    pid, said = supervise(machine, "untraced thread", "--hw", "--hw-buffer", "60K", "--hw-limit", "64K")
+    sizes = ["--hw-buffer", "60K", "--hw-limit", "64K"]
+    pid, said = supervise(machine, "untraced thread", "--hw", *sizes)
     assert said.count("would pass the process's limit of 65536 bytes") == 1
     (dump,) = dumps()
     (helper,) = other_threads(dump, pid)

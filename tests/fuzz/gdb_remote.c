@@ -104,7 +104,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct lap_target_control control = {
         write_register, write_memory, set_breakpoint, resume, halt, halt, halt, halt};
-    struct lap_memory captured = {.pieces = {&(struct lap_memory_piece){MEMORY_START, memory, 99}, 1}};
+    struct lap_memory captured = {
+        .pieces = {&(struct lap_memory_piece){MEMORY_START, memory, 99}, 1}};
     struct lap_hw_recording recording = {
         .kind = LAP_HW_INTEL_PT,
         .clock = {1, 2, 3},

@@ -30,7 +30,8 @@ class Debuggee(subprocess.Popen):
         return sorted(int(path.name) for path in Path(f"/proc/{self.pid}/task").iterdir())
 
     def tracer(self):
-        return int(re.search(r"TracerPid:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[1])
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.search(r"TracerPid:\s*(\d+)", status)[1])
 
     def address(self, client, name):
         """Of one of its symbols, by what the server says of where it is loaded."""

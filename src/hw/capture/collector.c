@@ -94,7 +94,8 @@ static int describe_event(const struct lap_collector *collector,
     struct lap_pmu_settings settings = request->settings;
 
     if (size < LAP_COLLECTOR_MIN_BUFFER || (size & (size - 1)))
-        return refuse(err, "a trace buffer's size must be a power of two, at least %d, not %" PRIu64,
+        return refuse(err,
+                      "a trace buffer's size must be a power of two, at least %d, not %" PRIu64,
                       LAP_COLLECTOR_MIN_BUFFER, size);
     *out = (struct lap_ring_request){
         .attr = timed_attributes(collector),

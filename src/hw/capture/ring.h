@@ -20,8 +20,8 @@ typedef LAP_VEC(uint8_t) lap_ring_bytes;
 
 struct lap_ring_request {
     struct perf_event_attr attr;
-    pid_t pid;      /* A thread, or -1 for all. With `cgroup`, a descriptor of a cgroup's folder. */
-    int cpu;        /* -1: any. */
+    pid_t pid; /* A thread, or -1 for all. With `cgroup`, a descriptor of a cgroup's folder. */
+    int cpu;   /* -1: any. */
     bool cgroup;
     size_t records; /* The rings' sizes: 0 or a power of two. They are raised to a page. */
     size_t aux;
