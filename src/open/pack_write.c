@@ -110,7 +110,7 @@ static int collect_pack(const char *path, struct lap_problems *problems,
         status = fail_no_dump(path, "it is neither a folder nor a pack", err);
     if (status == 0)
         status = lap_pack_open(path, false, problems, files, err);
-    return status < 0 ? status : find_dump(*files, path, name, err);
+    return status == 0 && *files ? find_dump(*files, path, name, err) : status;
 }
 
 int lap_pack_collect(const char *path, struct lap_problems *problems, struct lap_unpacked **files,
@@ -133,7 +133,7 @@ int lap_pack_collect(const char *path, struct lap_problems *problems, struct lap
         status = errno == ENOENT ? fail_no_dump(path, "it has no file named metadata", err)
                                  : lap_fail_errno(err, path, "cannot open");
     }
-    if (status == 0 && !lap_pack_find(found, "metadata"))
+    if (status == 0 && (!found || !lap_pack_find(found, "metadata")))
         status = fail_no_dump(path, "its metadata is not a regular file", err);
     if (status == 0)
         *files = LAP_TAKE(found);
