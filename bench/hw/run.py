@@ -81,7 +81,9 @@ def main() -> None:
     table.compare("branches, all cores", "s", usage["all"].wall, "perf script", wall, 5)
     table.compare("branches, one core", "s", usage["one"].wall, "perf script", wall)
     table.compare("memory", "MiB", peak, "perf script", perf.peak_mib if perf else None)
-    table.bound("memory, over a tenth of the trace", "x", peak / usage["small"].peak_mib, at_most=1.25)
+    table.bound(
+        "memory, over a tenth of the trace", "x", peak / usage["small"].peak_mib, at_most=1.25
+    )
     table.show()
 
 

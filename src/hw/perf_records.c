@@ -175,15 +175,8 @@ static int add_switch(struct lap_perf_records *records, struct record *record)
     }
     if (record->header.misc & PERF_RECORD_MISC_SWITCH_OUT)
         change.kind = LAP_SWITCH_OUT;
-    if (!LAP_VEC_PUSH(&records->recording->switches, change))
-        return LAP_NO_MEMORY;
-    if (record->header.type != PERF_RECORD_SWITCH_CPU_WIDE || change.kind != LAP_SWITCH_OUT)
-        return 0;
-
-    /* This names the next thread, whose trace starts before its own record is written. */
-    change.kind = LAP_SWITCH_IN;
-    change.pid = take_id(&record->body);
-    change.tid = take_id(&record->body);
+    if (record->header.type == PERF_RECORD_SWITCH_CPU_WIDE && lap_cursor_skip(&record->body, 4))
+        change.next_tid = take_id(&record->body);
     return record->body.overrun ? 0 : ADD(&records->recording->switches, change);
 }
 

@@ -221,6 +221,10 @@ static void put_switch(struct writer *writer, const struct lap_hw_switch *change
     if (change->kind == LAP_SWITCH_LOST) {
         put_header(writer, PERF_RECORD_LOST, 0, 16 + sizeof(struct trailer));
         PUT(writer, uint64_t, EVENT_ID, 0);
+    } else if (change->kind == LAP_SWITCH_OUT && change->next_tid) {
+        put_header(writer, PERF_RECORD_SWITCH_CPU_WIDE, PERF_RECORD_MISC_SWITCH_OUT,
+                   8 + sizeof(struct trailer));
+        PUT(writer, int32_t, LAP_UNKNOWN, change->next_tid);
     } else {
         put_header(writer, PERF_RECORD_SWITCH,
                    change->kind == LAP_SWITCH_OUT ? PERF_RECORD_MISC_SWITCH_OUT : 0,

@@ -2,8 +2,14 @@
 #include "base/search.h"
 #include "hw/pt_query.h"
 
-/* Smaller units are merged, so that a plan stays small beside its trace. */
-#define UNIT_SIZE 2048
+/*
+ * Short units are merged, the more so the longer the trace, which keeps the plan small. Beyond the
+ * upper size one unit's output would no longer fit a worker's buffer.
+ */
+#define MIN_UNIT_SIZE 2048
+#define MAX_UNIT_SIZE 16384
+#define WANTED_UNITS 1024
+
 #define RELEASE_STEP (1U << 20)
 
 struct owner {
@@ -16,6 +22,7 @@ struct planner {
     struct lap_hw_plan *plan;
     const struct lap_pt_stream *stream;
     struct lap_pt_query query;
+    size_t unit_size;
     bool by_time;   /* Context switches decide; else the buffer or the AUX record does. */
     uint64_t lag;   /* How far the trace's time may be behind. */
     uint64_t order; /* Never falls within a stream. */
@@ -201,7 +208,7 @@ static bool meet_psb(struct planner *planner, struct draft *draft, const struct 
 
     if (!read_opening(planner, unit, &opening))
         return false;
-    if (draft->unit.piece == piece && draft->unit.size < UNIT_SIZE &&
+    if (draft->unit.piece == piece && draft->unit.size < planner->unit_size &&
         switches_by(planner, draft->opening.time) == switches_by(planner, opening.time))
         return true;
     if (!finish_draft(planner, draft, &opening))
@@ -287,9 +294,20 @@ static uint64_t clock_lag(const struct lap_hw_recording *recording)
     return lap_hw_clock_ns(&recording->clock, 2 * ticks) - recording->clock.zero;
 }
 
+static size_t unit_size_for(const struct lap_hw_recording *recording)
+{
+    size_t share = 0;
+
+    LAP_VEC_FOR (buffer, &recording->buffers)
+        share += buffer->size;
+    share /= WANTED_UNITS;
+    return LAP_MAX(MIN_UNIT_SIZE, LAP_MIN(share, MAX_UNIT_SIZE));
+}
+
 int lap_pt_plan(struct lap_hw_plan *plan, struct lap_error *err)
 {
     const struct lap_hw_recording *recording = plan->recording;
+    size_t unit_size = unit_size_for(recording);
     int status = lap_pt_streams_make(recording, plan->problems, &plan->streams, err);
 
     if (status < 0)
@@ -299,6 +317,7 @@ int lap_pt_plan(struct lap_hw_plan *plan, struct lap_error *err)
         struct planner planner = {
             .plan = plan,
             .stream = stream,
+            .unit_size = unit_size,
             .by_time =
                 stream->cpu != LAP_UNKNOWN && recording->switches.count && recording->clock.mult,
             .lag = clock_lag(recording),

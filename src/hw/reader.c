@@ -50,7 +50,8 @@ const struct lap_hw_step *lap_hw_reader_next(struct lap_hw_reader *reader)
             reader->lane = NULL;
         } else if (LAP_LIKELY(lane->step.stretch == reader->stretch)) {
             /* Whose code this is was only a guess, so a misfit is no fault of the trace. */
-            if (LAP_UNLIKELY(lane->step.gap == LAP_GAP_WRONG_CODE) && reader->stretch->tid == LAP_UNKNOWN)
+            if (LAP_UNLIKELY(lane->step.gap == LAP_GAP_WRONG_CODE) &&
+                reader->stretch->tid == LAP_UNKNOWN)
                 lane->step.gap = LAP_GAP_NO_CODE;
             return &lane->step;
         }

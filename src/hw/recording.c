@@ -91,7 +91,8 @@ int lap_hw_recording_add_switches(struct lap_hw_recording *recording, int32_t cp
             change.kind = LAP_SWITCH_LOST;
             lap_cursor_skip(&body, 16);
         } else if (header.type == PERF_RECORD_SWITCH_CPU_WIDE) {
-            lap_cursor_skip(&body, 8);
+            lap_cursor_skip(&body, 4);
+            change.next_tid = (int32_t)lap_cursor_u32(&body);
         } else if (header.type != PERF_RECORD_SWITCH) {
             continue;
         }

@@ -91,6 +91,7 @@ struct lap_hw_switch {
     uint64_t time;
     enum lap_hw_switch_kind kind;
     int32_t cpu, pid, tid;
+    int32_t next_tid; /* Of a switch out, if the record is CPU-wide; else 0. */
 };
 
 enum lap_hw_task_kind {

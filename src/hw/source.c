@@ -130,12 +130,14 @@ static bool crash_address(const struct lap_process *process, int32_t tid, uint64
 {
     const struct lap_thread *thread = process ? lap_process_thread(process, tid) : NULL;
 
-    return thread && process->causes.count && strcmp(process->causes.items[0].kind, "signal") == 0 &&
+    return thread && process->causes.count &&
+           strcmp(process->causes.items[0].kind, "signal") == 0 &&
            lap_thread_register(thread, lap_arch_info(process->arch)->pc, address);
 }
 
 /* A crash's history ends where the thread last entered the kernel at its dumped address. */
-static void leave_out_crash_handler(struct thread_source *source, const struct lap_hw_thread *thread)
+static void leave_out_crash_handler(struct thread_source *source,
+                                    const struct lap_hw_thread *thread)
 {
     size_t window = LAP_MIN(thread->stretch_count, CRASH_WINDOW);
     const struct lap_hw_stretch *stretch = NULL;
@@ -143,12 +145,14 @@ static void leave_out_crash_handler(struct thread_source *source, const struct l
 
     if (!crash_address(source->whole->process, thread->tid, &address))
         return;
-    lap_hw_reader_start(&source->reader, thread->stretches + thread->stretch_count - window, window);
+    lap_hw_reader_start(&source->reader, thread->stretches + thread->stretch_count - window,
+                        window);
     for (const struct lap_hw_step *step; (step = lap_hw_reader_next(&source->reader));) {
         steps = step->stretch == stretch ? steps + 1 : 1;
         stretch = step->stretch;
-        if (step->kind == LAP_STEP_INTERRUPT ? step->address == address
-                                             : step->branch == LAP_BRANCH_FAR && step->end == address) {
+        if (step->kind == LAP_STEP_INTERRUPT
+                ? step->address == address
+                : step->branch == LAP_BRANCH_FAR && step->end == address) {
             source->calls.final_stretch = stretch;
             source->calls.final_steps = steps;
         }

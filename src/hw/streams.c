@@ -107,6 +107,21 @@ static bool sort_switches(const struct lap_hw_recording *recording, struct lap_p
     return true;
 }
 
+/*
+ * The kernel starts a thread's trace before it writes that the thread has come in. Where the thread
+ * that left names the one that then does come in, the time between belongs to the latter.
+ */
+static void close_handovers(struct lap_pt_streams *streams)
+{
+    for (size_t i = 1; i < streams->switches.count; i++) {
+        struct lap_hw_switch *in = &streams->switches.items[i], *out = in - 1;
+
+        if (in->kind == LAP_SWITCH_IN && out->kind == LAP_SWITCH_OUT && in->cpu == out->cpu &&
+            out->next_tid && out->next_tid == in->tid)
+            in->time = out->time;
+    }
+}
+
 static void hand_out_switches(struct lap_pt_streams *streams)
 {
     const struct lap_hw_switch *next = streams->switches.items,
@@ -147,6 +162,7 @@ int lap_pt_streams_make(const struct lap_hw_recording *recording, struct lap_pro
     }
     if (!sort_switches(recording, out))
         return lap_fail_memory(err);
+    close_handovers(out);
     hand_out_switches(out);
     return 0;
 }

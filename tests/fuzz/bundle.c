@@ -1,6 +1,6 @@
 /*
- * Takes the input as an LLDB bundle: its description, a NUL, and bytes that serve as every file that
- * the description names "100".
+ * Takes the input as an LLDB bundle: its description, a NUL, and bytes that serve as every file
+ * that the description names "100".
  */
 #include "hw/bundle.h"
 

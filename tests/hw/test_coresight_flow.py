@@ -15,7 +15,11 @@ from support.hw import addresses, by_thread, flow, gaps, perf_addresses
 def recording(save):
     def recording(*records, code=PROGRAM, **options):
         program = save(elf(code), "program")
-        process = [perf.comm(7, 7, "a"), perf.comm(7, 8, "b"), perf.mmap(7, BASE, 4096, 0, str(program))]
+        process = [
+            perf.comm(7, 7, "a"),
+            perf.comm(7, 8, "b"),
+            perf.mmap(7, BASE, 4096, 0, str(program)),
+        ]
         info = [perf.time_conversion(), perf.etm_info([0x10, 0x12], **options)]
         return save(perf.as_file([*info, *process, *records], arch="aarch64"))
 
@@ -23,7 +27,9 @@ def recording(save):
 
 
 def described(data, cpu=0, offset=0, flags=0, time=0, tid=7):
-    return perf.aux(offset, len(data), flags, 7, tid, cpu, time), perf.auxtrace(data, offset, cpu, 7)
+    return perf.aux(offset, len(data), flags, 7, tid, cpu, time), perf.auxtrace(
+        data, offset, cpu, 7
+    )
 
 
 @pytest.mark.parametrize("ete", [False, True])
@@ -35,7 +41,10 @@ def test_framed_and_raw_trace_give_the_instructions(recording, ete, raw):
 
 def test_branches_have_their_kinds_and_targets(recording):
     lines = flow("--branches", recording(*described(etm.frames(0x10, run_of(7, 2)))))
-    found = [(line["kind"], line["target"] and (int(line["target"]["address"], 16) - START) // 4) for line in lines]
+    found = [
+        (line["kind"], line["target"] and (int(line["target"]["address"], 16) - START) // 4)
+        for line in lines
+    ]
     assert found == [
         ("start", None),
         *[("call", 5), ("return", 2), ("conditional", 0), ("call", 5), ("return", 2)],
@@ -44,7 +53,9 @@ def test_branches_have_their_kinds_and_targets(recording):
 
 
 def test_trace_ids_contexts_and_timestamps_sort_out_a_shared_buffer(recording):
-    first = etm.frames(0x10, run_of(7, 1, time=100) + run_of(8, 2, time=200) + run_of(7, 3, time=500))
+    first = etm.frames(
+        0x10, run_of(7, 1, time=100) + run_of(8, 2, time=200) + run_of(7, 3, time=500)
+    )
     second = etm.frames(0x12, run_of(7, 4, time=300))
     file = recording(*described(first + second), counts_time=True)
     lines = flow(file)
@@ -67,7 +78,9 @@ def test_without_context_ids_the_record_names_the_thread(recording):
 
 
 def test_overflow_missing_code_and_lost_trace_are_gaps(recording):
-    away = etm.start(0x900000, 7) + etm.TAKEN + etm.address(0x900100) + etm.TAKEN + etm.address(START)
+    away = (
+        etm.start(0x900000, 7) + etm.TAKEN + etm.address(0x900100) + etm.TAKEN + etm.address(START)
+    )
     trace = run_of(7, 1) + etm.OVERFLOW + run_of(7, 2) + away + rounds(3)
     lines = flow(recording(*described(etm.frames(0x10, trace), flags=perf.TRUNCATED)))
     assert gaps(lines) == ["overflow", "missing_code", "lost"]
@@ -77,7 +90,9 @@ def test_overflow_missing_code_and_lost_trace_are_gaps(recording):
 def test_thumb_instructions_have_two_sizes(recording):
     code = b"\x00\xbf\xaf\xf3\x00\x80" * 20 + b"\x70\x47\x00\xbf"  # nop, nop.w, ..., bx lr, nop
     data = etm.frames(0x10, etm.SYNC + etm.start(START, 7, thumb=True) + etm.TAKEN)
-    expected = [START + 6 * pair + offset for pair in range(20) for offset in (0, 2)] + [START + 120]
+    expected = [START + 6 * pair + offset for pair in range(20) for offset in (0, 2)] + [
+        START + 120
+    ]
     assert addresses(recording(*described(data), code=code)) == {7: expected}
 
 

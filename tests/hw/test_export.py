@@ -57,7 +57,10 @@ def test_perf_can_split_a_piped_file_once_it_is_exported(save, tmp_path):
 
 def test_what_lldb_cannot_load_is_refused_and_nothing_is_left(threads, save, tmp_path):
     unswitched = [record for record in threads.per_cpu() if record[0] != 14]
-    for records, cause in ([perf.etm_info([0x10])], "only Intel PT"), (unswitched, "context switches"):
+    for records, cause in ([perf.etm_info([0x10])], "only Intel PT"), (
+        unswitched,
+        "context switches",
+    ):
         file = save(perf.as_file(records))
         result = lastlap("export", "--to", "lldb", "-o", tmp_path / "bundle", file, status=1)
         assert cause in result.stderr and not (tmp_path / "bundle").exists()

@@ -63,7 +63,9 @@ def test_a_file_that_perf_never_finished_is_read_to_its_end(crash, save):
 def test_a_malformed_record_costs_only_itself(crash, save):
     file = save(perf.as_file([perf.record(10, bytes(40)), *crash.per_thread()]))
     assert addresses(file, status=3) == crash.addresses
-    assert f"{file}: offset 240: a record is too short" in lastlap("hw", "flow", file, status=3).stderr
+    assert (
+        f"{file}: offset 240: a record is too short" in lastlap("hw", "flow", file, status=3).stderr
+    )
 
 
 @pytest.mark.parametrize(
@@ -99,7 +101,9 @@ def test_a_compression_bomb_is_refused_in_little_memory(save):
 
     need("zstd")
     rounds = perf.record(68, bytes(4088)) * 25_000
-    for content in perf.as_pipe(perf.compressed([rounds], 60000)), perf.zstd(perf.as_pipe([rounds])):
+    for content in perf.as_pipe(perf.compressed([rounds], 60000)), perf.zstd(
+        perf.as_pipe([rounds])
+    ):
         result = run(PLAIN_TOOL, "hw", "packets", save(content), status=1, preexec_fn=cap_memory)
         assert "to more than" in result.stderr
 
@@ -108,7 +112,9 @@ def test_memory_does_not_grow_with_the_trace(crash, save, tmp_path):
     def peak_kib(copies):
         trace = perf.auxtrace(crash.read(f"thread-{crash.pid}.pt") * copies, cpu=-1, tid=crash.pid)
         file = save(perf.as_file([perf.pt_info(), *crash.process_records(), trace]))
-        command = f'exec /usr/bin/time -f %M "{PLAIN_TOOL}" hw flow -j 1 --branches "{file}" >/dev/null'
+        command = (
+            f'exec /usr/bin/time -f %M "{PLAIN_TOOL}" hw flow -j 1 --branches "{file}" >/dev/null'
+        )
         return int(run("sh", "-c", command).stderr)
 
     need("/usr/bin/time")
@@ -129,7 +135,11 @@ def test_a_bundle_is_named_by_its_folder_or_its_description(crash, tmp_path):
 
 def test_a_description_may_have_a_bom_and_crlf(crash, tmp_path):
     folder = tmp_path / "bundle"
-    write(folder, crash.description(folder), lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"))
+    write(
+        folder,
+        crash.description(folder),
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    )
     assert addresses(folder) == crash.addresses
     assert events(folder)[-1]["name"] == "hw:crash"
 
@@ -158,8 +168,14 @@ def test_a_missing_thread_file_costs_only_that_thread(threads, tmp_path):
 @pytest.mark.parametrize(
     "text, cause",
     [
-        ('{"type": "intel-pt", "processes": [{"pid": 1, "threads": [{}]}]}', "processes[0].threads[0].tid is missing"),
-        ('{"type": "intel-pt", "processes": [{"pid": -1}]}', "processes[0].pid is not a whole number"),
+        (
+            '{"type": "intel-pt", "processes": [{"pid": 1, "threads": [{}]}]}',
+            "processes[0].threads[0].tid is missing",
+        ),
+        (
+            '{"type": "intel-pt", "processes": [{"pid": -1}]}',
+            "processes[0].pid is not a whole number",
+        ),
         ('{"type": "intel-pt", "cpus": 3}', "cpus is not a list"),
         ('{"type": "other"}', 'type is not "intel-pt"'),
         ('{"type": "intel-pt", ]', "offset 21: bad JSON"),

@@ -99,8 +99,16 @@ def test_an_intel_pt_seam_hides_no_packet(save):
 def test_fragments_come_in_file_order_with_headings_and_running_indexes(save):
     data = etm.frames(0x10, TRACE)
     size = len(data)
-    records = [perf.aux(0, size, cpu=1), perf.aux(4096 + size, size, perf.TRUNCATED), perf.aux(4096, size)]
-    records += [perf.aux(4096, 0), perf.auxtrace(data * 2 + bytes(32), 4096), perf.auxtrace(data, cpu=1)]
+    records = [
+        perf.aux(0, size, cpu=1),
+        perf.aux(4096 + size, size, perf.TRUNCATED),
+        perf.aux(4096, size),
+    ]
+    records += [
+        perf.aux(4096, 0),
+        perf.auxtrace(data * 2 + bytes(32), 4096),
+        perf.auxtrace(data, cpu=1),
+    ]
     file = save(coresight(*records))
     assert places(file) == [(0, 4096, size), (0, 4096 + size, size), (1, 0, size)]
     assert [each["truncated"] for each in fragments(file)] == [False, True, False]
@@ -117,7 +125,11 @@ def test_indexes_go_beyond_32_bits(save):
 
 
 def test_a_threads_buffer_matches_on_the_thread_whatever_the_cpu(save):
-    records = [perf.aux(0, 16, tid=8, cpu=1), perf.aux(0, 24, tid=7, cpu=0), perf.aux(24, 8, tid=7, cpu=1)]
+    records = [
+        perf.aux(0, 16, tid=8, cpu=1),
+        perf.aux(0, 24, tid=7, cpu=0),
+        perf.aux(24, 8, tid=7, cpu=1),
+    ]
     records += [perf.auxtrace(bytes(32), cpu=-1, tid=tid) for tid in (7, 8)]
     assert places(save(intel(*records))) == [(0, 0, 24), (0, 24, 8), (1, 0, 16)]
 
@@ -150,12 +162,16 @@ def test_the_first_buffer_that_holds_a_record_wins(seed, save):
         for index, (its_cpu, its_tid, start, length) in enumerate(buffers):
             kept = min(size, length) if flags else size
             first = offset - kept if flags else offset
-            if (its_tid == tid if its_cpu < 0 else its_cpu == cpu) and start <= first <= start + length - kept:
+            if (
+                its_tid == tid if its_cpu < 0 else its_cpu == cpu
+            ) and start <= first <= start + length - kept:
                 expected.append((index, first, kept))
                 break
     described = {index for index, _, _ in expected}
     expected += [(index, *each[2:]) for index, each in enumerate(buffers) if index not in described]
-    content = [perf.aux(offset, size, flags, 1, tid, cpu) for cpu, tid, offset, size, flags in records]
+    content = [
+        perf.aux(offset, size, flags, 1, tid, cpu) for cpu, tid, offset, size, flags in records
+    ]
     content += [perf.auxtrace(bytes(size), offset, cpu, tid) for cpu, tid, offset, size in buffers]
     assert sorted(places(save(intel(*content)))) == sorted(expected)
 
@@ -197,10 +213,15 @@ def test_a_file_that_is_cut_short_gives_what_it_has(save):
     found = fragments(file, status=3)
     assert [(each["size"], each["truncated"]) for each in found] == [(len(data), False), (20, True)]
     assert found[0]["packets"] == 7
-    assert "bytes of this record's data are missing" in lastlap("hw", "packets", file, status=3).stderr
+    assert (
+        "bytes of this record's data are missing" in lastlap("hw", "packets", file, status=3).stderr
+    )
 
 
 def test_other_kinds_of_trace_are_refused_by_name(save):
     file = save(perf.as_file([perf.record(70, struct.pack("<QQQ", 4, 0, 0))]))
     assert "Arm SPE" in lastlap("hw", "packets", file, status=1).stderr
-    assert "no hardware trace" in lastlap("hw", "packets", save(perf.as_file([perf.comm(1, 1, "a")])), status=1).stderr
+    assert (
+        "no hardware trace"
+        in lastlap("hw", "packets", save(perf.as_file([perf.comm(1, 1, "a")])), status=1).stderr
+    )

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import struct
 import subprocess
 
 import pytest
@@ -79,7 +80,9 @@ def test_a_time_is_that_of_the_latest_timestamp(threads, save):
 
 def test_the_reference_gives_the_counter_its_top_byte(step, save):
     stepped = step("crash", "-t", (5 << 56) - 2500)
-    trace = perf.auxtrace(own_trace(stepped), cpu=-1, tid=stepped.pid, reference=(5 << 56) + 10**6)
+    trace = perf.auxtrace(
+        own_trace(stepped), cpu=-1, tid=stepped.pid, reference=(5 << 56) + 10**6
+    )
     ticks = [line["ticks"] for line in flow(save(main_thread(stepped, trace)))]
     assert ticks == sorted(ticks) and ticks[0] < 5 << 56 < ticks[-1] < (5 << 56) + 10**6
 
@@ -109,6 +112,21 @@ def test_what_no_switch_covers_is_shown_as_unattributed(threads, system_wide, sa
     assert f"cpu {hidden.cpu} cannot be attributed to a thread" in result.stderr
 
 
+def test_trace_that_starts_just_before_its_switch_in_goes_to_the_thread_named_next(threads, save):
+    records = [record for record in threads.per_cpu() if record[0] != 14]
+    for each in threads.schedule:
+        start = perf.nanoseconds(each.start)
+        handover = struct.pack("<ii", threads.pid, each.tid)
+        records.append(perf.kernel_record(15, handover, 0x2000, 0, 0, start, each.cpu))
+        records.append(
+            perf.kernel_record(15, bytes(8), 0, threads.pid, each.tid, start + 900, each.cpu)
+        )
+        records.append(
+            perf.switch(threads.pid, each.tid, each.cpu, perf.nanoseconds(each.end), True)
+        )
+    assert addresses(save(timed(records, switches=True))) == threads.addresses
+
+
 def test_trace_from_before_lost_switch_records_is_not_guessed_at(threads, save):
     kept = threads.schedule[6:]
     lost = [
@@ -127,10 +145,15 @@ def test_branches_are_those_that_perf_finds(threads, save):
     file = save(timed(threads.per_thread()))
     output = run("perf", "script", "-f", "-i", file, "--itrace=b", "-F", "tid,ip,addr").stdout
     theirs = [re.findall(r"\w+", line) for line in output.splitlines()]
-    theirs = sorted(([int(t), int(a, 16), int(b, 16)] for t, a, b in theirs), key=lambda row: row[0])
+    theirs = sorted(
+        ([int(t), int(a, 16), int(b, 16)] for t, a, b in theirs), key=lambda row: row[0]
+    )
     ours = []
     for line in flow("--branches", file):
-        ends = [int(line["address"], 16), int(line["target"]["address"], 16) if line["target"] else 0]
+        ends = [
+            int(line["address"], 16),
+            int(line["target"]["address"], 16) if line["target"] else 0,
+        ]
         ours.append([line["tid"], *(reversed(ends) if line["kind"] == "start" else ends)])
     assert len(ours) > 1000 and ours == theirs
 
@@ -224,7 +247,9 @@ def test_the_call_tree_reads_as_the_source_does(step, save):
     assert any(re.fullmatch(r"  sort_numbers \(from workload.c:\d+\)", line) for line in lines)
     assert any(re.fullmatch(r"    \w*qsort \(from .*\)", line) for line in lines)
     assert re.fullmatch(r"  crash \(from workload.c:\d+\)", lines[-2])
-    assert re.fullmatch(r"  The last instruction is at 0x\w+ crash\+0x\w+ \(workload.c:\d+\)", lines[-1])
+    assert re.fullmatch(
+        r"  The last instruction is at 0x\w+ crash\+0x\w+ \(workload.c:\d+\)", lines[-1]
+    )
 
 
 def test_calls_join_the_timeline_nested_and_in_order(threads, save):
@@ -260,7 +285,11 @@ def test_decoding_resumes_right_after_missing_code(step, save):
         pytest.skip("this machine finds libc by its build-id")
     assert "missing_code" in gaps(lines) and is_subsequence(found, truth)
     # libc calls this through a pointer, and each of those calls is found although there is no PSB.
-    entries = [line["address"] for line in lines if line.get("function") == "compare" and not line["offset"]]
+    entries = [
+        line["address"]
+        for line in lines
+        if line.get("function") == "compare" and not line["offset"]
+    ]
     assert len(entries) == truth.count(int(entries[0], 16)) > 5
     assert re.search("cannot find .*gone.so.* with build-id", lastlap("hw", "flow", file).stderr)
 
@@ -272,7 +301,9 @@ def test_executables_are_found_elsewhere(threads, where, save, tmp_path):
     place = "far/workload" if where == "--symfs" else f".build-id/{identity[:2]}/{identity[2:]}/elf"
     (tmp_path / "root" / place).parent.mkdir(parents=True)
     shutil.copy(program, tmp_path / "root" / place)
-    file = save(timed(threads.per_thread(rename=lambda path: path.replace(program, "/far/workload"))))
+    file = save(
+        timed(threads.per_thread(rename=lambda path: path.replace(program, "/far/workload")))
+    )
     assert "missing_code" in gaps(flow(file))
     assert addresses(where, tmp_path / "root", file) == threads.addresses
 
@@ -281,7 +312,9 @@ def test_a_file_with_another_build_id_is_not_used(threads, save):
     program = str(built("tests/hw/workload").resolve())
     mapping = next(each for each in threads.mappings if each.code and each.path == program)
     others = [record for record in threads.per_thread() if program.encode() not in record]
-    own = perf.mmap(threads.pid, mapping.start, mapping.end - mapping.start, mapping.offset, program)
+    own = perf.mmap(
+        threads.pid, mapping.start, mapping.end - mapping.start, mapping.offset, program
+    )
     for identity, usable in (build_id(program), True), (b"\1" * 20, False):
         file = save(perf.as_file([*others, own], build_ids=perf.build_id_entry(program, identity)))
         assert any(line.get("module") == program for line in flow(file)) == usable
@@ -299,7 +332,9 @@ def test_mappings_follow_fork_exec_and_replacement(step, save):
 
     assert addresses(save(timed(trace + parent + other_code(1, 20)))) == truth
     assert addresses(save(timed(trace + parent + [perf.comm(pid, pid, "new", 20, True)]))) == {}
-    replaced = other_code(pid, 1) + stepped.process_records(time=start) + other_code(pid, end + 10**9)
+    replaced = (
+        other_code(pid, 1) + stepped.process_records(time=start) + other_code(pid, end + 10**9)
+    )
     assert addresses(save(timed(trace + replaced))) == truth
 
 
@@ -311,7 +346,9 @@ def test_flow_goes_on_across_buffers_cut_anywhere(threads, size, save):
     buffers = [buffer(threads, piece, at) for piece, at in cuts]
     described = [perf.aux(at, len(piece), 0, threads.pid, threads.pid) for piece, at in cuts]
     for records in buffers, described + buffers:
-        assert addresses(save(main_thread(threads, *records))) == {threads.pid: threads.addresses[threads.pid]}
+        assert addresses(save(main_thread(threads, *records))) == {
+            threads.pid: threads.addresses[threads.pid]
+        }
 
 
 def test_lost_trace_is_a_gap(threads, save):
@@ -349,10 +386,20 @@ def test_a_bad_packet_is_damage_and_the_rest_is_decoded(threads, save):
 def test_code_that_does_not_fit_is_damage_and_an_endless_loop_ends(save, tmp_path):
     need("gcc")
     (tmp_path / "loop.s").write_text(".globl _start\n_start: nop\njmp _start\n")
-    run("gcc", "-nostdlib", "-static", "-Wl,-Ttext=0x401000", "-o", tmp_path / "loop", tmp_path / "loop.s")
+    run(
+        "gcc",
+        "-nostdlib",
+        "-static",
+        "-Wl,-Ttext=0x401000",
+        "-o",
+        tmp_path / "loop",
+        tmp_path / "loop.s",
+    )
     trace = PSB + b"\x99\x01\x7d\x00\x10\x40\0\0\0\x02\x23\x06"
     mapping = perf.mmap(1, 0x401000, 0x1000, 0x1000, str(tmp_path / "loop"))
-    lines = flow(save(perf.as_file([perf.pt_info(), mapping, perf.auxtrace(trace, cpu=-1, tid=1)])), status=3)
+    lines = flow(
+        save(perf.as_file([perf.pt_info(), mapping, perf.auxtrace(trace, cpu=-1, tid=1)])), status=3
+    )
     assert gaps(lines) == ["wrong_code"] and len(lines) < 10
 
 
@@ -367,7 +414,12 @@ def test_a_real_per_cpu_trace_goes_to_the_thread_that_perf_followed():
 
 def test_names_stay_text(threads, save):
     name = os.fsdecode(b"\x1b[2J\xff\n")
-    file = save(timed(threads.per_thread(rename=lambda path: "/" + name) + [perf.comm(threads.pid, threads.pid, name, 9)]))
+    file = save(
+        timed(
+            threads.per_thread(rename=lambda path: "/" + name)
+            + [perf.comm(threads.pid, threads.pid, name, 9)]
+        )
+    )
     for form in "--instructions", "--calls":
         result = lastlap("hw", "flow", form, file)
         assert "\x1b" not in result.stdout + result.stderr and "(\\x1b[2J\\xff\\n)" in result.stdout

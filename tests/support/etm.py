@@ -24,7 +24,11 @@ def start(where, tid, thumb=False):
 
 
 def timestamp(value):
-    return b"\x02" + bytes(value >> shift & 0x7F | 0x80 for shift in range(0, 56, 7)) + bytes([value >> 56])
+    return (
+        b"\x02"
+        + bytes(value >> shift & 0x7F | 0x80 for shift in range(0, 56, 7))
+        + bytes([value >> 56])
+    )
 
 
 def exception(kind, where):
@@ -62,7 +66,27 @@ ROUND = [START + 4 * index for index in (0, 1, 5, 6, 2)]
 
 def elf(code):
     """One segment, with the code at START."""
-    header = struct.pack("<4s4B8xHHIQQQIHHHHHH", b"\x7fELF", 2, 1, 1, 0, 2, 183, 1, START, 64, 0, 0, 64, 56, 1, 64, 0, 0)
+    header = struct.pack(
+        "<4s4B8xHHIQQQIHHHHHH",
+        b"\x7fELF",
+        2,
+        1,
+        1,
+        0,
+        2,
+        183,
+        1,
+        START,
+        64,
+        0,
+        0,
+        64,
+        56,
+        1,
+        64,
+        0,
+        0,
+    )
     size = START - BASE + len(code)
     segment = struct.pack("<IIQQQQQQ", 1, 5, 0, BASE, BASE, size, size, 4096)
     return (header + segment).ljust(START - BASE, b"\0") + code

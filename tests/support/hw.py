@@ -8,7 +8,10 @@ from support import lastlap, need, run
 
 
 def objects(*arguments, **options):
-    return [json.loads(line) for line in lastlap("hw", *arguments, "--json", **options).stdout.splitlines()]
+    return [
+        json.loads(line)
+        for line in lastlap("hw", *arguments, "--json", **options).stdout.splitlines()
+    ]
 
 
 def flow(*arguments, **options):
@@ -44,7 +47,13 @@ def perf_addresses(path, *options):
 
 def lldb_addresses(bundle, thread_count):
     need("lldb-22")
-    command = ["lldb-22", "--batch", "--no-lldbinit", "-o", "settings set symbols.enable-external-lookup false"]
+    command = [
+        "lldb-22",
+        "--batch",
+        "--no-lldbinit",
+        "-o",
+        "settings set symbols.enable-external-lookup false",
+    ]
     command += ["-o", f"trace load {bundle}/trace.json"]
     for index in range(thread_count):
         command += ["-o", f"thread trace dump instructions {index + 1} --raw --forwards --all"]

@@ -121,7 +121,9 @@ def as_file(records, config=0, switches=False, build_ids=b"", arch="x86_64"):
         table += struct.pack("<QQ", at, len(content))
         at += len(content)
     bits = sum(1 << bit for bit in features)
-    header = struct.pack("<8s9Q24x", b"PERFILE2", 104, 128, 112, 128, start, position - start, 0, 0, bits)
+    header = struct.pack(
+        "<8s9Q24x", b"PERFILE2", 104, 128, 112, 128, start, position - start, 0, 0, bits
+    )
     event = struct.pack("<Q", 1) + attribute(config, switches) + struct.pack("<QQ", 104, 8)
     return b"".join([header, event, *records, table, *features.values()])
 

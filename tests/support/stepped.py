@@ -44,7 +44,9 @@ class Stepped:
     @cached_property
     def steps(self):
         """For each thread, the address, CPU and TSC of every instruction."""
-        return {tid: list(struct.iter_unpack("<3Q", self.read(f"steps-{tid}"))) for tid in self.tids}
+        return {
+            tid: list(struct.iter_unpack("<3Q", self.read(f"steps-{tid}"))) for tid in self.tids
+        }
 
     @cached_property
     def addresses(self):
@@ -64,7 +66,9 @@ class Stepped:
         for start, end, code, offset, path in self.mappings:
             if code:
                 identity = self.build_ids[path]
-                records.append(perf.mmap(pid, start, end - start, offset, rename(path), identity, time))
+                records.append(
+                    perf.mmap(pid, start, end - start, offset, rename(path), identity, time)
+                )
         return records
 
     def thread_buffers(self):
@@ -87,20 +91,28 @@ class Stepped:
         records, offsets = [], {}
         for cpu, tid, _, tsc, end in self.schedule:
             start, offsets[cpu] = offsets.get(cpu, 0), end
-            records.append(perf.aux(start, end - start, 0, self.pid, tid, cpu, perf.nanoseconds(tsc)))
+            records.append(
+                perf.aux(start, end - start, 0, self.pid, tid, cpu, perf.nanoseconds(tsc))
+            )
         return records
 
     def per_cpu(self, system_wide=False, schedule=None):
         records = [perf.pt_info(per_cpu=True, switches=True), *self.process_records()]
         records += self.switch_records(schedule) + ([] if system_wide else self.aux_records())
         prefix, tid = ("shared", -1) if system_wide else ("cpu", self.pid)
-        return records + [perf.auxtrace(self.read(f"{prefix}-{cpu}.pt"), 0, cpu, tid) for cpu in (0, 1)]
+        return records + [
+            perf.auxtrace(self.read(f"{prefix}-{cpu}.pt"), 0, cpu, tid) for cpu in (0, 1)
+        ]
 
     def description(self, folder, per_cpu=False):
         """An LLDB bundle's description, with the files that it names put in a folder."""
         folder.mkdir(exist_ok=True)
         modules = [
-            {"systemPath": each.path, "loadAddress": each.start, "uuid": self.build_ids[each.path].hex()}
+            {
+                "systemPath": each.path,
+                "loadAddress": each.start,
+                "uuid": self.build_ids[each.path].hex(),
+            }
             for each in self.mappings
             if each.offset == 0 and each.path in self.build_ids
         ]
@@ -110,14 +122,20 @@ class Stepped:
             "type": "intel-pt",
             "cpuInfo": {"vendor": "GenuineIntel", "family": 6, "model": 143, "stepping": 8},
             "processes": [process],
-            "tscPerfZeroConversion": {"timeMult": perf.MULT, "timeShift": perf.SHIFT, "timeZero": perf.ZERO},
+            "tscPerfZeroConversion": {
+                "timeMult": perf.MULT,
+                "timeShift": perf.SHIFT,
+                "timeZero": perf.ZERO,
+            },
         }
         for thread in [] if per_cpu else process["threads"]:
             thread["iptTrace"] = self.copy(f"thread-{thread['tid']}.pt", folder)
         for cpu in (0, 1) if per_cpu else ():
             (folder / f"switches-{cpu}").write_bytes(self.raw_switches(cpu))
             entry = {"id": cpu, "iptTrace": self.copy(f"cpu-{cpu}.pt", folder)}
-            description.setdefault("cpus", []).append({**entry, "contextSwitchTrace": f"switches-{cpu}"})
+            description.setdefault("cpus", []).append(
+                {**entry, "contextSwitchTrace": f"switches-{cpu}"}
+            )
         return description
 
     def bundle(self, folder, per_cpu=False):
@@ -131,7 +149,9 @@ class Stepped:
 
     def raw_switches(self, cpu):
         return b"".join(
-            perf.record(15, struct.pack("<4iQ", 0, 0, self.pid, each.tid, perf.nanoseconds(tsc)), out << 13)
+            perf.record(
+                15, struct.pack("<4iQ", 0, 0, self.pid, each.tid, perf.nanoseconds(tsc)), out << 13
+            )
             for each in self.schedule
             for out, tsc in enumerate((each.start, each.end))
             if each.cpu == cpu

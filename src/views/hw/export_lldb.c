@@ -1,7 +1,7 @@
 /* An LLDB trace bundle. It has a copy of every binary, so it can move to another machine. */
 #include "hw/bundle.h"
 #include "hw/image.h"
-#include "hw/plan.h"
+#include "hw/pt_query.h"
 #include "views/hw/export.h"
 
 #include <ctype.h>
@@ -220,17 +220,25 @@ static void add_cpus(struct writer *writer)
     lap_out_string(&writer->json, "\n  ]");
 }
 
+/* LLDB refuses a CPU whose errata libipt does not know, so a recent one stands in for it. */
+static struct pt_cpu cpu_for_lldb(const struct lap_hw_recording *recording)
+{
+    static const struct pt_cpu sapphire_rapids = {pcv_intel, 6, 0x8f, 0};
+    struct pt_config config = lap_pt_config(recording, (const uint8_t *)"", 0);
+
+    return pt_cpu_errata(&config.errata, &config.cpu) == 0 ? config.cpu : sapphire_rapids;
+}
+
 static void describe(struct writer *writer, const struct lap_hw_recording *recording)
 {
     const struct lap_hw_clock *clock = &recording->clock;
-    const struct lap_pt_cpu *cpu = &recording->pt;
+    struct pt_cpu cpu = cpu_for_lldb(recording);
     struct lap_out *json = &writer->json;
 
-    /* LLDB refuses an unknown CPU. Model 0 only has no errata to work around. */
     lap_out_format(json,
                    "{\n  \"type\": \"" LAP_BUNDLE_TYPE "\",\n  \"cpuInfo\": {\"vendor\": "
                    "\"GenuineIntel\", \"family\": %u, \"model\": %u, \"stepping\": %u},\n",
-                   cpu->intel ? cpu->family : 6, cpu->model, cpu->stepping);
+                   cpu.family, cpu.model, cpu.stepping);
     if (clock->mult)
         lap_out_format(json,
                        "  \"tscPerfZeroConversion\": {\"timeMult\": %u, \"timeShift\": %u, "
