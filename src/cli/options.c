@@ -2,6 +2,7 @@
 #include "base/parse.h"
 #include "cli/cli.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -14,8 +15,17 @@ enum {
     PARSED = -1
 };
 
+static void warn_if_missing(const char *option, const char *folder)
+{
+    if (folder && access(folder, F_OK) < 0)
+        lap_cli_say("warning: --%s %s: %s", option, folder, strerror(errno));
+}
+
 struct lap_symbol_paths lap_cli_symbol_paths(const struct lap_symbol_settings *settings)
 {
+    warn_if_missing("sysroot", settings->sysroot);
+    for (size_t i = 0; i < settings->debug_dirs.count; i++)
+        warn_if_missing("debug-dir", settings->debug_dirs.items[i]);
     return (struct lap_symbol_paths){
         .sysroot = settings->sysroot,
         .debug_dirs = settings->debug_dirs.items,

@@ -35,15 +35,57 @@ int lap_dump_read_identity(struct lap_memory *source, uint64_t address, struct l
     return status;
 }
 
-/* Copies from one member of the arena up to another. */
-#define COPY_ARENA(dump, source, first, after)                                                     \
-    lap_memory_read(source, arena_start(dump) + offsetof(struct lap_arena, first),                 \
-                    (char *)(dump)->arena + offsetof(struct lap_arena, first),                     \
-                    offsetof(struct lap_arena, after) - offsetof(struct lap_arena, first))
-
 static uint64_t arena_start(const struct lap_dump *dump)
 {
     return dump->request->arena_file ? 0 : dump->request->arena_address;
+}
+
+static void copy_part(struct lap_dump *dump, struct lap_memory *source, void *part, size_t size)
+{
+    lap_memory_read(source, arena_start(dump) + (size_t)((char *)part - (char *)dump->arena), part, size);
+}
+
+/*
+ * Copies an area that fills from its start, and returns how much. Page faults are most of a small
+ * dump, so it stops at the first blank piece; but not within `claimed`, which damage may have blanked.
+ */
+static size_t copy_used(struct lap_dump *dump, struct lap_memory *source, void *area, size_t size,
+                        uint64_t claimed)
+{
+    const size_t piece = 2 * (size_t)LAP_PACKET_SIZE;
+
+    for (size_t done = 0; done < size; done += piece) {
+        char *bytes = (char *)area + done;
+
+        copy_part(dump, source, bytes, piece);
+        if (done >= claimed && !bytes[0] && memcmp(bytes, bytes + 1, piece - 1) == 0)
+            return done;
+    }
+    return size;
+}
+
+#define COPY_MEMBERS(dump, source, first, after)                                                   \
+    copy_part(dump, source, &(dump)->arena->first,                                                 \
+              offsetof(struct lap_arena, after) - offsetof(struct lap_arena, first))
+#define COPY_USED(dump, source, area, claimed)                                                     \
+    (copy_used(dump, source, (dump)->arena->area, sizeof(dump)->arena->area,                       \
+               (uint64_t)(claimed) * sizeof *(dump)->arena->area) /                                \
+     sizeof *(dump)->arena->area)
+
+/* The schemas come after the records, so that we have that of each. */
+static void copy_arena(struct lap_dump *dump, struct lap_memory *source)
+{
+    const struct lap_arena *arena = dump->arena;
+
+    COPY_MEMBERS(dump, source, losses, fault);
+    dump->ring_count = COPY_USED(dump, source, rings, arena->ring_count);
+    lap_history_copy_rings(dump);
+    dump->notes_size = COPY_USED(dump, source, notes, 0);
+    COPY_MEMBERS(dump, source, losses, events_version);
+    COPY_MEMBERS(dump, source, schema_at, schemas);
+    (void)COPY_USED(dump, source, schemas, arena->schemas_used);
+    dump->module_count = COPY_USED(dump, source, modules, arena->module_count);
+    COPY_MEMBERS(dump, source, secrets, rings);
 }
 
 static int load_identity(struct lap_dump *dump, struct lap_memory *source)
@@ -102,11 +144,7 @@ static int load(struct lap_dump *dump)
     if (status < 0)
         return status;
     if (source) {
-        /* The schemas last, so that we have that of every record. */
-        COPY_ARENA(dump, source, rings, notes);
-        lap_history_copy_rings(dump);
-        COPY_ARENA(dump, source, notes, spare_identity);
-        COPY_ARENA(dump, source, losses, rings);
+        copy_arena(dump, source);
         lap_history_add_notes(dump);
         lap_history_name_threads(dump);
         add_counted_losses(dump);

@@ -128,35 +128,45 @@ static void copy_packets(const struct ring *ring, uint64_t newest, bool running,
     }
 }
 
-/* `hint_at` is the address of the ring's sequence number, or 0. */
+/* `hint_at` is the address in `control` of the ring's sequence number, or 0. */
+static uint64_t ask_newest(const struct ring *ring, struct lap_memory *control, uint64_t hint_at)
+{
+    uint64_t hint = 0;
+
+    if (hint_at)
+        lap_memory_read(control, hint_at, &hint, sizeof hint);
+    return find_newest(ring, hint);
+}
+
+static bool make_room(struct lap_dump *dump, struct copy *copy, uint64_t packets)
+{
+    if (copy->capacity >= packets)
+        return true;
+    copy->chunks = LAP_SCRATCH_NEW(&dump->scratch, struct lap_chunk, packets);
+    copy->bytes = lap_scratch_alloc(&dump->scratch, packets * LAP_PACKET_SIZE);
+    copy->capacity = copy->chunks && copy->bytes ? (uint32_t)packets : 0;
+    /* Page faults now, so that they do not give a hot writer the time to lap us. */
+    if (copy->capacity && dump->request->running && dump->prefaulted < MOST_PREFAULTED) {
+        size_t size = LAP_MIN(packets * LAP_PACKET_SIZE, MOST_PREFAULTED - dump->prefaulted);
+
+        memset(copy->bytes, 0, size);
+        dump->prefaulted += size;
+    }
+    return copy->capacity > 0;
+}
+
 static void copy_ring(struct lap_dump *dump, const struct ring *ring, struct lap_memory *control,
                       uint64_t hint_at)
 {
     struct copy best = {0}, other = {0};
-    uint64_t hint = 0;
 
     for (int try = 0; try < COPY_TRIES && (!try || best.lapped > best.count); try++) {
-        if (hint_at)
-            lap_memory_read(control, hint_at, &hint, sizeof hint);
+        uint64_t newest = ask_newest(ring, control, hint_at);
 
-        uint64_t newest = find_newest(ring, hint);
-        if (!newest)
+        if (!newest || !make_room(dump, &other, LAP_MIN(newest + 1, ring->packet_count)))
             break;
-        if (!other.bytes) {
-            other.capacity = (uint32_t)LAP_MIN(newest, ring->packet_count);
-            other.chunks = LAP_SCRATCH_NEW(&dump->scratch, struct lap_chunk, other.capacity);
-            other.bytes =
-                lap_scratch_alloc(&dump->scratch, (size_t)other.capacity * LAP_PACKET_SIZE);
-            if (!other.chunks || !other.bytes)
-                break;
-            /* Page faults now, so that they do not give a hot writer time to lap us. */
-            if (dump->request->running) {
-                memset(other.bytes, 0, (size_t)other.capacity * LAP_PACKET_SIZE);
-                if (hint_at)
-                    lap_memory_read(control, hint_at, &hint, sizeof hint);
-                newest = find_newest(ring, hint);
-            }
-        }
+        if (dump->request->running)
+            newest = ask_newest(ring, control, hint_at);
         copy_packets(ring, newest, dump->request->running, &other);
         if (other.count >= best.count) {
             struct copy worse = best;
@@ -194,7 +204,7 @@ static uint64_t ring_size(uint32_t packet_count)
 static const struct lap_ring *entry_at(const struct lap_dump *dump, uint64_t offset)
 {
     for (const struct lap_ring *entry = dump->arena->rings;
-         entry < dump->arena->rings + LAP_MAX_RINGS; entry++)
+         entry < dump->arena->rings + dump->ring_count; entry++)
         if (entry->place.offset &&
             offset - entry->place.offset < ring_size(entry->place.packet_count) &&
             is_placed(&entry->place))
@@ -242,7 +252,7 @@ void lap_history_copy_rings(struct lap_dump *dump)
     /* The ring that the dump is about goes first, while it still holds what went wrong. */
     for (int urgent = 1; urgent >= 0; urgent--) {
         for (const struct lap_ring *entry = dump->arena->rings;
-             entry < dump->arena->rings + LAP_MAX_RINGS; entry++) {
+             entry < dump->arena->rings + dump->ring_count; entry++) {
             struct ring ring = {request->memory, entry->place.address, entry->place.packet_count};
 
             if (!ring.start || (entry->tid == request->causes[0].tid) != urgent ||
@@ -277,7 +287,7 @@ void lap_history_add_notes(struct lap_dump *dump)
     const struct lap_arena *arena = dump->arena;
 
     /* Sorted by the offset of the note that each belongs to, extras follow their notes. */
-    for (size_t offset = 0; offset < sizeof arena->notes; offset += 8) {
+    for (size_t offset = 0; offset < dump->notes_size; offset += 8) {
         const struct lap_note *note = note_at(arena, offset);
         struct lap_sort_item *item = note ? LAP_LIST_ADD(&dump->scratch, &order) : NULL;
 

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -37,6 +38,7 @@ struct lap_file_memory lap_file_memory(int fd)
     return (struct lap_file_memory){{read_file}, fd};
 }
 
+/* Foreign addresses go to syscall(), since a sanitizer's wrappers would object to them. */
 static void read_through_pipe(struct lap_memory *self, struct lap_read *reads, size_t count)
 {
     const int *fds = LAP_CONTAINER(self, struct lap_own_memory, memory)->fds;
@@ -47,7 +49,7 @@ static void read_through_pipe(struct lap_memory *self, struct lap_read *reads, s
             uint64_t address = next->address + next->got;
             size_t piece = LAP_MIN(next->size - next->got, SMALLEST_PAGE - address % SMALLEST_PAGE);
 
-            if (write(fds[1], (const void *)address, piece) != (ssize_t)piece ||
+            if (syscall(SYS_write, fds[1], address, piece) != (ssize_t)piece ||
                 read(fds[0], (char *)next->into + next->got, piece) != (ssize_t)piece)
                 break;
             next->got += piece;
@@ -70,7 +72,7 @@ static size_t copy_window(int fd, struct lap_read *reads, size_t count, bool *fa
         total += size;
     }
 
-    ssize_t written = pwritev(fd, from, (int)used, 0);
+    ssize_t written = syscall(SYS_pwritev, fd, from, used, 0L, 0L);
     size_t left = written > 0 ? (size_t)written : 0;
     *faulted = left < total;
     /* One address outside user space fails the whole call, without saying which it is. */

@@ -112,6 +112,8 @@ struct lap_dump {
     struct lap_dump_result *result;
     struct lap_scratch scratch;
     struct lap_arena *arena; /* Our own copy; its identity is whole. */
+    size_t ring_count, module_count, notes_size; /* How much of it was copied. */
+    size_t prefaulted;
     bool same_boot, has_devices;
     bool withhold_memory; /* The process is not dumpable. */
     uint64_t time_ns, last_event_ns;

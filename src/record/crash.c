@@ -35,6 +35,7 @@ static struct {
     _Atomic bool ready[MAX_CRASHERS];
     struct lap_dump_cause causes[MAX_CRASHERS];
     struct lap_dump_thread threads[MAX_CRASHERS];
+    const struct lap_signal *signal;
     int status;
 } crash;
 
@@ -120,6 +121,7 @@ static void write_crash(void *argument)
     crash.spare_size = 0;
     free_descriptors();
     lap_self_dump_open(&dump, life, true);
+    lap_crash_note(crash.signal);
     lap_proc_tasks(dump.proc, &dump.scratch, &dump.tasks);
     if (dump.tasks.count > 1)
         usleep(GRACE_US);
@@ -164,7 +166,7 @@ int lap_crash_dump(const struct lap_signal *signal)
     atomic_store(&crash.dumper, lap_gettid());
     divert_writers(life);
     join(0, signal);
-    lap_crash_note(signal);
+    crash.signal = signal;
     lap_call_on_stack(write_crash, life, crash.stack + LAP_DUMP_STACK);
     atomic_store(&life->crash_dumped_ns, lap_clock_ns(CLOCK_MONOTONIC));
     if (crash.status == 0)

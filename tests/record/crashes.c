@@ -143,6 +143,7 @@ SCENARIO(corrupt_heap)
     char *volatile freed = block;
     free(block);
     memset(freed, 0x41, 32);
+    __asm__ volatile("" : : "r"(freed) : "memory");
     block = malloc(3000);
     free(guard);
 }

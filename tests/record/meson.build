@@ -1,8 +1,9 @@
 scenarios = files('company.c', 'crashes.c', 'events.c', 'extras.c', 'references.c', 'subject.c')
+executable('subject', scenarios, dependencies: lastlap_dep)
 executable(
-    'subject',
-    scenarios,
-    'rings.c',
+    'rings',
+    ['rings.c', 'subject.c'],
+    include_directories: includes,
     dependencies: lastlap_dep,
     link_with: liblastlap_read,
 )

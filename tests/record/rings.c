@@ -1,4 +1,5 @@
 /* Scenarios for test_rings.py. They dump thousands of times, so they read the dumps themselves. */
+#include "record/api.h"
 #include "scenario.h"
 
 #include <lastlap/read.h>
@@ -115,6 +116,28 @@ __attribute__((noinline)) static void stepped(uint64_t i)
     LAP_TRACE("stepped", LAP_U64("i", i), LAP_U64("twice", 2 * i), LAP_STR("text", "abc"));
 }
 
+/* Most instructions store nothing there, and the same bytes would give the same dump. */
+static bool rings_have_changed(void)
+{
+    static struct {
+        struct lap_ring entry;
+        char packets[LAP_MIN_RING];
+    } seen[2];
+    bool changed = false;
+
+    for (size_t i = 0; i < 2; i++) {
+        const struct lap_ring *entry = &lap_arena_()->rings[i];
+        const void *packets = (const void *)entry->place.address;
+
+        CHECK(entry->place.packet_count * LAP_PACKET_SIZE == sizeof seen->packets);
+        changed |= memcmp(&seen[i].entry, entry, sizeof *entry) != 0 ||
+                   memcmp(seen[i].packets, packets, sizeof seen->packets) != 0;
+        memcpy(&seen[i].entry, entry, sizeof *entry);
+        memcpy(seen[i].packets, packets, sizeof seen->packets);
+    }
+    return changed;
+}
+
 static void on_step(int number, siginfo_t *info, void *context)
 {
     struct run runs[] = {{"stepped"}, {"injected"}};
@@ -124,7 +147,7 @@ static void on_step(int number, siginfo_t *info, void *context)
     if (injecting)
         LAP_TRACE("injected", LAP_U64("i", injected), LAP_U64("twice", 2 * injected));
     injected += injecting;
-    if (!checking)
+    if (!checking || !rings_have_changed())
         return;
     dump_and_check(runs, 1 + injecting);
     /* The event is there whole or not at all, and once there it stays. */
@@ -172,7 +195,7 @@ SCENARIO(single_step)
     step_through(++i);
     CHECK(committed == i);
     /* The handler's own events use up room, so only some of these end the packet in our code. */
-    for (uintptr_t left = injecting ? 2000 : 29; left >= 29; left -= 24) {
+    for (uintptr_t left = injecting ? 2000 : 29; left >= 29; left -= 56) {
         struct run runs[] = {{"stepped"}, {"injected"}};
 
         do

@@ -22,7 +22,7 @@ def test_extras_belong_to_their_event(subject):
 
 def test_an_event_takes_any_number_of_extras(native):
     dump = native.dump("extras")
-    line = lastlap("print", "--json", "--name", "many", dump.path).stdout
+    line = lastlap("print", "--json", "--event", "many", dump.path).stdout
     extra = dict(json.loads(line, object_pairs_hook=list))["extra"]
     assert [value for _, value in extra] == list(range(5000))
     assert len(dump.named("many")[0]["extra"]) == 5000

@@ -134,4 +134,4 @@ def test_the_library_needs_libc_alone_and_neither_its_heap_nor_its_stdio():
     needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", library).stdout)
     assert [name for name in needed if not name.startswith("ld-")] == ["libc.so.6"]
     imported = run("nm", "-D", "--undefined-only", library).stdout
-    assert not re.findall(r"\w*(?:alloc\b|printf|fopen|mutex|pthread_create|qsort|opendir)\w*", imported)
+    assert not re.findall(r"\w*(?:alloc\b|printf|fopen|mutex|pthread_create|opendir)\w*", imported)

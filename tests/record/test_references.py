@@ -99,7 +99,7 @@ def test_one_bad_length_does_not_eat_the_budget(native):
 
 def test_a_large_reference_that_fits_is_whole(native):
     native.run("budget", "large", status=-signal.SIGSEGV)
-    (line,) = lastlap("print", "--json", "--name", "large", dumps()[0]).stdout.splitlines()
+    (line,) = lastlap("print", "--json", "--event", "large", dumps()[0]).stdout.splitlines()
     assert '"state":"unverified"' in line and len(line) > 2 * (6 << 20)
 
 

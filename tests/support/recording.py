@@ -50,8 +50,8 @@ class Dump:
 
 
 class Subject:
-    def __init__(self, command, emulated=False):
-        self.command, self.emulated = command, emulated
+    def __init__(self, command):
+        self.command = command
 
     def run(self, *arguments, **options):
         return run(*self.command, *arguments, **options)
