@@ -63,3 +63,10 @@ __attribute__((noinline)) void lap_emit_(struct lap_site_ *site, struct lap_valu
     if (writer)
         lap_thread_ = writer;
 }
+
+__attribute__((noinline)) ptrdiff_t lap_backtrace_(unsigned char *at, ptrdiff_t room)
+{
+    const struct lap_unwind_start caller = LAP_UNWIND_CALLER();
+
+    return lap_owner()->backtrace(&caller, at, room);
+}

@@ -33,6 +33,7 @@ __attribute__((used)) const struct lap_copy lap_this_copy = {
     .watch = lap_extra_watch,
     .arena = own_arena,
     .leaving = lap_recorder_leaving,
+    .backtrace = lap_put_backtrace,
 };
 
 /* Its content is the distance to lap_this_copy, which the linker works out. */

@@ -1,6 +1,6 @@
 /*
  * The slow path: every record that the inline code does not write itself. That is a thread's first
- * event, one that does not fit its packet or interrupts another, notes, extras, backtraces, and
+ * event, one that does not fit its packet or interrupts another, notes, extras, and
  * events that a rule names.
  */
 #include "arena/clock.h"
@@ -74,20 +74,33 @@ static uint64_t read_elapsed(struct lap_writer *writer)
     return 0;
 }
 
+ptrdiff_t lap_put_backtrace(const struct lap_unwind_start *caller, unsigned char *at, ptrdiff_t room)
+{
+    if (room < 0)
+        return -1;
+
+    size_t most = LAP_MIN(room, WHOLE_BACKTRACE) / sizeof(uint64_t);
+    unsigned flags;
+    size_t depth =
+        lap_unwind(caller, lap_recorder.settings.flags & LAP_FRAME_POINTERS, at + 2, most, &flags);
+
+    lap_put_(at, depth | (flags & LAP_UNWIND_CUT ? LAP_CUT_ : 0), 2);
+    return (flags & LAP_UNWIND_CUT) && most < LAP_MAX_FRAMES ? -1
+                                                             : (ptrdiff_t)(depth * sizeof(uint64_t));
+}
+
 /* Takes what it needs of *spare. NULL if that was too little, and `may_cut` is false. */
 static unsigned char *put_backtrace(unsigned char *at, const struct record *record, size_t *spare,
                                     bool may_cut)
 {
-    size_t most = LAP_MIN(*spare, WHOLE_BACKTRACE) / sizeof(uint64_t);
-    unsigned flags;
-    size_t depth = lap_unwind(record->caller, lap_recorder.settings.flags & LAP_FRAME_POINTERS,
-                              at + 2, most, &flags);
+    ptrdiff_t used = lap_put_backtrace(record->caller, at, (ptrdiff_t)*spare);
 
-    if ((flags & LAP_UNWIND_CUT) && most < LAP_MAX_FRAMES && !may_cut)
+    if (used < 0 && !may_cut)
         return NULL;
-    *spare -= depth * sizeof(uint64_t);
-    return lap_put_(at, depth | (flags & LAP_UNWIND_CUT ? LAP_CUT_ : 0), 2) +
-           depth * sizeof(uint64_t);
+    if (used < 0)
+        used = (ptrdiff_t)(*spare / sizeof(uint64_t) * sizeof(uint64_t));
+    *spare -= used;
+    return at + 2 + used;
 }
 
 /* Builds the record at the cursor, which stays. Returns its end; NULL if it needs a new packet. */

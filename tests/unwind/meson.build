@@ -7,3 +7,5 @@ static_library(
     include_directories: includes,
     build_by_default: false,
 )
+
+executable('tracepoint', 'tracepoint.c', dependencies: lastlap_dep, c_args: '-fno-omit-frame-pointer')

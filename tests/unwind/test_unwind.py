@@ -4,7 +4,7 @@ import platform
 
 import pytest
 
-from support import ROOT, need, run
+from support import ROOT, built, dumps, events, need, run
 
 HERE = ROOT / "tests/unwind"
 SOURCES = [HERE / "scenarios.c", HERE / "damage.c", *(ROOT / "src/record/unwind").glob("*.c")]
@@ -79,3 +79,14 @@ def test_an_old_c_library_crosses_plugins_by_their_frame_pointers(tmp_path):
     program = Program(tmp_path, ["gcc", OMIT, "-DLAP_WITHOUT_DL_FIND_OBJECT"])
     program.run("tables", "through_libc")
     program.run("tables", "plugin_without_tables", program.plugin("plugin.so", KEEP))
+
+
+@pytest.mark.parametrize("mode", ["tables", "chain"])
+def test_a_tracepoint_has_whole_stacks_wherever_it_falls_in_its_ring(mode):
+    run(built("tests/unwind/tracepoint"), mode)
+    found = [event["fields"] for event in events(dumps()[0]) if event["name"] == "deep"]
+    assert [fields["depth"] for fields in found] == list(range(0, 560, 7))
+    base = len(found[0]["first"])
+    for fields in found:
+        assert len(fields["first"]) == len(fields["second"]) == min(base + fields["depth"], 512)
+        assert fields["last"] == "end"

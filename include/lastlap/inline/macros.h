@@ -164,9 +164,10 @@ lap_check_format_(const char *format, ...)
 
 #define LAP_DESCRIBE_(n, field) LAP_DESCRIPTION_OF_ field
 #define LAP_EVALUATE_(n, field) struct lap_value_ lap_value_##n##_ = LAP_VALUE_OF_ field;
-#define LAP_NO_BACKTRACE_(n, field) &&LAP_TYPE_OF_ field != LAP_FIELD_BACKTRACE_
+#define LAP_ANY_BACKTRACE_(n, field) || LAP_TYPE_OF_ field == LAP_FIELD_BACKTRACE_
 #define LAP_MEASURE_(n, field) lap_size_ += lap_measure_(LAP_TYPE_OF_ field, &lap_value_##n##_);
-#define LAP_STORE_(n, field) lap_at_ = lap_store_(lap_at_, LAP_TYPE_OF_ field, &lap_value_##n##_);
+#define LAP_STORE_(n, field)                                                                       \
+    lap_at_ = lap_append_(lap_at_, LAP_TYPE_OF_ field, &lap_value_##n##_, &lap_spare_);
 #define LAP_LIST_(n, field) lap_value_##n##_,
 
 #define LAP_DEFINE_SITE_(site, kind, name, format, fields)                                         \
@@ -183,15 +184,20 @@ lap_check_format_(const char *format, ...)
             LAP_SHARED_;                                                                           \
             LAP_EACH_(LAP_EVALUATE_, __VA_ARGS__)                                                  \
             const uintptr_t lap_here_ = lap_frame_();                                              \
-            if (lap_is_inline_(kind, lap_on_) LAP_EACH_(LAP_NO_BACKTRACE_, __VA_ARGS__)) {         \
+            if (lap_is_inline_(kind, lap_on_)) {         \
                 size_t lap_size_ = 0;                                                              \
                 LAP_EACH_(LAP_MEASURE_, __VA_ARGS__)                                               \
                 struct lap_writer_ *const lap_to_ = lap_thread_;                                   \
                 unsigned char *lap_at_ = lap_open_(lap_to_, lap_on_, kind, lap_size_, lap_here_);  \
                 if (__builtin_expect(lap_at_ != LAP_NULL_, 1)) {                                   \
+                    const int lap_grows_ = 0 LAP_EACH_(LAP_ANY_BACKTRACE_, __VA_ARGS__);           \
+                    __attribute__((unused)) ptrdiff_t lap_spare_ =                                 \
+                        lap_grows_ ? lap_spare_room_(lap_to_, lap_at_ + lap_size_) : 0;            \
                     LAP_EACH_(LAP_STORE_, __VA_ARGS__)                                             \
-                    lap_commit_(lap_to_, lap_on_, lap_at_, lap_here_);                             \
-                    break;                                                                         \
+                    if (!lap_grows_ || lap_resize_(lap_to_, lap_at_, lap_spare_, lap_here_)) {     \
+                        lap_commit_(lap_to_, lap_on_, lap_at_, lap_here_);                         \
+                        break;                                                                     \
+                    }                                                                              \
                 }                                                                                  \
             }                                                                                      \
             struct lap_value_ lap_values_[] = {LAP_EACH_(LAP_LIST_, __VA_ARGS__){0, 0, 0, 0}};     \

@@ -68,6 +68,9 @@ LAP_API extern __thread struct lap_writer_ *lap_thread_ __attribute__((tls_model
 LAP_API uint32_t lap_register_(struct lap_site_ *site);
 LAP_API void lap_emit_(struct lap_site_ *site, struct lap_value_ *values, uintptr_t frame);
 
+/* Stores the caller's stack in up to `room` bytes after its depth. Returns those used, or -1. */
+LAP_API ptrdiff_t lap_backtrace_(unsigned char *at, ptrdiff_t room);
+
 LAP_INLINE_ uint64_t lap_counter_(void)
 {
 #ifdef __x86_64__
@@ -138,6 +141,39 @@ LAP_INLINE_ unsigned char *lap_open_(struct lap_writer_ *writer, uint32_t word, 
         __builtin_unreachable();
     return lap_put_(LAP_AS_POINTER_(unsigned char, cursor),
                     elapsed << 32 | (word & 0xffff0000U) | size, header);
+}
+
+/* What is left for the frames of backtraces; negative once recording is frozen. */
+LAP_INLINE_ ptrdiff_t lap_spare_room_(const struct lap_writer_ *writer, const unsigned char *end)
+{
+    return LAP_CAST_(ptrdiff_t,
+                     __atomic_load_n(&writer->limit, __ATOMIC_RELAXED) - LAP_CAST_(uintptr_t, end));
+}
+
+/* Stores a measured field. A backtrace takes from *spare, which it makes negative if too small. */
+LAP_INLINE_ unsigned char *lap_append_(unsigned char *at, int type, const struct lap_value_ *value,
+                                       ptrdiff_t *spare)
+{
+    ptrdiff_t used;
+
+    if (type != LAP_FIELD_BACKTRACE_)
+        return lap_store_(at, type, value);
+    used = lap_backtrace_(at, *spare);
+    *spare = used < 0 ? used : *spare - used;
+    return at + 2 + (used < 0 ? 0 : used);
+}
+
+/* Sets the size of a record that has backtraces. If they did not fit, abandons it and returns 0. */
+LAP_INLINE_ int lap_resize_(struct lap_writer_ *writer, const unsigned char *end, ptrdiff_t spare,
+                            uintptr_t frame)
+{
+    if (__builtin_expect(spare < 0, 0)) {
+        __atomic_store_n(&writer->state, frame << 32 | LAP_IDLE_, __ATOMIC_RELAXED);
+        return 0;
+    }
+    lap_put_(LAP_AS_POINTER_(unsigned char, writer->cursor),
+             LAP_CAST_(uintptr_t, end) - writer->cursor, 2);
+    return 1;
 }
 
 LAP_INLINE_ void lap_commit_(struct lap_writer_ *writer, uint32_t word, const unsigned char *end,
