@@ -24,7 +24,8 @@ struct lap_copy {
     void (*watch)(const char *name);
     struct lap_arena *(*arena)(void);
     void (*leaving)(bool leaving);
-    ptrdiff_t (*backtrace)(const struct lap_unwind_start *caller, unsigned char *at, ptrdiff_t room);
+    ptrdiff_t (*backtrace)(const struct lap_unwind_start *caller, unsigned char *at,
+                           ptrdiff_t room);
 };
 
 extern const struct lap_copy *lap_first_copy;

@@ -74,7 +74,8 @@ static uint64_t read_elapsed(struct lap_writer *writer)
     return 0;
 }
 
-ptrdiff_t lap_put_backtrace(const struct lap_unwind_start *caller, unsigned char *at, ptrdiff_t room)
+ptrdiff_t lap_put_backtrace(const struct lap_unwind_start *caller, unsigned char *at,
+                            ptrdiff_t room)
 {
     if (room < 0)
         return -1;
@@ -85,8 +86,9 @@ ptrdiff_t lap_put_backtrace(const struct lap_unwind_start *caller, unsigned char
         lap_unwind(caller, lap_recorder.settings.flags & LAP_FRAME_POINTERS, at + 2, most, &flags);
 
     lap_put_(at, depth | (flags & LAP_UNWIND_CUT ? LAP_CUT_ : 0), 2);
-    return (flags & LAP_UNWIND_CUT) && most < LAP_MAX_FRAMES ? -1
-                                                             : (ptrdiff_t)(depth * sizeof(uint64_t));
+    return (flags & LAP_UNWIND_CUT) && most < LAP_MAX_FRAMES
+               ? -1
+               : (ptrdiff_t)(depth * sizeof(uint64_t));
 }
 
 /* Takes what it needs of *spare. NULL if that was too little, and `may_cut` is false. */

@@ -214,7 +214,8 @@ bool lap_format_describe(const struct lap_site_ *site, struct lap_schema *schema
 void lap_format_adjust(const struct lap_site_ *site, uint8_t *types, struct lap_value_ *values);
 
 /* emit.c. Returns the thread's writer, for the inline path, or NULL. */
-ptrdiff_t lap_put_backtrace(const struct lap_unwind_start *caller, unsigned char *at, ptrdiff_t room);
+ptrdiff_t lap_put_backtrace(const struct lap_unwind_start *caller, unsigned char *at,
+                            ptrdiff_t room);
 struct lap_writer_ *lap_emit(struct lap_site_ *site, struct lap_value_ *values, uintptr_t frame,
                              const struct lap_unwind_start *caller);
 

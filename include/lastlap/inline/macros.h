@@ -166,8 +166,11 @@ lap_check_format_(const char *format, ...)
 #define LAP_EVALUATE_(n, field) struct lap_value_ lap_value_##n##_ = LAP_VALUE_OF_ field;
 #define LAP_ANY_BACKTRACE_(n, field) || LAP_TYPE_OF_ field == LAP_FIELD_BACKTRACE_
 #define LAP_MEASURE_(n, field) lap_size_ += lap_measure_(LAP_TYPE_OF_ field, &lap_value_##n##_);
+/* Called from an inline function, lap_backtrace_() would show that as a frame. */
 #define LAP_STORE_(n, field)                                                                       \
-    lap_at_ = lap_append_(lap_at_, LAP_TYPE_OF_ field, &lap_value_##n##_, &lap_spare_);
+    lap_at_ = LAP_TYPE_OF_ field == LAP_FIELD_BACKTRACE_                                           \
+                  ? lap_pass_frames_(lap_at_, lap_backtrace_(lap_at_, lap_spare_), &lap_spare_)    \
+                  : lap_store_(lap_at_, LAP_TYPE_OF_ field, &lap_value_##n##_);
 #define LAP_LIST_(n, field) lap_value_##n##_,
 
 #define LAP_DEFINE_SITE_(site, kind, name, format, fields)                                         \
@@ -184,7 +187,7 @@ lap_check_format_(const char *format, ...)
             LAP_SHARED_;                                                                           \
             LAP_EACH_(LAP_EVALUATE_, __VA_ARGS__)                                                  \
             const uintptr_t lap_here_ = lap_frame_();                                              \
-            if (lap_is_inline_(kind, lap_on_)) {         \
+            if (lap_is_inline_(kind, lap_on_)) {                                                   \
                 size_t lap_size_ = 0;                                                              \
                 LAP_EACH_(LAP_MEASURE_, __VA_ARGS__)                                               \
                 struct lap_writer_ *const lap_to_ = lap_thread_;                                   \

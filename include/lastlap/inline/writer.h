@@ -150,15 +150,9 @@ LAP_INLINE_ ptrdiff_t lap_spare_room_(const struct lap_writer_ *writer, const un
                      __atomic_load_n(&writer->limit, __ATOMIC_RELAXED) - LAP_CAST_(uintptr_t, end));
 }
 
-/* Stores a measured field. A backtrace takes from *spare, which it makes negative if too small. */
-LAP_INLINE_ unsigned char *lap_append_(unsigned char *at, int type, const struct lap_value_ *value,
-                                       ptrdiff_t *spare)
+/* Returns the end of a backtrace, and takes its frames from *spare: negative if that was short. */
+LAP_INLINE_ unsigned char *lap_pass_frames_(unsigned char *at, ptrdiff_t used, ptrdiff_t *spare)
 {
-    ptrdiff_t used;
-
-    if (type != LAP_FIELD_BACKTRACE_)
-        return lap_store_(at, type, value);
-    used = lap_backtrace_(at, *spare);
     *spare = used < 0 ? used : *spare - used;
     return at + 2 + (used < 0 ? 0 : used);
 }
