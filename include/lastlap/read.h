@@ -61,6 +61,8 @@ struct lap_reference {
     const uint8_t *head; /**< Its first bytes when the event happened, if they were kept. */
     size_t head_size;
     unsigned fresh : 1, checked : 1, ethernet : 1, string : 1;
+    unsigned
+        joined : 1; /**< `bytes` are several pieces in a row; only the first is at `address`. */
 };
 
 /** Zero it, set `size` to its sizeof, and then what you need. */

@@ -197,6 +197,10 @@ static bool is_control(uint32_t point)
            (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
 }
 
+enum {
+    SHORT_STRING = 64
+};
+
 enum quoting {
     BARE,
     QUOTED,
@@ -251,7 +255,8 @@ static size_t escape_one(struct lap_out *out, const uint8_t *text, size_t size,
     return LAP_MAX(length, 1);
 }
 
-static inline void escape(struct lap_out *out, const char *text, size_t size, enum quoting quoting)
+LAP_OUT_OF_LINE void escape(struct lap_out *out, const char *text, size_t size,
+                            enum quoting quoting)
 {
     const uint8_t *bytes = (const uint8_t *)text;
 
@@ -269,6 +274,42 @@ static inline void escape(struct lap_out *out, const char *text, size_t size, en
         lap_out_char(out, '"');
 }
 
+/* Copies `width` bytes, and tells whether any is special. The rest of the word is taken as plain.
+ */
+LAP_ALWAYS_INLINE uint64_t copy_word(char *to, const char *from, size_t width)
+{
+    uint64_t bytes = 0;
+
+    memcpy(&bytes, from, width);
+    memcpy(to, &bytes, width);
+    return any_special(width < 8 ? bytes | LAP_EIGHT_ZEROS << 8 * width : bytes);
+}
+
+/* Most strings are short and plain, and are copied in a few words that may overlap. */
+LAP_ALWAYS_INLINE void quote(struct lap_out *out, const char *text, size_t size,
+                             enum quoting quoting)
+{
+    char *at = lap_out_room(out, SHORT_STRING + 2);
+    uint64_t special = size > SHORT_STRING;
+
+    if (size >= 8 && size <= SHORT_STRING) {
+        for (size_t done = 0; done < size - 8; done += 8)
+            special |= copy_word(at + 1 + done, text + done, 8);
+        special |= copy_word(at + 1 + size - 8, text + size - 8, 8);
+    } else if (size >= 4 && size < 8) {
+        special = copy_word(at + 1, text, 4) | copy_word(at + 1 + size - 4, text + size - 4, 4);
+    } else {
+        for (size_t done = 0; !special && done < size; done++)
+            special = copy_word(at + 1 + done, text + done, 1);
+    }
+    if (special) {
+        escape(out, text, size, quoting);
+        return;
+    }
+    at[0] = at[size + 1] = '"';
+    lap_out_advance(out, at + size + 2);
+}
+
 void lap_out_text(struct lap_out *out, const char *text, size_t size)
 {
     escape(out, text, size, BARE);
@@ -276,12 +317,12 @@ void lap_out_text(struct lap_out *out, const char *text, size_t size)
 
 void lap_out_quoted(struct lap_out *out, const char *text, size_t size)
 {
-    escape(out, text, size, QUOTED);
+    quote(out, text, size, QUOTED);
 }
 
 void lap_out_json(struct lap_out *out, const char *text, size_t size)
 {
-    escape(out, text, size, JSON);
+    quote(out, text, size, JSON);
 }
 
 void lap_out_text_string(struct lap_out *out, const char *text)

@@ -162,7 +162,8 @@ static void parse_origin(struct ctf2_parser *parser, json_object *origin, struct
     } else if (origin) {
         clock->from_epoch = strcmp(json_object_get_string(origin), "unix-epoch") == 0;
         if (!clock->from_epoch)
-            lap_ctf2_fail(parser, LAP_BAD_DATA, "\"origin\" is neither \"unix-epoch\" nor an object");
+            lap_ctf2_fail(parser, LAP_BAD_DATA,
+                          "\"origin\" is neither \"unix-epoch\" nor an object");
     }
 }
 
@@ -179,8 +180,8 @@ static void parse_clock(struct ctf2_parser *parser, json_object *fragment)
     clock->identity = kept_text(parser, fragment, "uid", CTF2_OPTIONAL);
     clock->frequency = lap_ctf2_unsigned(parser, fragment, "frequency", CTF2_REQUIRED, 0);
     clock->offset_cycles = lap_ctf2_unsigned(parser, offset, "cycles", CTF2_OPTIONAL, 0);
-    clock->offset_seconds =
-        json_object_get_int64(lap_ctf2_get(parser, offset, "seconds", json_type_int, CTF2_OPTIONAL));
+    clock->offset_seconds = json_object_get_int64(
+        lap_ctf2_get(parser, offset, "seconds", json_type_int, CTF2_OPTIONAL));
     parse_origin(parser, json_object_object_get(fragment, "origin"), clock);
     if (!parser->error.status)
         check(parser, lap_ctf_add_clock(parser->metadata, clock, &err), &err);
@@ -214,7 +215,8 @@ static void parse_event(struct ctf2_parser *parser, json_object *fragment)
         return;
     event->base.name = kept_text(parser, fragment, "name", CTF2_OPTIONAL);
     event->id = lap_ctf2_unsigned(parser, fragment, "id", CTF2_OPTIONAL, 0);
-    event->stream_id = lap_ctf2_unsigned(parser, fragment, "data-stream-class-id", CTF2_OPTIONAL, 0);
+    event->stream_id =
+        lap_ctf2_unsigned(parser, fragment, "data-stream-class-id", CTF2_OPTIONAL, 0);
     event->has_stream_id = true;
     event->context = lap_ctf2_type(parser, fragment, "specific-context-field-class", CTF2_OPTIONAL);
     event->payload = lap_ctf2_type(parser, fragment, "payload-field-class", CTF2_OPTIONAL);
@@ -286,7 +288,8 @@ static struct lap_text take_record(struct lap_text *rest)
 int lap_ctf2_parse(struct lap_text text, struct ctf_metadata *out, struct ctf_faults *faults,
                    struct lap_error *err)
 {
-    LAP_AUTO(json_tokener_free) json_tokener *tokener =
+    LAP_AUTO(json_tokener_free)
+    json_tokener *tokener =
         json_tokener_new_ex(JSON_LEVELS_PER_TYPE * CTF_MAX_NESTING + SPARE_JSON_LEVELS);
     struct ctf2_parser parser = {.metadata = out};
     int status = tokener ? 0 : lap_fail_memory(err);

@@ -1,8 +1,8 @@
 /*
  * The parser of CTF 2 metadata, a sequence of JSON fragments (CTF2-SPEC-2.0).
  *
- * The first failure in a fragment sticks, and every getter then gives a harmless default, so callers
- * check only what they dereference.
+ * The first failure in a fragment sticks, and every getter then gives a harmless default, so
+ * callers check only what they dereference.
  */
 #ifndef LAP_CTF_CTF2_H
 #define LAP_CTF_CTF2_H

@@ -123,7 +123,8 @@ static struct ctf_location parse_location(struct ctf2_parser *parser, json_objec
     if (!length_of(steps))
         lap_ctf2_fail(parser, LAP_BAD_DATA, "\"%s\" has an empty path", key);
     for (size_t i = 0; path && i < length_of(steps); i++)
-        path[i] = lap_ctf2_keep(parser, json_object_get_string(json_object_array_get_idx(steps, i)));
+        path[i] =
+            lap_ctf2_keep(parser, json_object_get_string(json_object_array_get_idx(steps, i)));
     return (struct ctf_location){
         (enum ctf_scope)keyword_of(parser, location, "origin", CTF2_OPTIONAL, origins), path,
         length_of(steps)};
@@ -141,7 +142,8 @@ static void parse_fixed_length(struct ctf2_parser *parser, json_object *object,
 
     type->bits = bounded(parser, object, "length", CTF2_REQUIRED, CTF_MAX_NUMBER_BITS);
     type->alignment = bounded(parser, object, "alignment", CTF2_OPTIONAL, CTF_MAX_ALIGNMENT);
-    type->order = (enum ctf_order)keyword_of(parser, object, "byte-order", CTF2_REQUIRED, byte_orders);
+    type->order =
+        (enum ctf_order)keyword_of(parser, object, "byte-order", CTF2_REQUIRED, byte_orders);
     type->reversed = bit_order && bit_order != (int)type->order;
     if (type->kind == CTF_FLOAT)
         type->exponent_bits = type->bits == 16    ? 5
@@ -201,7 +203,8 @@ static void parse_members(struct ctf2_parser *parser, json_object *object, struc
     struct ctf_member *members = CTF2_NEW(parser, struct ctf_member, count);
 
     for (size_t i = 0; members && i < count; i++)
-        parse_member(parser, type->kind == CTF_OPTIONAL ? object : json_object_array_get_idx(list, i),
+        parse_member(parser,
+                     type->kind == CTF_OPTIONAL ? object : json_object_array_get_idx(list, i),
                      type->kind, &members[i]);
     type->members = members;
     type->member_count = count;
@@ -238,7 +241,8 @@ static void parse_properties(struct ctf2_parser *parser, json_object *object, co
     if (kind == CTF_BLOB)
         parse_roles(parser, object, type);
     if (kind == CTF_STRUCT || kind == CTF_ARRAY)
-        type->alignment = bounded(parser, object, "minimum-alignment", CTF2_OPTIONAL, CTF_MAX_ALIGNMENT);
+        type->alignment =
+            bounded(parser, object, "minimum-alignment", CTF2_OPTIONAL, CTF_MAX_ALIGNMENT);
     if (kind == CTF_ARRAY)
         type->element = lap_ctf2_type(parser, object, "element-field-class", CTF2_REQUIRED);
     if (kind == CTF_STRUCT || kind == CTF_VARIANT || kind == CTF_OPTIONAL)

@@ -4,9 +4,6 @@
 #include "ctf/convert.h"
 #include "ctf/dump.h"
 
-/* Elements that may take no bits are allowed this many beyond one for each bit that is left. */
-#define SPARE_ELEMENTS 4096
-
 LAP_ALWAYS_INLINE uint64_t aligned(uint64_t position, const struct ctf_op *op)
 {
     return (position + op->padding) & ~op->padding;
@@ -25,7 +22,7 @@ static enum ctf_outcome lacking(struct ctf_machine *machine, uint64_t end)
 
 /* Moves past `bits` bits, and says where they start. */
 LAP_ALWAYS_INLINE enum ctf_outcome claim(struct ctf_machine *machine, const struct ctf_op *op,
-                                     uint64_t bits, uint64_t *start)
+                                         uint64_t bits, uint64_t *start)
 {
     *start = aligned(machine->position, op);
     machine->position = *start + bits;
@@ -35,7 +32,7 @@ LAP_ALWAYS_INLINE enum ctf_outcome claim(struct ctf_machine *machine, const stru
 }
 
 LAP_OUT_OF_LINE void set_packet_roles(struct ctf_machine *machine, const struct ctf_number *number,
-                           uint64_t value)
+                                      uint64_t value)
 {
     for (unsigned role = CTF_ROLE_MAGIC; role < CTF_ROLE_COUNT; role++) {
         if (!(number->roles >> role & 1))
@@ -46,7 +43,7 @@ LAP_OUT_OF_LINE void set_packet_roles(struct ctf_machine *machine, const struct 
 }
 
 LAP_ALWAYS_INLINE void store(struct ctf_machine *machine, const struct ctf_number *number,
-                         uint64_t value, struct lap_field *field)
+                             uint64_t value, struct lap_field *field)
 {
     *field = (struct lap_field){number->class, .uint = (value ^ number->sign) - number->sign};
     if (!number->roles)
@@ -61,7 +58,7 @@ LAP_ALWAYS_INLINE void store(struct ctf_machine *machine, const struct ctf_numbe
 }
 
 LAP_ALWAYS_INLINE enum ctf_outcome read_run(struct ctf_machine *machine, const struct ctf_op *op,
-                                        struct lap_field *frame)
+                                            struct lap_field *frame)
 {
     uintptr_t origin = machine->origin;
     uint64_t start;
@@ -109,7 +106,7 @@ static uint64_t float_bits(const struct ctf_machine *machine, const struct ctf_o
 }
 
 LAP_OUT_OF_LINE enum ctf_outcome read_number(struct ctf_machine *machine, const struct ctf_op *op,
-                                  struct lap_field *field)
+                                             struct lap_field *field)
 {
     unsigned bits = (unsigned)LAP_MIN(op->bits, 64);
     uint64_t start;
@@ -130,7 +127,7 @@ LAP_OUT_OF_LINE enum ctf_outcome read_number(struct ctf_machine *machine, const 
 }
 
 LAP_OUT_OF_LINE enum ctf_outcome read_varint(struct ctf_machine *machine, const struct ctf_op *op,
-                                  struct lap_field *field)
+                                             struct lap_field *field)
 {
     struct ctf_number number = *op->numbers;
     unsigned __int128 value = 0;
@@ -159,7 +156,7 @@ LAP_OUT_OF_LINE enum ctf_outcome read_varint(struct ctf_machine *machine, const 
 }
 
 LAP_OUT_OF_LINE const struct lap_field *follow_rest(const struct lap_field *field,
-                                         const struct ctf_place *place)
+                                                    const struct ctf_place *place)
 {
     for (size_t i = 0; field && i < place->rest_count; i++)
         field =
@@ -170,8 +167,8 @@ LAP_OUT_OF_LINE const struct lap_field *follow_rest(const struct lap_field *fiel
 }
 
 /* The value of the field that an op depends on, or its fixed length. */
-LAP_ALWAYS_INLINE enum ctf_outcome argument(const struct ctf_machine *machine, const struct ctf_op *op,
-                                        uint64_t *value)
+LAP_ALWAYS_INLINE enum ctf_outcome argument(const struct ctf_machine *machine,
+                                            const struct ctf_op *op, uint64_t *value)
 {
     if (!op->place.exists) {
         *value = op->length;
@@ -187,7 +184,7 @@ LAP_ALWAYS_INLINE enum ctf_outcome argument(const struct ctf_machine *machine, c
 
 /* Moves past as many units of op->bits as the op's argument says. */
 LAP_ALWAYS_INLINE enum ctf_outcome claim_units(struct ctf_machine *machine, const struct ctf_op *op,
-                                           uint64_t *count, uint64_t *start)
+                                               uint64_t *count, uint64_t *start)
 {
     enum ctf_outcome outcome = argument(machine, op, count);
 
@@ -205,7 +202,7 @@ static enum ctf_outcome unterminated(struct ctf_machine *machine, uint64_t start
 }
 
 LAP_ALWAYS_INLINE enum ctf_outcome read_string(struct ctf_machine *machine, const struct ctf_op *op,
-                                           struct lap_field *field)
+                                               struct lap_field *field)
 {
     uint64_t start = aligned(machine->position, op);
     const char *text = (const char *)bytes_at(machine, start);
@@ -222,7 +219,7 @@ LAP_ALWAYS_INLINE enum ctf_outcome read_string(struct ctf_machine *machine, cons
 }
 
 LAP_ALWAYS_INLINE enum ctf_outcome read_bytes(struct ctf_machine *machine, const struct ctf_op *op,
-                                          struct lap_field *field, bool is_text)
+                                              struct lap_field *field, bool is_text)
 {
     uint64_t count, start;
     enum ctf_outcome outcome = claim_units(machine, op, &count, &start);
@@ -237,7 +234,7 @@ LAP_ALWAYS_INLINE enum ctf_outcome read_bytes(struct ctf_machine *machine, const
 }
 
 LAP_OUT_OF_LINE enum ctf_outcome read_wide(struct ctf_machine *machine, const struct ctf_op *op,
-                                struct lap_field *field)
+                                           struct lap_field *field)
 {
     unsigned unit = op->type->bits / 8;
     uint64_t start = aligned(machine->position, op);
@@ -264,7 +261,7 @@ LAP_OUT_OF_LINE enum ctf_outcome read_wide(struct ctf_machine *machine, const st
 }
 
 LAP_OUT_OF_LINE enum ctf_outcome read_numbers(struct ctf_machine *machine, const struct ctf_op *op,
-                                   struct lap_field *field)
+                                              struct lap_field *field)
 {
     const struct ctf_number number = *op->numbers;
     const uint64_t stride = op->bits, bits = op->type->element->bits;
@@ -289,12 +286,13 @@ LAP_OUT_OF_LINE enum ctf_outcome read_numbers(struct ctf_machine *machine, const
     *field = (struct lap_field){op->class, .items = items, .count = (uint32_t)count};
     for (; count; count--, at += stride)
         *items++ = (struct lap_field){
-            number.class, .uint = (lap_ctf_load(origin, at, number.mask) ^ number.sign) - number.sign};
+            number.class,
+            .uint = (lap_ctf_load(origin, at, number.mask) ^ number.sign) - number.sign};
     return CTF_DONE;
 }
 
 LAP_OUT_OF_LINE enum ctf_outcome read_array(struct ctf_machine *machine, const struct ctf_op *op,
-                                 struct lap_field *field)
+                                            struct lap_field *field)
 {
     uint64_t count, start;
     enum ctf_outcome outcome = argument(machine, op, &count);
@@ -302,7 +300,7 @@ LAP_OUT_OF_LINE enum ctf_outcome read_array(struct ctf_machine *machine, const s
     if (outcome || (outcome = claim(machine, op, 0, &start)))
         return outcome;
     if (op->bits ? count > (machine->end - start) / op->bits
-                 : count > machine->end - start + SPARE_ELEMENTS)
+                 : count > machine->end - start + CTF_MAX_EMPTY)
         return CTF_PAST_END;
 
     struct lap_field *items = lap_ctf_take(machine, count);
@@ -316,6 +314,9 @@ LAP_OUT_OF_LINE enum ctf_outcome read_array(struct ctf_machine *machine, const s
         machine->frames[op->frame] = frame;
         if ((outcome = lap_ctf_execute(machine, op + 1, frame)))
             return outcome;
+        if (machine->position == start && ++machine->empty > CTF_MAX_EMPTY)
+            return CTF_TOO_MANY_EMPTY;
+        start = machine->position;
         items[i] = *frame;
     }
     *field = (struct lap_field){op->class, .items = items, .count = (uint32_t)count};
@@ -324,7 +325,7 @@ LAP_OUT_OF_LINE enum ctf_outcome read_array(struct ctf_machine *machine, const s
 
 /* Sets *jump to the distance to the chosen option. */
 LAP_ALWAYS_INLINE enum ctf_outcome select_option(const struct ctf_machine *machine,
-                                             const struct ctf_op *op, uint32_t *jump)
+                                                 const struct ctf_op *op, uint32_t *jump)
 {
     uint64_t selector;
     enum ctf_outcome outcome = argument(machine, op, &selector);
@@ -341,7 +342,7 @@ LAP_ALWAYS_INLINE enum ctf_outcome select_option(const struct ctf_machine *machi
 
 /* The ops that seldom decide how fast a trace reads. */
 LAP_OUT_OF_LINE enum ctf_outcome execute_rare(struct ctf_machine *machine, const struct ctf_op *op,
-                                   struct lap_field *field)
+                                              struct lap_field *field)
 {
     switch (op->code) {
     case CTF_OP_NUMBER:
@@ -437,6 +438,8 @@ const char *lap_ctf_outcome_text(enum ctf_outcome outcome)
         return "has a variable-length integer of over 64 bits";
     case CTF_TOO_MANY_VALUES:
         return "has more than 4,194,304 values";
+    case CTF_TOO_MANY_EMPTY:
+        return "has more than 65,536 elements that take no bits";
     default:
         return "runs past the end of its packet";
     }

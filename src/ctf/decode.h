@@ -11,8 +11,9 @@
 #include "ctf/layout.h"
 
 enum {
-    CTF_SLACK = 32,              /* So many bytes past the available ones must be readable. */
-    CTF_MAX_VALUES = 1 << 22,    /* In one event. */
+    CTF_SLACK = 32,           /* So many bytes past the available ones must be readable. */
+    CTF_MAX_VALUES = 1 << 22, /* In one event. */
+    CTF_MAX_EMPTY = 1 << 16,  /* Elements of one event that take no bits, and so cost no input. */
     CTF_MAX_BYTE_ARRAY = 1 << 20 /* A longer array of bytes is given as LAP_TYPE_BYTES. */
 };
 
@@ -25,6 +26,7 @@ enum ctf_outcome {
     CTF_NO_FIELD,
     CTF_LONG_VARINT,
     CTF_TOO_MANY_VALUES,
+    CTF_TOO_MANY_EMPTY,
 };
 
 /* The room for the fields of one event or one packet. Zeroed is empty. */
@@ -40,6 +42,7 @@ struct ctf_machine {
     uint64_t available; /* The bits up to here are in memory. Never past `end`. */
     uint64_t end;
     uint64_t wanted;
+    uint64_t empty; /* Such elements so far. */
     struct lap_field *free, *limit;
     uint64_t roles[CTF_ROLE_COUNT];      /* The clock's is its whole value, kept across wraps. */
     uint64_t role_masks[CTF_ROLE_COUNT]; /* Of the fields that gave a packet's roles. */

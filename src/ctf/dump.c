@@ -28,6 +28,7 @@ enum reference_flag {
     CHECKED = 4,
     ETHERNET = 8,
     STRING = 16,
+    JOINED = 32,
 };
 
 static const struct {
@@ -181,6 +182,7 @@ static enum ctf_outcome fold_reference(struct ctf_machine *machine, const struct
         .checked = (flags & CHECKED) != 0,
         .ethernet = (flags & ETHERNET) != 0,
         .string = (flags & STRING) != 0,
+        .joined = (flags & JOINED) != 0,
     };
     out->reference = reference;
     return CTF_DONE;

@@ -187,7 +187,8 @@ int lap_ctf_compile_trace(struct ctf_metadata *metadata, struct ctf_trace_layout
     return close_compiler(&compiler, err);
 }
 
-/* Adds a run to the header, unless it holds more than an id and a timestamp, or has no fixed place. */
+/* Adds a run to the header, unless it holds more than an id and a timestamp, or has no fixed place.
+ */
 static bool add_to_short_header(struct ctf_short_header *header, const struct ctf_op *run)
 {
     if (header->bits && run->padding > header->padding)
@@ -195,7 +196,8 @@ static bool add_to_short_header(struct ctf_short_header *header, const struct ct
     header->padding = LAP_MAX(header->padding, run->padding);
 
     uint64_t start = (header->bits + run->padding) & ~run->padding;
-    for (const struct ctf_number *number = run->numbers; number != run->numbers + run->count; number++) {
+    for (const struct ctf_number *number = run->numbers; number != run->numbers + run->count;
+         number++) {
         if (number->roles == CTF_ROLE(EVENT_ID) && !header->id_mask && !number->sign) {
             header->id_offset = start + number->offset;
             header->id_mask = number->mask;
@@ -223,7 +225,8 @@ static struct ctf_short_header shorten(const struct ctf_op *op, uint64_t id_limi
             op += op->choices[0].jump;
             continue;
         }
-        if (op->code != CTF_OP_STRUCT && (op->code != CTF_OP_RUN || !add_to_short_header(&header, op)))
+        if (op->code != CTF_OP_STRUCT &&
+            (op->code != CTF_OP_RUN || !add_to_short_header(&header, op)))
             return (struct ctf_short_header){0};
         for (uint32_t i = 0; op->code == CTF_OP_RUN && i < op->count; i++)
             if (op->numbers[i].roles == CTF_ROLE(EVENT_ID))

@@ -159,6 +159,13 @@ void lap_ctf_packet_free(struct ctf_packet *packet)
     *packet = (struct ctf_packet){0};
 }
 
+/* What is left of a cut header can pass for a whole one, by borrowing the next packet's start. */
+static bool overlaps_another(const struct ctf_packet *packet, const struct ctf_trace *trace)
+{
+    return memmem(packet->bytes + 1, packet->header_bits / 8 - 1, trace->layout.magic,
+                  sizeof trace->layout.magic) != NULL;
+}
+
 int lap_ctf_packet_find(const struct ctf_trace *trace, struct ctf_window *window, uint64_t *offset,
                         struct lap_error *err)
 {
@@ -171,6 +178,8 @@ int lap_ctf_packet_find(const struct ctf_trace *trace, struct ctf_window *window
         if (status < 0 || *offset == window->file->size)
             return status;
         status = lap_ctf_packet_read(&candidate, trace, window, *offset, err);
+        if (status == 0 && overlaps_another(&candidate, trace))
+            continue;
         if (status != LAP_BAD_DATA)
             return status;
     }

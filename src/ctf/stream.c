@@ -26,7 +26,7 @@ static inline const char *comm_of(struct ctf_stream *stream, const struct lap_fi
 }
 
 LAP_ALWAYS_INLINE void identify(struct ctf_stream *stream, const struct ctf_identity *slots,
-                            const struct lap_field *frame)
+                                const struct lap_field *frame)
 {
     struct lap_event *event = &stream->event;
 
@@ -85,6 +85,7 @@ static inline void set_up(const struct ctf_stream *stream, struct ctf_machine *m
     machine->position = stream->position;
     machine->available = stream->available;
     machine->end = stream->end;
+    machine->empty = 0;
     machine->free = stream->values.items;
     machine->limit = stream->values.items + stream->values.capacity;
     machine->frames[CTF_FRAME_PACKET_HEADER] = stream->packet.header;
@@ -140,7 +141,7 @@ LAP_OUT_OF_LINE void warn_of_time(struct ctf_stream *stream, int64_t time_ns)
 
 /* Moves past an event that has been decoded, and completes it. */
 LAP_ALWAYS_INLINE int deliver(struct ctf_stream *stream, const struct ctf_event_class *class,
-                          struct lap_field *frame, uint64_t position, uint64_t clock)
+                              struct lap_field *frame, uint64_t position, uint64_t clock)
 {
     const struct ctf_body *body = class->body;
     struct lap_event *event = &stream->event;
@@ -166,7 +167,8 @@ LAP_ALWAYS_INLINE int deliver(struct ctf_stream *stream, const struct ctf_event_
     if (body->identity_parts)
         identify(stream, &body->identity, frame);
     if (LAP_UNLIKELY(body->format))
-        lap_ctf_dump_message(body->format, frame + body->fields, body->field_count, &stream->message);
+        lap_ctf_dump_message(body->format, frame + body->fields, body->field_count,
+                             &stream->message);
     return 1;
 }
 
@@ -331,8 +333,7 @@ static int between_packets(struct ctf_stream *stream, struct lap_error *err)
     return 1;
 }
 
-LAP_OUT_OF_LINE int next_the_long_way(struct ctf_stream *stream,
-                                                       struct lap_error *err)
+LAP_OUT_OF_LINE int next_the_long_way(struct ctf_stream *stream, struct lap_error *err)
 {
     struct ctf_machine machine;
     struct lap_error fault;
@@ -361,10 +362,8 @@ LAP_OUT_OF_LINE int next_the_long_way(struct ctf_stream *stream,
 }
 
 /* After a short header, a body that is more than one plain run. */
-LAP_OUT_OF_LINE int run_body(struct ctf_stream *stream,
-                                              const struct ctf_event_class *class,
-                                              uint64_t position, uint64_t clock,
-                                              struct lap_error *err)
+LAP_OUT_OF_LINE int run_body(struct ctf_stream *stream, const struct ctf_event_class *class,
+                             uint64_t position, uint64_t clock, struct lap_error *err)
 {
     struct ctf_machine machine;
 

@@ -42,6 +42,7 @@ struct ctf_stream {
     struct ctf_window window;
     struct ctf_packet packet;
     uint64_t next_packet;
+    uint64_t padding;    /* Where that of the last packet starts in the file. */
     uint64_t usual_size; /* Of the last packet. */
     bool is_cut;         /* Its content goes on past `end`, and that has been reported. */
     bool after_damage;   /* So a gap in the packets' numbers is no news. */

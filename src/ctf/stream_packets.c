@@ -3,7 +3,8 @@
  *
  * A packet's size is believed if the file ends or a magic number stands where it says. Otherwise
  * the next sound header is searched for, and the packet's events are read up to there at most.
- * Either way the next packet lies further on, and no byte is searched twice.
+ * Either way the next packet lies further on, and the searching takes time in proportion to the
+ * file.
  */
 #include "ctf/stream.h"
 
@@ -82,7 +83,7 @@ static int bound_packet(struct ctf_stream *stream, struct lap_error *err)
     int status = lap_ctf_packet_may_start(stream->trace, &stream->window, claimed, err);
 
     if (status == 0) {
-        found = packet->offset + LAP_MAX(packet->header_bits / 8, 1);
+        found = packet->offset + 1;
         status = lap_ctf_packet_find(stream->trace, &stream->window, &found, err);
     }
     if (status < 0)
@@ -91,6 +92,7 @@ static int bound_packet(struct ctf_stream *stream, struct lap_error *err)
 
     uint64_t present = stream->next_packet - packet->offset;
     stream->end = LAP_MIN(packet->content_bits, 8 * present);
+    stream->padding = packet->offset + (stream->end + 7) / 8;
     stream->is_cut = found < claimed;
     if (stream->is_cut)
         lap_ctf_stream_damage(
@@ -140,6 +142,29 @@ static void check_uuid(struct ctf_stream *stream)
     stream->warned_of_uuid = true;
 }
 
+/*
+ * A wrong size may happen to end at a later packet. The numbers then have a gap, and the missing
+ * packets are in what seemed to be padding. 1 if so, with next_packet set back to the first of
+ * them.
+ */
+static int find_swallowed(struct ctf_stream *stream, struct lap_error *err)
+{
+    const struct ctf_packet *packet = &stream->packet;
+    uint64_t found = stream->padding;
+
+    if (!stream->counters.known || !found || found >= packet->offset || stream->after_damage ||
+        advance(stream->counters.sequence, packet->sequence, packet->sequence_mask) <= 1)
+        return 0;
+
+    int status = lap_ctf_packet_find(stream->trace, &stream->window, &found, err);
+    if (status < 0 || found >= packet->offset)
+        return status;
+    lap_ctf_stream_damage(stream, found, "the packet before this one has too great a size");
+    stream->next_packet = found;
+    stream->after_damage = true;
+    return 1;
+}
+
 static int enter_next_packet(struct ctf_stream *stream, struct lap_error *err)
 {
     while (stream->next_packet < stream->window.file->size) {
@@ -151,12 +176,12 @@ static int enter_next_packet(struct ctf_stream *stream, struct lap_error *err)
         stream->packet.clock = stream->clock;
         status = lap_ctf_packet_read(&stream->packet, stream->trace, &stream->window,
                                      stream->next_packet, &fault);
-        if (status == 0)
-            return (status = bound_packet(stream, err)) < 0 ? status : 1;
         if (status == LAP_BAD_DATA)
             status = skip_bad_packet(stream, &fault, err);
-        else
+        else if (status < 0)
             *err = fault;
+        else if ((status = find_swallowed(stream, err)) == 0)
+            return (status = bound_packet(stream, err)) < 0 ? status : 1;
         if (status < 0)
             return status;
     }
@@ -169,10 +194,14 @@ int lap_ctf_stream_next_packet(struct ctf_stream *stream, struct lap_error *err)
 
     if (status <= 0)
         return status;
-    check_uuid(stream);
-    count_losses(stream);
-    stream->after_damage = false;
-    stream->clock = stream->packet.clock;
+    /* Part of such a header is the next packet's, so nothing that it says holds. */
+    stream->after_damage |= stream->end < stream->packet.header_bits;
+    if (stream->end >= stream->packet.header_bits) {
+        check_uuid(stream);
+        count_losses(stream);
+        stream->after_damage = false;
+        stream->clock = stream->packet.clock;
+    }
     stream->first_event = stream->packet.header_bits;
     return 1;
 }

@@ -99,7 +99,7 @@ void lap_opener_add_folder(struct lap_opener *opener, const char *path, const ch
         const char *recording = join(&listing, path, *name);
 
         if (recording && access(recording, F_OK) == 0)
-            lap_opener_add_recording(opener, recording, dump);
+            lap_opener_add_recording(opener, recording, recording, dump);
     }
     LAP_VEC_FREE(&listing.files);
     LAP_VEC_FOR (folder, &listing.folders)
@@ -113,6 +113,6 @@ void lap_opener_add_loose_files(struct lap_opener *opener, const char *path)
     if (list(path, NULL, &listing, NULL) < 0 || listing.metadata.label)
         return;
     LAP_VEC_FOR (file, &listing.files)
-        if (!lap_opener_add_recording(opener, file->label, NULL))
+        if (!lap_opener_add_recording(opener, file->label, file->label, NULL))
             lap_opener_add_pack(opener, file->label);
 }

@@ -10,8 +10,3 @@ if have_pack
     read_dependencies += pack_dependencies
     tool_sources += files('pack_fields.c', 'pack_scrub.c', 'pack_write.c', '../base/compress.c')
 endif
-
-foreach part : [['DAT', 'lap_dat_open'], ['HW', 'lap_hw_sources_open']]
-    found = run_command('grep', '-rq', '--include=*.c', '^int ' + part[1], '..', check: false)
-    features.set10('LAP_LANDED_' + part[0], found.returncode() == 0)
-endforeach

@@ -1,6 +1,5 @@
 #include "open/opener.h"
 
-#include "build_features.h"
 #include "hw/hw.h"
 #include "kernel/dat.h"
 #include "open/pack.h"
@@ -54,35 +53,17 @@ const struct lap_trace *lap_opener_add_ctf(struct lap_opener *opener,
 static int open_kernel(struct lap_opener *opener, const char *path, const struct lap_trace *dump,
                        const struct lap_trace **trace, struct lap_error *err)
 {
-#if LAP_LANDED_DAT
     struct lap_source *source;
     int status = lap_dat_open(path, dump, opener->options.problems, &source, trace, err);
 
     return status < 0 ? status : lap_source_list_add(&opener->sources, source, err);
-#else
-    (void)opener, (void)path, (void)dump, (void)trace;
-    return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET, "this build reads no trace.dat");
-#endif
 }
 
-static int open_hardware(struct lap_opener *opener, const char *path, const struct lap_trace *dump,
-                         const struct lap_trace **trace, struct lap_error *err)
-{
-#if LAP_LANDED_HW
-    struct lap_hw_source_options options = {opener->options.problems, opener->options.symbol_paths,
-                                            dump};
-
-    return lap_hw_sources_open(path, &options, &opener->sources, trace, err);
-#else
-#define lap_hw_detect(path) false
-    (void)opener, (void)path, (void)dump, (void)trace;
-    return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET, "this build reads no hardware trace");
-#endif
-}
-
-bool lap_opener_add_recording(struct lap_opener *opener, const char *path,
+bool lap_opener_add_recording(struct lap_opener *opener, const char *path, const char *label,
                               const struct lap_trace *dump)
 {
+    struct lap_hw_source_options hardware = {opener->options.problems, opener->options.symbol_paths,
+                                             dump, label};
     const struct lap_trace *trace = NULL;
     struct lap_error fault;
     char start[sizeof LAP_DAT_MAGIC];
@@ -91,7 +72,7 @@ bool lap_opener_add_recording(struct lap_opener *opener, const char *path,
     if (lap_dat_detect(start, lap_opener_peek(path, start, sizeof start)))
         status = open_kernel(opener, path, dump, &trace, &fault);
     else if (lap_hw_detect(path))
-        status = open_hardware(opener, path, dump, &trace, &fault);
+        status = lap_hw_sources_open(path, &hardware, &opener->sources, &trace, &fault);
     else if (dump)
         status = lap_fail(&fault, LAP_BAD_DATA, 0, "this is no kernel or hardware trace");
     else
@@ -99,7 +80,9 @@ bool lap_opener_add_recording(struct lap_opener *opener, const char *path,
 
     if (status == 0 && !LAP_VEC_PUSH(&opener->timeline->traces, trace))
         status = lap_fail_memory(&fault);
-    if (lap_fail_in(&fault, path, status) == LAP_UNSUPPORTED && dump)
+    if (status < 0 && strcmp(fault.path, path) == 0)
+        fault.path[0] = '\0';
+    if (lap_fail_in(&fault, label, status) == LAP_UNSUPPORTED && dump)
         report(opener, LAP_WARNING, &fault);
     else
         lap_opener_note(opener, status, &fault);
@@ -137,7 +120,7 @@ static int add_file(struct lap_opener *opener, const char *path, const struct st
                         "this is no file or folder; save the trace to one first");
     if (access(path, R_OK) != 0)
         return lap_fail_errno(err, path, "cannot open");
-    if (lap_opener_add_recording(opener, path, NULL) || lap_opener_add_pack(opener, path) ||
+    if (lap_opener_add_recording(opener, path, path, NULL) || lap_opener_add_pack(opener, path) ||
         add_part_of_trace(opener, path))
         return 0;
     if (is_ctf_stream(path))
@@ -165,7 +148,7 @@ static int add_path(struct lap_opener *opener, const char *path, struct lap_erro
             return result;
     } else {
         lap_opener_add_folder(opener, path, NULL);
-        if (traces->count == before && !lap_opener_add_recording(opener, path, NULL))
+        if (traces->count == before && !lap_opener_add_recording(opener, path, path, NULL))
             lap_opener_add_loose_files(opener, path);
     }
 

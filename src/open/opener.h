@@ -27,7 +27,7 @@ const struct lap_trace *lap_opener_add_ctf(struct lap_opener *opener,
                                            const struct lap_ctf_folder *folder);
 
 /* A trace.dat or hardware trace, alone or of a dump. False if the path is neither. */
-bool lap_opener_add_recording(struct lap_opener *opener, const char *path,
+bool lap_opener_add_recording(struct lap_opener *opener, const char *path, const char *label,
                               const struct lap_trace *dump);
 
 /* The files of a dump that lap_opener_add_recording() reads; a NULL follows them. */

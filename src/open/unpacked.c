@@ -33,7 +33,7 @@ static void add_recordings(struct lap_opener *opener, struct folder folder,
     for (const char *const *name = lap_dump_recordings; *name; name++)
         for (const struct lap_packed_file *file = folder.first; file < folder.end; file++)
             if (strcmp(file->name + folder.prefix, *name) == 0)
-                lap_opener_add_recording(opener, file->path, dump);
+                lap_opener_add_recording(opener, file->path, file->label, dump);
 }
 
 static int add_trace(struct lap_opener *opener, struct folder folder,
@@ -75,7 +75,7 @@ static void add_contents(struct lap_opener *opener, const struct lap_unpacked *p
     }
     LAP_VEC_FOR (file, &pack->files)
         if (!has_ctf && file->path[0])
-            lap_opener_add_recording(opener, file->path, NULL);
+            lap_opener_add_recording(opener, file->path, file->label, NULL);
 }
 
 bool lap_opener_add_pack(struct lap_opener *opener, const char *path)

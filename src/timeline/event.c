@@ -15,17 +15,6 @@ const struct lap_field *lap_fields_find(struct lap_fields fields, const char *na
     return NULL;
 }
 
-bool lap_label_covers(const struct lap_label *label, const struct lap_field *field)
-{
-    if (field->class->label_bits)
-        return label->low < 64 && label->low <= label->high &&
-               field->uint << (63 - LAP_MIN(label->high, 63)) >> (63 - LAP_MIN(label->high, 63)) >>
-                   label->low;
-    if (field->class->type == LAP_TYPE_INT)
-        return field->sint >= (int64_t)label->low && field->sint <= (int64_t)label->high;
-    return field->uint >= label->low && field->uint <= label->high;
-}
-
 const char *lap_field_label(const struct lap_field *field)
 {
     for (size_t i = 0; field && i < field->class->label_count; i++)

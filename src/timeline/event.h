@@ -113,7 +113,17 @@ static inline int64_t lap_event_order(const struct lap_event *event)
 /* The first field with that name, or NULL. */
 const struct lap_field *lap_fields_find(struct lap_fields fields, const char *name);
 
-bool lap_label_covers(const struct lap_label *label, const struct lap_field *field);
+static inline bool lap_label_covers(const struct lap_label *label, const struct lap_field *field)
+{
+    if (field->class->label_bits) {
+        uint64_t up_to_high = label->high < 63 ? (2ULL << label->high) - 1 : UINT64_MAX;
+
+        return label->low < 64 && (field->uint & up_to_high) >> label->low;
+    }
+    if (field->class->type == LAP_TYPE_INT)
+        return field->sint >= (int64_t)label->low && field->sint <= (int64_t)label->high;
+    return field->uint >= label->low && field->uint <= label->high;
+}
 
 /* "intact", "head_intact", ... */
 const char *lap_reference_state_name(enum lap_reference_state state);

@@ -1,4 +1,5 @@
-/* Records one event of every kind and field, and dumps. It prints what printf() makes of each format. */
+/* Records one event of every kind and field, and dumps. It prints what printf() makes of each
+ * format. */
 #include <lastlap.h>
 
 #include <math.h>

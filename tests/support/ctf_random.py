@@ -86,7 +86,8 @@ class String:
         return {"type": "null-terminated-string"}
 
     def write(self, bits, rng, earlier):
-        text = "".join(rng.choices('ab "\\é\n', k=rng.randrange(20)))
+        # Never empty, since babeltrace2 2.0.4 then shows the field's previous value.
+        text = "".join(rng.choices('ab "\\é\n', k=rng.randrange(1, 20)))
         bits.put_bytes(text.encode() + b"\0")
         return text
 

@@ -41,8 +41,8 @@ TSDL = {
     ),
     "negative tags": (
         _tsdl("enum : i8 { low = -5 ... 1, high } t; variant <t> { u8 low; string high; } v;"),
-        bytes([254, 9, 2, 97, 0]),
-        [{"t": -2, "v": 9}, {"t": 2, "v": "a"}],
+        bytes([254, 9, 2, 97, 0, 2, 0]),
+        [{"t": -2, "v": 9}, {"t": 2, "v": "a"}, {"t": 2, "v": ""}],
     ),
     "text in arrays": (
         _tsdl(f"{CHARACTER} fixed[4]; u8 n; {CHARACTER} _counted[n]; {CHARACTER} list[2][2];"),

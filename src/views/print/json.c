@@ -44,6 +44,8 @@ static void put_reference(struct lap_out *out, const struct lap_reference *refer
         put_string(out, ",\"reason\":", reference->reason);
     if (reference->type)
         put_string(out, ",\"type\":", reference->type);
+    if (reference->joined)
+        lap_out_string(out, ",\"joined\":true");
     if (has_bytes(reference))
         put_hex(out, ",\"bytes\":", reference->bytes, reference->size);
     if (reference->head_size)

@@ -19,8 +19,7 @@ void lap_printer_close(struct lap_printer *printer)
 {
     if (!printer)
         return;
-    for (size_t style = 0; style < LAP_STYLE_COUNT; style++)
-        lap_map_free(&printer->pieces[style]);
+    lap_map_free(&printer->pieces);
     lap_pool_free(&printer->pool);
     lap_out_close(&printer->scratch);
     free(printer);
@@ -36,28 +35,42 @@ static struct lap_printing to_scratch(const struct lap_printing *printing)
     return aside;
 }
 
-/* Without memory to remember it in, a piece is worked out every time. */
-void lap_print_new_piece(const struct lap_printing *printing, const void *class,
-                         lap_render_class *render)
+static const struct lap_piece *make_piece(const struct lap_printing *printing, const void *class,
+                                          lap_render_class *render, uintptr_t key)
 {
     struct lap_printer *printer = printing->printer;
     struct lap_printing aside = to_scratch(printing);
 
-    render(printing, class);
     render(&aside, class);
 
-    size_t size = aside.out->used;
-    struct lap_piece *piece =
-        lap_pool_alloc(&printer->pool, 1, sizeof *piece + size + LAP_PIECE_ROOM);
-    if (!piece || aside.out->error)
-        return;
-    piece->size = size;
-    memcpy(piece->text, aside.out->data, size);
-    lap_map_put(&printer->pieces[printing->style], (uintptr_t) class, piece);
+    struct lap_piece *piece = lap_pool_alloc(&printer->pool, 1, sizeof *piece + aside.out->used);
+    if (!piece || aside.out->error || !lap_map_put(&printer->pieces, key, piece))
+        return NULL;
+    piece->size = aside.out->used;
+    memcpy(piece->text, aside.out->data, piece->size);
+    return piece;
 }
 
-static void remember_who(const struct lap_printing *printing, lap_render_who *render,
-                         struct lap_who *who)
+char *lap_put_rare_piece(const struct lap_printing *printing, const void *class,
+                         lap_render_class *render, struct lap_short_piece *recent)
+{
+    uintptr_t key = (uintptr_t) class + printing->style;
+    const struct lap_piece *piece = lap_map_get(&printing->printer->pieces, key);
+
+    /* Without memory to remember it in, a piece is worked out every time. */
+    if (piece || (piece = make_piece(printing, class, render, key)))
+        lap_out_bytes(printing->out, piece->text, piece->size);
+    else
+        render(printing, class);
+    if (piece && piece->size <= sizeof recent->text) {
+        *recent = (struct lap_short_piece){key, piece->size};
+        memcpy(recent->text, piece->text, piece->size);
+    }
+    return lap_out_room(printing->out, LAP_DIGITS_ROOM);
+}
+
+LAP_OUT_OF_LINE void remember_who(const struct lap_printing *printing, lap_render_who *render,
+                                  struct lap_who *who)
 {
     const struct lap_event *event = printing->event;
     struct lap_printing aside = to_scratch(printing);
@@ -76,9 +89,8 @@ static void remember_who(const struct lap_printing *printing, lap_render_who *re
 void lap_print_who(const struct lap_printing *printing, lap_render_who *render)
 {
     const struct lap_event *event = printing->event;
-    struct lap_printer *printer = printing->printer;
-    struct lap_who *who = &printer->threads[((uint32_t)event->tid + 37 * (uint32_t)event->cpu) %
-                                            LAP_COUNT(printer->threads)];
+    uint64_t key = (uint32_t)event->tid + ((uint64_t)(uint32_t)event->cpu << 22);
+    struct lap_who *who = &printing->printer->threads[lap_print_slot(key)];
 
     if (LAP_LIKELY(
             who->size && who->tid == event->tid && who->pid == event->pid &&

@@ -13,7 +13,6 @@ enum lap_style {
     LAP_STYLE_PLAIN,
     LAP_STYLE_COLOUR,
     LAP_STYLE_JSON,
-    LAP_STYLE_COUNT,
 };
 
 /* Short pieces are copied at this fixed size, which is faster than at their own. */
@@ -21,7 +20,13 @@ enum lap_style {
 
 struct lap_piece {
     size_t size;
-    char text[]; /* At least LAP_PIECE_ROOM bytes. */
+    char text[];
+};
+
+struct lap_short_piece {
+    uintptr_t key; /* The class's address plus the style. */
+    size_t size;
+    char text[LAP_PIECE_ROOM];
 };
 
 /* How a thread was last shown. */
@@ -42,11 +47,12 @@ struct lap_second {
 
 struct lap_printer {
     struct lap_print_options options;
-    struct lap_map pieces[LAP_STYLE_COUNT]; /* By the address of an event's or a field's class. */
+    struct lap_map pieces; /* By the address of a class or a label, plus the style. */
     struct lap_pool pool;
     struct lap_out scratch;
     struct lap_second second;
-    struct lap_who threads[256];
+    struct lap_short_piece recent[1024];
+    struct lap_who threads[1024];
 };
 
 /* What a printer's functions pass down. */
@@ -60,8 +66,14 @@ struct lap_printing {
 typedef void lap_render_class(const struct lap_printing *printing, const void *class);
 typedef void lap_render_who(const struct lap_printing *printing);
 
-void lap_print_new_piece(const struct lap_printing *printing, const void *class,
-                         lap_render_class *render);
+char *lap_put_rare_piece(const struct lap_printing *printing, const void *class,
+                         lap_render_class *render, struct lap_short_piece *recent);
+
+/* Ten well-mixed bits. */
+static inline size_t lap_print_slot(uint64_t key)
+{
+    return key * 0x9e3779b97f4a7c15U >> 54;
+}
 
 /*
  * Writes what `render` writes for a class, but calls it only the first time. Returns where a number
@@ -70,20 +82,16 @@ void lap_print_new_piece(const struct lap_printing *printing, const void *class,
 LAP_ALWAYS_INLINE char *lap_put_piece(const struct lap_printing *printing, const void *class,
                                       lap_render_class *render)
 {
-    const struct lap_piece *piece =
-        lap_map_get(&printing->printer->pieces[printing->style], (uintptr_t) class);
+    uintptr_t key = (uintptr_t) class + printing->style;
+    struct lap_short_piece *recent = &printing->printer->recent[lap_print_slot(key)];
 
-    if (LAP_LIKELY(piece && piece->size <= LAP_PIECE_ROOM)) {
-        char *at = lap_out_room(printing->out, LAP_PIECE_ROOM + LAP_DIGITS_ROOM);
+    if (LAP_UNLIKELY(recent->key != key))
+        return lap_put_rare_piece(printing, class, render, recent);
 
-        memcpy(at, piece->text, LAP_PIECE_ROOM);
-        return at + piece->size;
-    }
-    if (piece)
-        lap_out_bytes(printing->out, piece->text, piece->size);
-    else
-        lap_print_new_piece(printing, class, render);
-    return lap_out_room(printing->out, LAP_DIGITS_ROOM);
+    char *at = lap_out_room(printing->out, LAP_PIECE_ROOM + LAP_DIGITS_ROOM);
+    size_t size = recent->size;
+    memcpy(at, recent->text, LAP_PIECE_ROOM);
+    return at + size;
 }
 
 LAP_ALWAYS_INLINE void lap_print_piece(const struct lap_printing *printing, const void *class,

@@ -73,7 +73,7 @@ static void put_reference(const struct lap_printing *printing,
     lap_out_address(out, reference->address);
     lap_out_string(out, ", ");
     put_size(out, reference->length);
-    lap_out_string(out, ", ");
+    lap_out_string(out, reference->joined ? " in pieces, " : ", ");
     lap_out_string(out, lap_reference_state_name(reference->state));
     if (reference->reason) {
         lap_out_string(out, " (");
@@ -155,15 +155,22 @@ static void put_in_radix(struct lap_out *out, const struct lap_field *field)
     }
 }
 
-static void put_integer(struct lap_out *out, const struct lap_field *field)
+static void render_label(const struct lap_printing *printing, const void *label)
 {
+    lap_out_text_string(printing->out, ((const struct lap_label *)label)->name);
+}
+
+LAP_OUT_OF_LINE void put_integer(const struct lap_printing *printing, const struct lap_field *field)
+{
+    struct lap_out *out = printing->out;
     const struct lap_field_class *class = field->class;
     bool labelled = false;
 
     for (size_t i = 0; i < class->label_count; i++)
         if (lap_label_covers(&class->labels[i], field)) {
-            lap_out_string(out, labelled ? "|" : "");
-            lap_out_text_string(out, class->labels[i].name);
+            if (labelled)
+                lap_out_char(out, '|');
+            lap_print_piece(printing, &class->labels[i], render_label);
             labelled = true;
         }
     if (labelled)
@@ -185,7 +192,8 @@ LAP_ALWAYS_INLINE void put_value_at(const struct lap_printing *printing, char *a
                                     const struct lap_field *field)
 {
     const struct lap_field_class *class = field->class;
-    bool is_integer = (class->type == LAP_TYPE_UINT || class->type == LAP_TYPE_INT) && !class->label_count;
+    bool is_integer =
+        (class->type == LAP_TYPE_UINT || class->type == LAP_TYPE_INT) && !class->label_count;
     struct lap_out *out = printing->out;
 
     if (is_integer && !class->radix) {
@@ -198,7 +206,10 @@ LAP_ALWAYS_INLINE void put_value_at(const struct lap_printing *printing, char *a
         lap_out_advance(out, lap_put_address(at, field->uint));
     } else {
         lap_out_advance(out, at);
-        put_other_value(printing, field);
+        if (class->type == LAP_TYPE_STRING && !field->cut)
+            lap_out_quoted(out, field->text, field->count);
+        else
+            put_other_value(printing, field);
     }
 }
 
@@ -267,7 +278,7 @@ static void put_other_value(const struct lap_printing *printing, const struct la
         break;
     case LAP_TYPE_UINT:
     case LAP_TYPE_INT:
-        put_integer(out, field);
+        put_integer(printing, field);
         break;
     case LAP_TYPE_ADDRESS:
         lap_out_address(out, field->uint);
@@ -391,7 +402,7 @@ static void render_event(const struct lap_printing *printing, const void *opaque
 }
 
 LAP_ALWAYS_INLINE struct lap_printing as_text(struct lap_printer *printer, struct lap_out *out,
-                                          const struct lap_event *event)
+                                              const struct lap_event *event)
 {
     return (struct lap_printing){printer, out, event,
                                  out->colour ? LAP_STYLE_COLOUR : LAP_STYLE_PLAIN};

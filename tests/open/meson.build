@@ -1,0 +1,1 @@
+executable('unit_reader', 'unit_reader.c', dependencies: [internals, cmocka])

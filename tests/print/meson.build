@@ -1,0 +1,1 @@
+executable('unit_numbers', 'unit_numbers.c', dependencies: [internals, cmocka])
