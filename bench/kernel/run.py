@@ -47,7 +47,9 @@ def refusal() -> str:
 
 def compare_live(table: Table, trace: Path) -> int:
     runs = [
-        json.loads(measure([DRAIN, ROUND_TRIPS, *([] if turn else [trace])], keep_output=True).output)
+        json.loads(
+            measure([DRAIN, ROUND_TRIPS, *([] if turn else [trace])], keep_output=True).output
+        )
         for turn in range(ROUNDS)
     ]
     library, text = (
@@ -55,7 +57,12 @@ def compare_live(table: Table, trace: Path) -> int:
         for name in ("library", "text")
     )
     table.compare(
-        "library, with merge and task model", "M events/s", library, "trace_pipe", text, 15,
+        "library, with merge and task model",
+        "M events/s",
+        library,
+        "trace_pipe",
+        text,
+        15,
         higher_is_better=True,
     )
     return int(measure([TOOL, "print", "--count", trace], keep_output=True).output)
@@ -65,7 +72,12 @@ def compare_print(table: Table, what: str, trace: Path, count: int) -> None:
     usage = race({"ours": [TOOL, "print", trace], "peer": ["trace-cmd", "report", "-i", trace]})
     rates = {name: count / used.cpu / 1e6 for name, used in usage.items()}
     table.compare(
-        what, "M events/s", rates["ours"], "trace-cmd report", rates.get("peer"), 10,
+        what,
+        "M events/s",
+        rates["ours"],
+        "trace-cmd report",
+        rates.get("peer"),
+        10,
         higher_is_better=True,
     )
 

@@ -1,4 +1,5 @@
 /* The fields of a record that are more than a number: text, arrays, stacks, names. */
+#include "base/inlining.h"
 #include "kernel/decoder.h"
 #include "kernel/printk.h"
 
@@ -134,7 +135,7 @@ static void read_arguments(struct lap_decoder *decoder, const struct lap_format_
     field->value->cut = size + 2 >= MAX_PRINTK_TEXT;
 }
 
-static __attribute__((noinline)) void read_other(struct lap_decoder *decoder,
+LAP_OUT_OF_LINE void read_other(struct lap_decoder *decoder,
                                                  const struct lap_format_field *field,
                                                  const struct lap_record *record)
 {

@@ -133,7 +133,7 @@ static bool read_symbolic(struct lap_format *format, struct lap_text argument,
     return read_labels(field, table, pool) != NULL;
 }
 
-/* The bits of prev_state have moved several times. The one above them all means preempted. */
+/* The bits of prev_state have moved several times. Any above them all means preempted. */
 static bool read_task_states(struct lap_format *format, struct lap_text line, struct lap_pool *pool)
 {
     struct lap_format_field *field = lap_format_find(format, lap_text_of("prev_state"));
@@ -149,7 +149,7 @@ static bool read_task_states(struct lap_format *format, struct lap_text line, st
     for (size_t i = 0; i < field->class.label_count; i++)
         highest = LAP_MAX(highest, labels[i].low);
     labels[field->class.label_count++] = (struct lap_label){"R", 0, 0};
-    labels[field->class.label_count++] = (struct lap_label){"R+", highest << 1, highest << 1};
+    labels[field->class.label_count++] = (struct lap_label){"R+", highest << 1, INT32_MAX};
     return true;
 }
 
@@ -197,6 +197,20 @@ static char take_conversion(struct lap_text *pattern, struct lap_text *arguments
     return 0;
 }
 
+/* Older kernels describe the function tracer's addresses as plain numbers. */
+static bool name_functions(struct lap_format *format, struct lap_pool *pool)
+{
+    static const char *const names[] = {"ip", "parent_ip", "func"};
+
+    for (size_t i = 0; i < LAP_COUNT(names); i++) {
+        struct lap_format_field *field = lap_format_find(format, lap_text_of(names[i]));
+
+        if (field && !apply_conversion(field, 'p', 's', pool))
+            return false;
+    }
+    return true;
+}
+
 bool lap_format_read_hints(struct lap_format *format, struct lap_text line, struct lap_pool *pool)
 {
     struct lap_text arguments = line;
@@ -204,6 +218,9 @@ bool lap_format_read_hints(struct lap_format *format, struct lap_text line, stru
 
     if (strcmp(format->class.name, "sched:sched_switch") == 0)
         return read_task_states(format, line, pool);
+    if (strncmp(format->class.name, "ftrace:", strlen("ftrace:")) == 0 &&
+        !name_functions(format, pool))
+        return false;
     for (size_t count = 0; count < LAP_FORMAT_MAX_FIELDS && arguments.size; count++) {
         char letter = take_conversion(&pattern, &arguments);
         char variant = pattern.size ? pattern.start[0] : '\0';

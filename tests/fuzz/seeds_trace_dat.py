@@ -7,7 +7,12 @@ from kernel.datfile import DEAD, PROCESS, sample
 
 
 def make(folder):
-    forms = [(6, "none", 8, False), (6, "none", 4, True), (7, "none", 8, False), (7, "zlib", 4, False)]
+    forms = [
+        (6, "none", 8, False),
+        (6, "none", 4, True),
+        (7, "none", 8, False),
+        (7, "zlib", 4, False),
+    ]
     for version, compression, long_size, big_endian in forms:
         dat = sample(long_size=long_size, big_endian=big_endian, page_size=512)
         for records in dat.streams.values():

@@ -60,7 +60,9 @@ class Field:
         self.name, bracket, count = name.rstrip("]").partition("[")
         self.location = kind.split()[0] if kind.startswith("__") else None
         wide = "Q" if long_size == 8 or kind == "u64" else "I"
-        self.code = "I" if self.location else CODES.get(kind, wide.lower() if kind == "long" else wide)
+        self.code = (
+            "I" if self.location else CODES.get(kind, wide.lower() if kind == "long" else wide)
+        )
         self.count = int(count or 0) if bracket else None
         width = struct.calcsize(self.code)
         self.offset = -(-offset // width) * width
@@ -210,7 +212,9 @@ class Dat:
             out += bytes(-len(out) % self.page_size)
             for cpu in range(cpus):
                 pages = self.pages((name, cpu))
-                out[table + 16 * cpu:table + 16 * cpu + 16] = self.pack("QQ", len(out), len(pages))
+                out[table + 16 * cpu:table + 16 * cpu + 16] = self.pack(
+                    "QQ", len(out), len(pages)
+                )
                 out += pages
 
     def _version_7(self, out, instances, cpus, compression):
@@ -275,8 +279,15 @@ class Dat:
 
     def switch(self, prev, state, following, cpu=0, comms=("job", "job"), **more):
         self.add(
-            "sched:sched_switch", prev, cpu, prev_pid=prev, prev_state=state, next_pid=following,
-            prev_comm=comms[0], next_comm=comms[1], **more,
+            "sched:sched_switch",
+            prev,
+            cpu,
+            prev_pid=prev,
+            prev_state=state,
+            next_pid=following,
+            prev_comm=comms[0],
+            next_comm=comms[1],
+            **more,
         )
 
     def wake(self, waker, wakee, cpu=0, target=0, name="sched:sched_wakeup", **more):
@@ -296,9 +307,21 @@ def sample(**machine):
     dat.printk = '0xc0100000 : "Start"\n0xc0100010 : "cpu=%d %-4s|%#lx %hhd%c %ps \\"%llu\\"\\n"\n'
     dat.cmdlines = "7 seven\n"
     dat.add(
-        "test:kinds", 7, tiny=-3, port=0xABC, offset=-5, big=2**63 + 1, flag=1, where=0xC0FFEE,
-        call=0xC0002004, vector=1, why=0xC0100000, mac=b"\1\2\3\4\5\6", counts=[1, 2, 3],
-        path="/a" * 100, near="close",
+        "test:kinds",
+        7,
+        tiny=-3,
+        port=0xABC,
+        offset=-5,
+        big=2**63 + 1,
+        flag=1,
+        where=0xC0FFEE,
+        call=0xC0002004,
+        vector=1,
+        why=0xC0100000,
+        mac=b"\1\2\3\4\5\6",
+        counts=[1, 2, 3],
+        path="/a" * 100,
+        near="close",
     )
     arguments = dat.pack("i", -2) + b"ab\0\0" + dat.pack(dat.long + "bc2x", 255, -1, b"!")
     arguments += dat.pack(dat.long + "Q", 0xC0001001, 2**40)

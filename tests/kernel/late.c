@@ -3,7 +3,9 @@
  *
  *     late sleep    waits for a thread named "waker", which takes 100 ms
  *     late crowded  works for 50 ms on a CPU that it shares with a process named "hog"
- *     late flood    as sleep, after enough switches to overwrite a small buffer
+ *     late flood    as sleep, after enough switches to overwrite a small buffer, which a thread
+ *                   named "elder" outlives only just
+ *     late twice    takes a snapshot, and then crashes
  */
 #include <lastlap.h>
 
@@ -11,7 +13,9 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -47,16 +51,24 @@ static void report(long long wall_ns, long long cpu_ns)
            read_clock(CLOCK_MONOTONIC) - wall_ns, read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
 }
 
-static void sleep_in_span(int naps_before)
+static void *nap_often(void *nothing)
 {
-    pthread_t thread;
+    prctl(PR_SET_NAME, "elder");
+    for (int nap = 0; nap < 2000; nap++)
+        usleep(1);
+    return nothing;
+}
+
+static void sleep_in_span(bool flood)
+{
+    pthread_t thread, elder;
     int begun[2];
     char byte;
 
     if (pipe(bell) < 0 || pipe(begun) < 0 || pthread_create(&thread, NULL, waker, begun) != 0)
         err(1, "cannot start the waker");
-    while (naps_before--)
-        usleep(1);
+    if (flood && (pthread_create(&elder, NULL, nap_often, NULL) || pthread_join(elder, NULL)))
+        err(1, "cannot run the elder");
 
     long long wall_ns = read_clock(CLOCK_MONOTONIC), cpu_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
     LAP_BEGIN("request");
@@ -99,11 +111,13 @@ static void work_beside_hog(void)
 int main(int argc, char **argv)
 {
     if (argc != 2 || lap_start(NULL) < 0)
-        errx(2, "usage: late sleep|crowded|flood");
+        errx(2, "usage: late sleep|crowded|flood|twice");
+    if (strcmp(argv[1], "twice") == 0 && lap_snapshot("first") == 0 && usleep(100000) == 0)
+        abort();
     if (strcmp(argv[1], "crowded") == 0)
         work_beside_hog();
     else
-        sleep_in_span(strcmp(argv[1], "flood") == 0 ? 2000 : 0);
+        sleep_in_span(strcmp(argv[1], "flood") == 0);
     fflush(stdout);
     usleep(200000); /* The supervisor dumps a process that lives. */
     return 0;

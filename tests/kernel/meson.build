@@ -6,3 +6,4 @@ executable(
     link_args: '-Wl,-z,now',
 )
 executable('late', 'late.c', dependencies: lastlap_static_dep)
+executable('unit_page', 'unit_page.c', dependencies: [internals, cmocka])

@@ -43,12 +43,26 @@ def test_every_machine_and_version_gives_the_same_events(tmp_path, long_size, bi
 
     kinds, printed, marker, stack = got[:4]
     assert kinds["fields"] == {
-        "tiny": -3, "port": 0xABC, "offset": -5, "big": 2**63 + 1, "flag": True,
-        "where": "0xc0ffee", "call": "0xc0002004", "vector": 1, "why": "Start",
-        "mac": "010203040506", "counts": [1, 2, 3], "path": "/a" * 100, "near": "close",
+        "tiny": -3,
+        "port": 0xABC,
+        "offset": -5,
+        "big": 2**63 + 1,
+        "flag": True,
+        "where": "0xc0ffee",
+        "call": "0xc0002004",
+        "vector": 1,
+        "why": "Start",
+        "mac": "010203040506",
+        "counts": [1, 2, 3],
+        "path": "/a" * 100,
+        "near": "close",
     }
     assert kinds["labels"] == {"vector": "TIMER"}
-    assert (kinds["comm"], kinds["pid"], kinds["extra"]) == ("seven", None, {"call_symbol": "second"})
+    assert (kinds["comm"], kinds["pid"], kinds["extra"]) == (
+        "seven",
+        None,
+        {"call_symbol": "second"},
+    )
     assert printed["fields"]["buf"] == f'cpu=-2 ab  |0xff -1! first "{2**40}"'
     assert (marker["fields"]["buf"], marker["time_ns"]) == ("hello", 6_000_002_000)
     assert [frame["function"] for frame in stack["fields"]["caller"]] == ["first", "third"]
@@ -93,6 +107,17 @@ def test_real_files_have_the_tgids_that_their_tasks_wrote_down(name):
                 assert task["tgid"] == tgid or (task["tgid"] is None and asked_ns == 0), event
                 checked += task["tgid"] is not None
     assert checked > 10000
+
+
+def test_an_old_kernels_functions_and_preemption_are_named(tmp_path):
+    function = ("unsigned long ip; unsigned long parent_ip", '"%lx %lx", REC->ip, REC->parent_ip')
+    dat = Dat(long_size=4, events={"ftrace:function": function})
+    dat.kallsyms = "c0001000 T callee\nc0002000 T caller\n"
+    dat.add("ftrace:function", 1, ip=0xC0001000, parent_ip=0xC0002010)
+    dat.switch(1, 0x1000, 2)
+    call, switch = events(dat.write(tmp_path / "t.dat"))
+    assert call["extra"] == {"ip_symbol": "callee", "parent_ip_symbol": "caller"}
+    assert switch["labels"] == {"prev_state": "R+"}
 
 
 def test_clock_options_are_applied(tmp_path):

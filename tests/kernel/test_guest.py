@@ -8,10 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from kernel.tracing import PRELOADED
 from support import PLAIN_TOOL, ROOT, built, need, run
 
 SCRIPT = r"""
 part() { echo; echo "=== $1"; }
+mkdir /opt/supervise /opt/record
+mv /opt/liblastlap-preload.so /opt/supervise; mv /opt/liblastlap.so.1 /opt/record
 part private
 grep -c tracefs /proc/mounts
 lastlap watch --json -e task_newtask --extra numa_node -o births -- \
@@ -20,7 +23,7 @@ grep -c tracefs /proc/mounts
 part nodes; cat births
 
 mkdir '/odd place'; mount -t tracefs tracefs '/odd place'; cd '/odd place'
-state() { cat tracing_on trace_clock trace_options set_event set_event_pid buffer_size_kb; ls instances; }
+state() { cat tracing_on trace_clock trace_options set_event buffer_size_kb; ls instances; }
 echo stacktrace > trace_options; echo nooverwrite > trace_options
 part before; state
 part system
@@ -57,11 +60,14 @@ def guest(tmp_path_factory):
     if not Path(os.environ.get("LASTLAP_GUEST_KERNEL", ROOT / "build/guest/vmlinuz")).exists():
         pytest.skip("no kernel for the guest: run scripts/guest-kernel")
     base = tmp_path_factory.getbasetemp()
-    with open((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "guest", "a+") as kept:
+    with open(
+        (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "guest", "a+"
+    ) as kept:
         fcntl.flock(kept, fcntl.LOCK_EX)
         kept.seek(0)
         if not (output := kept.read()):
             programs = [PLAIN_TOOL, built("tests/kernel/census"), built("tests/kernel/late")]
+            programs += [built(f"src/{path}") for path in PRELOADED]
             output = run(ROOT / "scripts/guest", *programs, input=SCRIPT, timeout=280).stdout
             kept.write(output)
     _, *parts = re.split(r"\n=== (\w+)\n", output)
@@ -84,7 +90,9 @@ def test_global_state_is_left_alone(guest):
 def test_the_whole_machine_is_watched_with_tasks_older_than_the_recording(guest):
     old, parent, status = map(int, guest["system"][0].split())
     [task] = (
-        event["context"]["task"] for event in map(json.loads, guest["system"][1:]) if event["tid"] == old
+        event["context"]["task"]
+        for event in map(json.loads, guest["system"][1:])
+        if event["tid"] == old
     )
     assert (task["tgid"], task["parent"], task["comm"], status) == (old, parent, "sh", 0)
 

@@ -5,8 +5,18 @@ import random
 import pytest
 
 from kernel.datfile import (
-    BLOCKED, DEAD, EVENTS, IDLE, PARENT, PREEMPTED, PROCESS, SLEEPING, SWITCH_FORMAT, THREAD,
-    ZOMBIE, Dat,
+    BLOCKED,
+    DEAD,
+    EVENTS,
+    IDLE,
+    PARENT,
+    PREEMPTED,
+    PROCESS,
+    SLEEPING,
+    SWITCH_FORMAT,
+    THREAD,
+    ZOMBIE,
+    Dat,
 )
 from support import events
 
@@ -32,7 +42,9 @@ def test_a_birth_says_at_once_whether_it_is_a_thread(read):
     dat.birth(11, 12, PROCESS, cpu=1)
     dat.birth(12, 13, PROCESS | PARENT, cpu=1)
     children = [event["context"]["child"] for event in read(dat) if "child" in event["context"]]
-    assert [(child["tid"], child["tgid"], child["kind"], child["parent"]) for child in children] == [
+    assert [
+        (child["tid"], child["tgid"], child["kind"], child["parent"]) for child in children
+    ] == [
         (10, 10, "process", 5),
         (11, 10, "thread", 5),
         (11, 10, "thread", 5),
@@ -60,10 +72,17 @@ OLD_STATES = '{ 1, "S"} , { 2, "D" }, { 16, "Z" }, { 64, "x" }, { 128, "K" }, { 
 @pytest.mark.parametrize(
     "table, bits, state",
     [
-        (None, 0, "runnable"), (None, PREEMPTED, "runnable"), (None, SLEEPING, "sleeping"),
-        (None, IDLE, "sleeping"), (None, BLOCKED, "blocked"), (None, DEAD, "exited"),
-        (None, ZOMBIE, "exited"), (OLD_STATES, 64, "exited"), (OLD_STATES, 130, "blocked"),
-        (OLD_STATES, 1026, "sleeping"), (OLD_STATES, 2048, "runnable"),
+        (None, 0, "runnable"),
+        (None, PREEMPTED, "runnable"),
+        (None, SLEEPING, "sleeping"),
+        (None, IDLE, "sleeping"),
+        (None, BLOCKED, "blocked"),
+        (None, DEAD, "exited"),
+        (None, ZOMBIE, "exited"),
+        (OLD_STATES, 64, "exited"),
+        (OLD_STATES, 130, "blocked"),
+        (OLD_STATES, 1026, "sleeping"),
+        (OLD_STATES, 2048, "runnable"),
     ],
 )
 def test_the_bits_of_a_state_come_from_the_format(read, table, bits, state):
@@ -113,7 +132,12 @@ def test_exec_by_a_thread_takes_over_the_leaders_tid(read, leader_left):
     assert {event["pid"] for event in got[4:] if event["tid"] in (10, 11)} == {10}
     assert got[-2]["context"]["next"]["tgid"] == 11
     assert got[-1]["context"]["task"] == {
-        "tid": 10, "tgid": 10, "kind": "process", "comm": "new", "parent": 5, "state": "running",
+        "tid": 10,
+        "tgid": 10,
+        "kind": "process",
+        "comm": "new",
+        "parent": 5,
+        "state": "running",
     }
 
 

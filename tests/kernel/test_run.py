@@ -1,15 +1,16 @@
-"""`run --kernel`, and the report's split of a late span. Only the program's own tree is recorded."""
+"""`run --kernel`, and the split of a late span. Only the tree of the program is recorded."""
 
 import json
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from kernel.datfile import BLOCKED, PREEMPTED, SLEEPING, Dat
-from kernel.tracing import NOBODY, need_ftrace, need_namespaces
+from kernel.tracing import NOBODY, PRELOADED, need_ftrace, need_namespaces
 from support import PLAIN_TOOL, built, dumps, events, lastlap, need, run
 
 SLOW = ["--slow", "request=20ms"]
@@ -48,14 +49,19 @@ def test_a_sleep_is_put_down_to_the_thread_that_ended_it():
     check_sum(split, dump)
     waker = split["woken_by"][0]
     assert (waker["tid"], waker["pid"], waker["comm"]) == (own["other"], own["pid"], "waker")
-    assert f"woken by waker (tid {own['other']}, pid {own['pid']})" in lastlap("report", dump).stdout
+    assert (
+        f"woken by waker (tid {own['other']}, pid {own['pid']})" in lastlap("report", dump).stdout
+    )
 
     # On one clock, the wake-up lies inside the span.
     begin, end = span_of(dump)
     [*_, waking] = (
-        event for event in events(dump)
-        if event["name"] == "sched:sched_waking" and event["tid"] == own["other"]
-        and event["fields"]["pid"] == own["pid"] and event["time_ns"] < end
+        event
+        for event in events(dump)
+        if event["name"] == "sched:sched_waking"
+        and event["tid"] == own["other"]
+        and event["fields"]["pid"] == own["pid"]
+        and event["time_ns"] < end
     )
     assert begin < waking["time_ns"] and waking["time"] is not None
 
@@ -76,9 +82,14 @@ def test_tasks_whose_birth_was_overwritten_keep_their_tgid_and_trace_cmd_agrees(
     own, dump = late("flood", "--kernel", "--kernel-buffer", "32K")
     kernel = [event for event in events(dump) if ":" in event["name"]]
     assert "task:task_newtask" not in {event["name"] for event in kernel}
-    ours = [event for event in kernel if event["tid"] in (own["pid"], own["other"])]
-    assert {event["tid"] for event in ours} == {own["pid"], own["other"]}
-    assert {event["pid"] for event in ours if event["context"]["task"]["state"] != "exited"} == {own["pid"]}
+    ours = [
+        event
+        for event in kernel
+        if event["comm"] in ("late", "waker", "elder")
+        and event["context"]["task"]["state"] != "exited"
+    ]
+    assert {event["comm"] for event in ours} == {"late", "waker", "elder"}
+    assert {event["pid"] for event in ours} == {own["pid"]}
 
     peer = run("trace-cmd", "report", "-N", "-t", dump / "kernel/trace.dat")
     times = [word for line in peer.stdout.splitlines() for word in line.split("] ")[-1].split()[:1]]
@@ -86,6 +97,15 @@ def test_tasks_whose_birth_was_overwritten_keep_their_tgid_and_trace_cmd_agrees(
         event["time_ns"] for event in kernel
     ]
     assert peer.stderr == ""
+
+
+def test_a_crash_after_a_snapshot_has_the_earlier_events_too():
+    need_ftrace()
+    lastlap("run", "--kernel", built("tests/kernel/late"), "twice", status=-signal.SIGABRT)
+    first, second = (events(dump / "kernel/trace.dat") for dump in dumps())
+    times = [event["time_ns"] for event in first]
+    assert "sched:sched_process_exec" in {event["name"] for event in first}
+    assert set(times) < {event["time_ns"] for event in second}
 
 
 def check_switches_only(result, dump):
@@ -107,10 +127,18 @@ def test_without_privilege_the_threads_own_switches_are_used():
     if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
         pytest.skip("perf_event_paranoid refuses everything")
     with tempfile.TemporaryDirectory() as folder:
-        tool, program = (shutil.copy(path, folder) for path in (PLAIN_TOOL, built("tests/kernel/late")))
+        tool, program = (
+            shutil.copy(path, folder) for path in (PLAIN_TOOL, built("tests/kernel/late"))
+        )
+        for path in PRELOADED:
+            Path(folder, path).parent.mkdir()
+            shutil.copy(built(f"src/{path}"), Path(folder, path))
         os.chown(folder, NOBODY["user"], NOBODY["group"])
         env = {"LASTLAP_DIR": f"{folder}/dumps", "LASTLAP_ARENA_DIR": f"{folder}/arenas"}
-        result = run(tool, "run", "--kernel", *SLOW, program, "sleep", env=env, cwd=folder, **NOBODY)
+        env["LASTLAP_BUILD_DIR"] = folder
+        result = run(
+            tool, "run", "--kernel", *SLOW, program, "sleep", env=env, cwd=folder, **NOBODY
+        )
         check_switches_only(result, *Path(folder, "dumps").glob("late-*"))
 
 
@@ -164,7 +192,10 @@ def test_every_nanosecond_of_a_span_is_booked_once():
     assert shares(split["woken_by"]) == [(None, 70000, 1), (92, 500, 1)]
     assert split["woken_by"][0]["interrupt"]
     assert [split[f"{part}_ns"] for part in ("waiting", "sleeping", "blocked", "unknown")] == [
-        9680, 70500, 70000, 0,
+        9680,
+        70500,
+        70000,
+        0,
     ]
     check_sum(split, story.dump)
 

@@ -65,7 +65,11 @@ def test_a_command_is_followed_from_exec_to_exit_and_keeps_its_output(tmp_path):
     [birth] = named(events, "task:task_newtask")
     child = birth["fields"]["pid"]
     assert birth["context"]["child"] == {
-        "tid": child, "tgid": child, "kind": "process", "comm": "sh", "parent": shell,
+        "tid": child,
+        "tgid": child,
+        "kind": "process",
+        "comm": "sh",
+        "parent": shell,
         "state": "runnable",
     }
     assert [event["comm"] for event in named(events, "sched:sched_process_exec")] == ["sh", "true"]

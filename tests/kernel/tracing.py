@@ -11,11 +11,18 @@ from support import PLAIN_TOOL, lastlap, need, run
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
+# What `run` loads into its command, as it lies beside the program in the build.
+PRELOADED = ["supervise/liblastlap-preload.so", "record/liblastlap.so.1"]
+
 
 @functools.cache
 def _refusal():
     result = run(PLAIN_TOOL, "watch", "-e", "task_rename", "--", "true", status=None)
-    return result.stderr.strip() if "permission" in result.stderr or "no tracefs" in result.stderr else None
+    return (
+        result.stderr.strip()
+        if "permission" in result.stderr or "no tracefs" in result.stderr
+        else None
+    )
 
 
 def need_ftrace():
