@@ -89,8 +89,8 @@ static int print_until_end(struct watch *watch, struct lap_error *err)
             return lap_fail_errno(err, NULL, "cannot wait for events");
         if (watch->child.pid && ready[1].revents)
             lap_child_take_signals(&watch->child);
-        ended = watch->child.pid ? watch->child.ended
-                                 : ready[1].revents || is_gone(watch->followed);
+        ended =
+            watch->child.pid ? watch->child.ended : ready[1].revents || is_gone(watch->followed);
         status = print_ready(watch, err);
     }
     if (status < 0)
@@ -175,7 +175,10 @@ static int run(const void *given, const struct lap_arguments *command)
 {
     const struct settings *settings = given;
     struct lap_kernel_options options = {
-        sizeof options, "", settings->buffer_size, settings->delay_ns,
+        sizeof options,
+        "",
+        settings->buffer_size,
+        settings->delay_ns,
     };
     LAP_SCOPED(lap_pool_free) struct lap_pool pool = {0};
     struct watch watch = {settings};
@@ -184,7 +187,8 @@ static int run(const void *given, const struct lap_arguments *command)
 
     if (read_extras(&settings->extras, &options.extras) != LAP_EXIT_DONE)
         return LAP_EXIT_USAGE;
-    if (settings->pid && (!lap_parse_uint(lap_text_of(settings->pid), &pid) || !pid || pid > INT32_MAX))
+    if (settings->pid &&
+        (!lap_parse_uint(lap_text_of(settings->pid), &pid) || !pid || pid > INT32_MAX))
         return lap_cli_usage("--pid: '%s' is not a process id", settings->pid);
     options.pid = watch.followed = (pid_t)pid;
     if (settings->pid && command->count)

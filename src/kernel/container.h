@@ -59,8 +59,8 @@ struct lap_dat_container {
     uint64_t offset_ns, date_ns;
     bool has_date;
     bool lacks_cpus; /* Whole CPUs may be missing, and with them the births of tasks. */
-    bool is_guest; /* Has corrections towards a host's clock, which are not applied. */
-    bool has_text; /* Has a latency tracer's text, which is not read. */
+    bool is_guest;   /* Has corrections towards a host's clock, which are not applied. */
+    bool has_text;   /* Has a latency tracer's text, which is not read. */
 };
 
 /* `file` and `decoder` are set beforehand. Damage that leaves the pages readable is reported. */

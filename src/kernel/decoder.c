@@ -230,8 +230,8 @@ bool lap_decoder_decode(struct lap_decoder *decoder, const struct lap_record *re
     event->extra.count = 0;
     read_fields(decoder, format, record);
 
-    struct lap_event_tasks tasks =
-        lap_model_apply(&decoder->model, &format->task_event, origin->cpu, event->tid, record->time);
+    struct lap_event_tasks tasks = lap_model_apply(&decoder->model, &format->task_event,
+                                                   origin->cpu, event->tid, record->time);
     enum lap_record_context context = lap_record_context(record);
     if (format->hidden || (context != LAP_IN_TASK && is_bystander(&decoder->model, tasks)))
         return false;

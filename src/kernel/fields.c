@@ -135,9 +135,8 @@ static void read_arguments(struct lap_decoder *decoder, const struct lap_format_
     field->value->cut = size + 2 >= MAX_PRINTK_TEXT;
 }
 
-LAP_OUT_OF_LINE void read_other(struct lap_decoder *decoder,
-                                                 const struct lap_format_field *field,
-                                                 const struct lap_record *record)
+LAP_OUT_OF_LINE void read_other(struct lap_decoder *decoder, const struct lap_format_field *field,
+                                const struct lap_record *record)
 {
     struct lap_cursor bytes = locate(field, record, decoder->layout.big_endian);
 

@@ -198,8 +198,10 @@ static int read_layout(struct lap_instance *instance, struct lap_error *err)
     uint64_t size;
     int top = instance->tracefs, status;
 
-    if ((status = lap_instance_read(instance, instance->folder, "events/header_page", &instance->header_page, err)) ||
-        (status = lap_instance_read(instance, top, "events/header_event", &instance->header_event, err)))
+    if ((status = lap_instance_read(instance, instance->folder, "events/header_page",
+                                    &instance->header_page, err)) ||
+        (status =
+             lap_instance_read(instance, top, "events/header_event", &instance->header_event, err)))
         return status;
     if (!lap_format_page_layout(instance->header_page, &instance->layout))
         return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
@@ -331,8 +333,8 @@ int lap_instance_enable(struct lap_instance *instance, struct lap_text system, s
 
     /* Some kernels list the tracer's own events at the top only. */
     bool is_builtin = lap_text_is(system, "ftrace");
-    int status = lap_instance_read(instance, is_builtin ? instance->tracefs : instance->folder, path,
-                           &event.format, err);
+    int status = lap_instance_read(instance, is_builtin ? instance->tracefs : instance->folder,
+                                   path, &event.format, err);
     if (status < 0)
         return status;
     if (!LAP_VEC_PUSH(&instance->events, event))

@@ -294,7 +294,8 @@ static void describe(struct live *live, const struct lap_kernel_options *options
     struct lap_text boot_id;
     struct timespec wall;
 
-    if (!lap_read_pseudo_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &decoder->pool, &boot_id))
+    if (!lap_read_pseudo_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &decoder->pool,
+                              &boot_id))
         decoder->trace.clock_id =
             lap_pool_copy(&decoder->pool, boot_id.start, lap_text_trim(boot_id).size);
     clock_gettime(CLOCK_REALTIME, &wall);

@@ -47,10 +47,8 @@ static uint32_t read_special(struct lap_cursor *cursor, uint32_t type, uint32_t 
 }
 
 /* Inlined once for each byte order, since this loop sees every event. */
-LAP_ALWAYS_INLINE void read_records(struct lap_cursor cursor,
-                                                               bool big_endian,
-                                                               struct lap_record *records,
-                                                               struct lap_page *page)
+LAP_ALWAYS_INLINE void read_records(struct lap_cursor cursor, bool big_endian,
+                                    struct lap_record *records, struct lap_page *page)
 {
     uint64_t time = (uint64_t)page->time;
     size_t count = 0, start = 0;

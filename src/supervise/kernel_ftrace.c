@@ -116,7 +116,8 @@ static int take_all_pages(struct ftrace_companion *ftrace, struct lap_error *err
     int status = 0;
 
     for (size_t i = 0; i < ftrace->instance.cpus.count && status == 0; i++)
-        status = take_pages(&ftrace->instance, &ftrace->instance.cpus.items[i], &ftrace->kept[i], err);
+        status =
+            take_pages(&ftrace->instance, &ftrace->instance.cpus.items[i], &ftrace->kept[i], err);
     return status;
 }
 
@@ -183,7 +184,8 @@ static bool list_tids(const struct ftrace_companion *ftrace, struct lap_map *tid
         const struct lap_dat_pages *kept = &ftrace->kept[cpu];
 
         for (size_t at = 0; listed && at < kept->bytes.count; at += size) {
-            size_t count = lap_page_parse(&instance->layout, kept->bytes.items + at, size, records).count;
+            size_t count =
+                lap_page_parse(&instance->layout, kept->bytes.items + at, size, records).count;
 
             while (listed && count--)
                 listed = note_tids(&records[count], &offsets, tids);
@@ -193,7 +195,8 @@ static bool list_tids(const struct ftrace_companion *ftrace, struct lap_map *tid
 }
 
 /* /proc is asked first, so that a task that it no longer shows is among the exits. */
-static int gather_facts(struct ftrace_companion *ftrace, lap_fact_list *facts, struct lap_error *err)
+static int gather_facts(struct ftrace_companion *ftrace, lap_fact_list *facts,
+                        struct lap_error *err)
 {
     LAP_SCOPED(lap_map_free) struct lap_map tids = {0};
     struct lap_task_fact fact;
@@ -259,7 +262,8 @@ static int start(struct ftrace_companion *ftrace, uint64_t buffer_size, struct l
     bool all_switches;
     int status;
 
-    if ((status = lap_instance_open(instance, buffer_size ? buffer_size : DEFAULT_BUFFER, err)) < 0 ||
+    if ((status = lap_instance_open(instance, buffer_size ? buffer_size : DEFAULT_BUFFER, err)) <
+            0 ||
         (status = lap_instance_choose(instance, EVENTS, &all_switches, err)) < 0)
         return status;
     if (!(ftrace->kept = calloc(instance->cpus.count + 1, sizeof *ftrace->kept)))

@@ -5,7 +5,8 @@
  *
  * Starts TASKS short-lived threads and processes in every way that changes ids, and prints as JSON
  * how often the library was wrong or did not know, beside /proc (-p) and saved_tgids (-s) asked as
- * events are read. -a records the whole machine, -l loses events on purpose, and TRUE is a program to exec.
+ * events are read. -a records the whole machine, -l loses events on purpose, and TRUE is a program
+ * to exec.
  *
  * Each task also takes its tid and its place in the roll as its name. The kernel copies names into
  * its records, so most records say whom they mean, even while two tasks have one tid.
@@ -265,7 +266,9 @@ static void note(const struct lap_event *event, enum lap_task_role role, const i
     if (!task || task->tid <= 0)
         return;
     snprintf(name, sizeof name, "%.*s", field ? (int)field->count : 16,
-             field ? field->text : task->comm ? task->comm : "true");
+             field        ? field->text
+             : task->comm ? task->comm
+                          : "true");
     if (sscanf(name, "%d:%d", &tid, &place) != 2 && (strcmp(name, "true") != 0 || gone[task->tid]))
         return; /* Not one of ours, whatever its tid. */
 
@@ -386,7 +389,8 @@ static void judge(const struct totals *totals)
         if (!truth->tid)
             continue;
         checked++;
-        if (answer->tgids[MODEL] != truth->tgid && (answer->tgids[MODEL] >= 0 || !answer->after_loss))
+        if (answer->tgids[MODEL] != truth->tgid &&
+            (answer->tgids[MODEL] >= 0 || !answer->after_loss))
             warnx("at %lld ns, %d was in %d and not %d", (long long)answer->time_ns, answer->tid,
                   truth->tgid, answer->tgids[MODEL]);
         for (int method = 0; method < METHOD_COUNT; method++) {
@@ -396,7 +400,8 @@ static void judge(const struct totals *totals)
         unknown_parents += answer->parent < 0;
         wrong_parents += answer->parent >= 0 && answer->parent != truth->parent;
         wrong_kinds += !answer->kind_unknown && answer->is_thread != (truth->tid != truth->tgid);
-        known_after_loss += answer->after_loss && answer->tgids[MODEL] >= 0 && truth <= roll->entries + 4;
+        known_after_loss +=
+            answer->after_loss && answer->tgids[MODEL] >= 0 && truth <= roll->entries + 4;
     }
     printf("{\"tasks\":%u,\"reused_tids\":%u,\"events\":%u,\"losses\":%u,\"out_of_order\":%u,"
            "\"checked\":%u,\"wrong_parents\":%u,\"unknown_parents\":%u,\"wrong_kinds\":%u,"
@@ -437,7 +442,7 @@ int main(int argc, char **argv)
     int status = 0;
     for (unsigned round = 0; waitpid(root, &status, WNOHANG) == 0; round++) {
         poll(&(struct pollfd){lap_kernel_fd(reader), POLLIN}, 1, -1);
-        for (unsigned then = roll->count; lose && round % 8 == 3;  usleep(1000))
+        for (unsigned then = roll->count; lose && round % 8 == 3; usleep(1000))
             if (roll->count >= then + 100 || roll->count >= roll->wanted)
                 break;
         read_ready(reader, saved_path, &totals);
