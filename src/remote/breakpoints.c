@@ -12,6 +12,11 @@ static bool write_code(int memory, uint64_t address, const void *code)
     return pwrite(memory, code, LAP_TRAP_SIZE, (off_t)address) == LAP_TRAP_SIZE;
 }
 
+static bool is_trap(const uint8_t *code)
+{
+    return memcmp(code, LAP_TRAP, LAP_TRAP_SIZE) == 0;
+}
+
 struct lap_breakpoint *lap_breakpoints_find(const lap_breakpoints *list, uint64_t address)
 {
     LAP_VEC_FOR (breakpoint, list)
@@ -40,9 +45,15 @@ void lap_breakpoints_remove(lap_breakpoints *list, uint64_t address)
 
 void lap_breakpoints_plant(lap_breakpoints *list, int memory)
 {
-    LAP_VEC_FOR (breakpoint, list)
-        if (read_code(memory, breakpoint->address, breakpoint->code))
-            write_code(memory, breakpoint->address, LAP_TRAP);
+    uint8_t code[LAP_TRAP_SIZE];
+
+    LAP_VEC_FOR (breakpoint, list) {
+        /* One that could not be lifted must not be taken for the program's code. */
+        if (!read_code(memory, breakpoint->address, code) || is_trap(code))
+            continue;
+        memcpy(breakpoint->code, code, sizeof(code));
+        write_code(memory, breakpoint->address, LAP_TRAP);
+    }
 }
 
 void lap_breakpoints_lift(const lap_breakpoints *list, int memory)
@@ -51,6 +62,6 @@ void lap_breakpoints_lift(const lap_breakpoints *list, int memory)
 
     /* The library may have been closed, and its place given to something else. */
     LAP_VEC_FOR (breakpoint, list)
-        if (read_code(memory, breakpoint->address, code) && !memcmp(code, LAP_TRAP, sizeof(code)))
+        if (read_code(memory, breakpoint->address, code) && is_trap(code))
             write_code(memory, breakpoint->address, breakpoint->code);
 }

@@ -400,6 +400,8 @@ int lap_live_attach(struct lap_target *target, struct lap_error *err)
     struct lap_live *live = lap_live_of(target);
     int status;
 
+    if (faccessat(live->folder, "status", F_OK, 0) < 0)
+        return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET, "process %d has ended", target->pid);
     do
         status = seize_threads(live, err);
     while (status > 0);

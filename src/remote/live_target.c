@@ -183,6 +183,7 @@ static void close_live(struct lap_target *target)
 
     lap_live_detach(target);
     lap_collector_close(target->collector);
+    lap_close_at_exit(&live->folder);
     lap_close_at_exit(&live->memory);
     lap_map_free(&live->threads);
     LAP_VEC_FREE(&live->newborn);
@@ -249,6 +250,8 @@ int lap_live_target_open(pid_t pid, struct lap_target **out, struct lap_error *e
 
     if (!live)
         return lap_fail_memory(err);
+    snprintf(text, sizeof(text), "/proc/%d", (int)group);
+    live->folder = open(text, O_PATH | O_CLOEXEC);
     live->memory = -1;
     live->target = (struct lap_target){
         .pid = (int32_t)group,

@@ -126,7 +126,7 @@ struct lap_dump_contents {
     struct lap_problems *problems;
 };
 
-int lap_dump_target_open(const struct lap_dump_contents *dump, struct lap_target **out,
+int lap_dump_target_open(const struct lap_dump_contents *contents, struct lap_target **out,
                          struct lap_error *err);
 
 /* Checks that the process may be debugged, and leaves it alone until attach(). */

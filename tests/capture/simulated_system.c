@@ -110,7 +110,7 @@ static void copy_into_ring(uint8_t *ring, size_t size, uint64_t position, const 
                            size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        ring[(position + i) % size] = ((const uint8_t *)bytes)[i];
+        memcpy(&ring[(position + i) % size], (const uint8_t *)bytes + i, 1);
 }
 
 void simulated_write_trace(struct simulated_event *event, const void *bytes, size_t size)

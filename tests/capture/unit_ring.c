@@ -171,6 +171,33 @@ static void context_switches_alternate_in_time_order(void **state)
     check_switches(request, request.cpu);
 }
 
+static void a_whole_cpu_records_context_switches(void **state)
+{
+    struct lap_ring_request request = request_for_self();
+
+    (void)state;
+    request.pid = -1;
+    request.cpu = stay_on_this_cpu();
+    check_switches(request, request.cpu);
+}
+
+static void the_kernel_accepts_the_cgroup_as_a_filter(void **state)
+{
+    struct lap_ring_request request = request_for_self();
+    struct lap_ring ring;
+
+    (void)state;
+    request.pid = lap_machine_open_cgroup(getpid());
+    request.cpu = stay_on_this_cpu();
+    request.cgroup = request.attr.comm = 1;
+    assert_true(request.pid >= 0);
+    assert_int_equal(lap_ring_open(&request, &ring, NULL), 0);
+    cause_records(0, 10);
+    assert_int_equal(check_records(&ring, 9), 10);
+    lap_ring_close(&ring);
+    close(request.pid);
+}
+
 static void an_event_without_trace_cannot_have_an_aux_ring(void **state)
 {
     struct lap_ring_request request = request_for_self();
@@ -200,8 +227,13 @@ static void the_machine_lists_this_cpu_and_this_thread(void **state)
     LAP_VEC_FREE(&threads);
 }
 
-int main(void)
+/* With an argument it watches whole CPUs, which test_guest.py has it do in a machine of its own. */
+int main(int count, char **arguments)
 {
+    const struct CMUnitTest whole_cpu_tests[] = {
+        cmocka_unit_test(a_whole_cpu_records_context_switches),
+        cmocka_unit_test(the_kernel_accepts_the_cgroup_as_a_filter),
+    };
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_drained_ring_gives_each_record_once_across_its_end),
         cmocka_unit_test(an_overwritten_ring_gives_the_newest_records_oldest_first),
@@ -213,6 +245,8 @@ int main(void)
     struct lap_ring ring;
     struct lap_error err;
 
+    if (count == 2 && strcmp(arguments[1], "whole-cpu") == 0)
+        return cmocka_run_group_tests(whole_cpu_tests, NULL, NULL);
     if (lap_ring_open(&request, &ring, &err) < 0 && err.system_error != EINVAL) {
         printf("no perf events here: %s\n", err.message);
         return 77;

@@ -53,7 +53,7 @@ int main(int count, char **arguments)
     if (count != 2 || lap_start(NULL) < 0)
         return 2;
     memset(block, 'x', 4096);
-    strcpy(block + 1000, "a referenced text");
+    memcpy(block + 1000, "a referenced text", 18);
     LAP_TRACE("message", LAP_REF("text", block + 1000, 18));
     changed_since_the_link = 2;
     printf("%p\n", (void *)(block + 1000));

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support import ROOT, built, dumps, lastlap, run
+from support import ROOT, built, cross, dumps, lastlap, run
 from support.gdb_remote import Refused, connected, gdb, lldb
 from support.reports import compile_program
 
@@ -68,6 +68,16 @@ def test_lldb_gets_threads_backtraces_registers_and_memory(program):
     assert '"from the file"' in output and "changed_since_the_link = <" in output
     assert 'message="a referenced text", depth=41' in output
     assert "the dump has no hardware trace" in output
+
+
+def test_lldb_reads_an_aarch64_dump_on_any_machine(tmp_path):
+    program, recorder = tmp_path / "crasher", cross.cross_recorder()
+    run(cross.COMPILER, "-g", "-static", "-I", ROOT / "include", ROOT / "tests/remote/crasher.c",
+        recorder, "-o", program)
+    run(*cross.EMULATOR, program, "crash", status=None, cwd=tmp_path)
+    output = lldb([dumps()[0]], "bt", "register read x0 cpsr v0")
+    assert has_frames(output, "compare", "handle", "main") and "depth=41" in output
+    assert re.search(r"x0 = 0x.*cpsr = 0x.*v0 += error: unavailable", output, re.DOTALL)
 
 
 def test_both_unwind_out_of_the_vdso():

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import socket
 import time
 
 import pytest
@@ -70,7 +71,7 @@ def test_lldb_stops_at_a_breakpoint_and_quitting_kills_nothing(process):
     output = lldb(
         ["--pid", process.pid], "bt", "breakpoint set -f debuggee.c -n landmark",
         "platform shell " + process.shell_to_tell("f"), "continue", "frame variable",
-        "next", "process trace start",
+        "next",
     )
     assert "debuggee`main" in output and "stop reason = breakpoint 1.1" in output
     assert "(long) value = 55" in output and "stop reason = step over" in output
@@ -222,6 +223,14 @@ def test_a_listening_server_leaves_the_process_alone_until_a_debugger_comes(proc
     with listening("--pid", process.pid) as server:
         assert process.ask("f") == "55" and process.tracer() == 0
         server.terminate()
+
+
+def test_a_process_that_ends_while_the_server_waits_is_not_attached_to(process):
+    with listening("--pid", process.pid) as server:
+        process.kill()
+        process.wait()
+        socket.create_connection(("127.0.0.1", server.port)).close()
+        assert server.wait() == 1 and "has ended" in server.stderr.read()
 
 
 def test_a_process_that_cannot_be_debugged_is_refused_with_the_reason(process):
