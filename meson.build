@@ -31,11 +31,11 @@ public_includes = include_directories('include')
 includes = [public_includes, include_directories('src')]
 
 subdir('src')
-if get_option('tool') and fs.exists('packaging/meson.build')
+if get_option('tool')
     subdir('packaging')
 endif
-foreach part : [['examples', 'examples'], ['tests', 'tests'], ['bench', 'bench']]
-    if get_option(part[0]) and fs.exists(part[1] / 'meson.build')
-        subdir(part[1])
+foreach folder : ['examples', 'tests', 'bench']
+    if get_option(folder)
+        subdir(folder)
     endif
 endforeach

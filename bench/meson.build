@@ -1,5 +1,3 @@
-foreach folder : ['record', 'backtrace', 'dump', 'read', 'kernel', 'hw', 'dpdk', 'triage']
-    if fs.exists(folder / 'meson.build')
-        subdir(folder)
-    endif
+foreach folder : ['record', 'backtrace', 'dump', 'read', 'kernel', 'dpdk', 'triage']
+    subdir(folder)
 endforeach

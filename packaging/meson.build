@@ -1,6 +1,6 @@
 install_subdir('../docs', install_dir: get_option('datadir') / 'doc/lastlap', strip_directory: true)
 
-if not get_option('tool') or not meson.can_run_host_binaries()
+if not meson.can_run_host_binaries()
     subdir_done()
 endif
 

@@ -17,9 +17,7 @@ foreach folder : [
     'base', 'timeline', 'symbols', 'ctf', 'kernel', 'hw', 'hw/capture', 'open', 'views/print',
     'views/report', 'views/export', 'views/html', 'views/hw', 'supervise', 'remote', 'cli',
 ]
-    if fs.exists(folder / 'meson.build')
-        subdir(folder)
-    endif
+    subdir(folder)
 endforeach
 configure_file(output: 'build_features.h', configuration: features)
 
@@ -28,6 +26,8 @@ liblastlap_read = both_libraries(
     read_sources,
     include_directories: includes,
     dependencies: read_dependencies,
+    link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'lastlap-read.map',
+    link_depends: 'lastlap-read.map',
     version: meson.project_version(),
     install: true,
 )
@@ -50,6 +50,4 @@ internals = declare_dependency(
 )
 lastlap = executable('lastlap', cli_sources, dependencies: internals, install: true)
 
-if fs.exists('dpdk/meson.build')
-    subdir('dpdk')
-endif
+subdir('dpdk')

@@ -11,7 +11,8 @@
 #include "dump/state.h"
 
 enum {
-    COPY_TRIES = 3
+    COPY_TRIES = 3,
+    MOST_PREFAULTED = 64 << 20
 };
 
 struct ring {
@@ -41,8 +42,7 @@ static bool read_header(struct lap_memory *source, uint64_t address, struct lap_
 {
     memset(header, 0, sizeof *header);
     lap_memory_read(source, address, header, sizeof *header);
-    /* With the releases in record/packet.c and lap_commit_(): what the header covers comes after.
-     */
+    /* With the releases in record/packet.c and lap_commit_(): what it covers is read later. */
     atomic_thread_fence(memory_order_acquire);
     return header->sequence && header->check == lap_packet_check(header) &&
            header->packet_count >= LAP_MIN_RING / LAP_PACKET_SIZE &&

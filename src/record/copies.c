@@ -9,9 +9,6 @@
 
 #define NOTE_OWNER "lastlap"
 
-/* Weak, so that a static program is not warned about a function that it will never call. */
-#pragma weak dlopen
-
 static struct lap_arena *own_arena(void)
 {
     struct lap_life *life = lap_life();
@@ -93,14 +90,23 @@ static int stop_at_first(struct dl_phdr_info *module, size_t size, void *argumen
     return search->copy != NULL;
 }
 
+/* By name, because the linker warns a static program that so much as mentions dlopen(). */
+static void keep_loaded(const char *path)
+{
+    __typeof__(dlopen) *open_library = dlsym(RTLD_DEFAULT, "dlopen");
+
+    if (open_library)
+        open_library(path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
 const struct lap_copy *lap_copies_find_first(void)
 {
     struct search search = {0};
 
     dl_iterate_phdr(stop_at_first, &search);
     /* Signal handlers and other copies will point into it. */
-    if (search.copy && *search.path && dlopen)
-        dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    if (search.copy && *search.path)
+        keep_loaded(search.path);
     lap_first_copy = search.copy ? search.copy : &lap_this_copy;
     if (atomic_load(lap_first_copy->started))
         __atomic_store_n(&lap_unregistered_, LAP_WORD_UNREGISTERED_, __ATOMIC_RELAXED);
@@ -118,8 +124,7 @@ static int start_sites_in(struct dl_phdr_info *module, size_t size, void *unused
 
     (void)size;
     (void)unused;
-    /* One that another thread is loading may not be relocated yet; its constructor will see to it.
-     */
+    /* One that another thread is loading may not be relocated yet; its constructor sees to it. */
     if (copy && (uintptr_t)copy->started >= module->dlpi_addr && copy->unregistered)
         __atomic_store_n(copy->unregistered, LAP_WORD_UNREGISTERED_, __ATOMIC_RELAXED);
     return 0;

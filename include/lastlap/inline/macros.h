@@ -163,7 +163,8 @@ lap_check_format_(const char *format, ...)
 #include <lastlap/inline/writer.h>
 
 #define LAP_DESCRIBE_(n, field) LAP_DESCRIPTION_OF_ field
-#define LAP_EVALUATE_(n, field) struct lap_value_ lap_value_##n##_ = LAP_VALUE_OF_ field;
+#define LAP_DECLARE_(n, field) struct lap_value_ lap_value_##n##_;
+#define LAP_EVALUATE_(n, field) (void)(lap_value_##n##_ = LAP_VALUE_OF_ field),
 #define LAP_ANY_BACKTRACE_(n, field) || LAP_TYPE_OF_ field == LAP_FIELD_BACKTRACE_
 #define LAP_MEASURE_(n, field) lap_size_ += lap_measure_(LAP_TYPE_OF_ field, &lap_value_##n##_);
 /* Called from an inline function, lap_backtrace_() would show that as a frame. */
@@ -177,6 +178,32 @@ lap_check_format_(const char *format, ...)
     static struct lap_site_ site = {                                                               \
         &lap_unregistered_, LAP_SITE_VERSION_, kind, 0, "" name, format, fields}
 
+#define LAP_WRITE_(kind, ...)                                                                      \
+    do {                                                                                           \
+        const uintptr_t lap_here_ = lap_frame_();                                                  \
+        if (lap_is_inline_(kind, lap_on_)) {                                                       \
+            size_t lap_size_ = 0;                                                                  \
+            LAP_EACH_(LAP_MEASURE_, __VA_ARGS__)                                                   \
+            struct lap_writer_ *const lap_to_ = lap_thread_;                                       \
+            unsigned char *lap_at_ = lap_open_(lap_to_, lap_on_, kind, lap_size_, lap_here_);      \
+            if (__builtin_expect(lap_at_ != LAP_NULL_, 1)) {                                       \
+                const int lap_grows_ = 0 LAP_EACH_(LAP_ANY_BACKTRACE_, __VA_ARGS__);               \
+                __attribute__((unused)) ptrdiff_t lap_spare_ =                                     \
+                    lap_grows_ ? lap_spare_room_(lap_to_, lap_at_ + lap_size_) : 0;                \
+                LAP_EACH_(LAP_STORE_, __VA_ARGS__)                                                 \
+                if (!lap_grows_ || lap_resize_(lap_to_, lap_at_, lap_spare_, lap_here_)) {         \
+                    lap_commit_(lap_to_, lap_on_, lap_at_, lap_here_);                             \
+                    break;                                                                         \
+                }                                                                                  \
+            }                                                                                      \
+        }                                                                                          \
+        struct lap_value_ lap_values_[] = {LAP_EACH_(LAP_LIST_, __VA_ARGS__){0, 0, 0, 0}};         \
+        lap_emit_(&lap_this_site_, lap_values_, lap_here_);                                        \
+        /* Not a tail call: a backtrace starts in this function. */                                \
+        __asm__ volatile("");                                                                      \
+    } while (0)
+
+/* Evaluating and writing are one expression, so that a C++ temporary lives until it is copied. */
 #define LAP_SITE_(kind, format, ...)                                                               \
     do {                                                                                           \
         static const struct lap_site_field_ lap_fields_[] = {                                      \
@@ -185,28 +212,9 @@ lap_check_format_(const char *format, ...)
         const uint32_t lap_on_ = lap_word_(&lap_this_site_);                                       \
         if (lap_on_) {                                                                             \
             LAP_SHARED_;                                                                           \
+            LAP_EACH_(LAP_DECLARE_, __VA_ARGS__)                                                   \
             LAP_EACH_(LAP_EVALUATE_, __VA_ARGS__)                                                  \
-            const uintptr_t lap_here_ = lap_frame_();                                              \
-            if (lap_is_inline_(kind, lap_on_)) {                                                   \
-                size_t lap_size_ = 0;                                                              \
-                LAP_EACH_(LAP_MEASURE_, __VA_ARGS__)                                               \
-                struct lap_writer_ *const lap_to_ = lap_thread_;                                   \
-                unsigned char *lap_at_ = lap_open_(lap_to_, lap_on_, kind, lap_size_, lap_here_);  \
-                if (__builtin_expect(lap_at_ != LAP_NULL_, 1)) {                                   \
-                    const int lap_grows_ = 0 LAP_EACH_(LAP_ANY_BACKTRACE_, __VA_ARGS__);           \
-                    __attribute__((unused)) ptrdiff_t lap_spare_ =                                 \
-                        lap_grows_ ? lap_spare_room_(lap_to_, lap_at_ + lap_size_) : 0;            \
-                    LAP_EACH_(LAP_STORE_, __VA_ARGS__)                                             \
-                    if (!lap_grows_ || lap_resize_(lap_to_, lap_at_, lap_spare_, lap_here_)) {     \
-                        lap_commit_(lap_to_, lap_on_, lap_at_, lap_here_);                         \
-                        break;                                                                     \
-                    }                                                                              \
-                }                                                                                  \
-            }                                                                                      \
-            struct lap_value_ lap_values_[] = {LAP_EACH_(LAP_LIST_, __VA_ARGS__){0, 0, 0, 0}};     \
-            lap_emit_(&lap_this_site_, lap_values_, lap_here_);                                    \
-            /* Not a tail call: a backtrace starts in this function. */                            \
-            __asm__ volatile("");                                                                  \
+            __extension__({ LAP_WRITE_(kind, __VA_ARGS__); });                                     \
         }                                                                                          \
     } while (0)
 
