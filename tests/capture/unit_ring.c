@@ -189,7 +189,8 @@ static void the_kernel_accepts_the_cgroup_as_a_filter(void **state)
     (void)state;
     request.pid = lap_machine_open_cgroup(getpid());
     request.cpu = stay_on_this_cpu();
-    request.cgroup = request.attr.comm = 1;
+    request.cgroup = true;
+    request.attr.comm = 1;
     assert_true(request.pid >= 0);
     assert_int_equal(lap_ring_open(&request, &ring, NULL), 0);
     cause_records(0, 10);
