@@ -34,6 +34,9 @@ subdir('src')
 if get_option('tool')
     subdir('packaging')
 endif
+if get_option('tests') or get_option('bench')
+    subdir('tests/ctf/workloads')
+endif
 foreach folder : ['examples', 'tests', 'bench']
     if get_option(folder)
         subdir(folder)

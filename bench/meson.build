@@ -1,3 +1,3 @@
-foreach folder : ['record', 'backtrace', 'dump', 'read', 'kernel', 'dpdk', 'triage']
+foreach folder : ['record', 'backtrace', 'dump', 'kernel', 'dpdk', 'triage']
     subdir(folder)
 endforeach

@@ -1,5 +1,3 @@
 foreach folder : ['demo', 'read', 'kernel', 'dpdk', 'python']
-    if fs.exists(folder / 'meson.build')
-        subdir(folder)
-    endif
+    subdir(folder)
 endforeach

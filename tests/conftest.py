@@ -17,6 +17,7 @@ def private_folders(tmp_path, monkeypatch):
     monkeypatch.delenv("DEBUGINFOD_URLS", raising=False)
     # No command exits with 99, so a sanitizer's report cannot pass for an expected failure.
     monkeypatch.setenv("ASAN_OPTIONS", "exitcode=99")
+    monkeypatch.setenv("LSAN_OPTIONS", f"suppressions={ROOT}/tests/leaks.supp:print_suppressions=0")
     monkeypatch.setenv("UBSAN_OPTIONS", "halt_on_error=1:print_stacktrace=1:exitcode=99")
 
 

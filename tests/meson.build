@@ -3,10 +3,8 @@ test_includes = include_directories('.')
 
 # Each folder builds the programs that its tests run. pytest finds and runs those named unit_*.
 foreach folder : [
-    'base', 'record', 'unwind', 'timeline', 'symbols', 'ctf', 'open', 'kernel', 'hw', 'capture',
-    'print', 'report', 'export', 'supervise', 'remote', 'dpdk', 'fuzz',
+    'base', 'record', 'unwind', 'symbols', 'ctf', 'open', 'kernel', 'hw', 'capture', 'print',
+    'report', 'export', 'supervise', 'remote', 'dpdk', 'fuzz',
 ]
-    if fs.exists(folder / 'meson.build')
-        subdir(folder)
-    endif
+    subdir(folder)
 endforeach

@@ -42,12 +42,14 @@ static uint64_t arena_start(const struct lap_dump *dump)
 
 static void copy_part(struct lap_dump *dump, struct lap_memory *source, void *part, size_t size)
 {
-    lap_memory_read(source, arena_start(dump) + (size_t)((char *)part - (char *)dump->arena), part, size);
+    lap_memory_read(source, arena_start(dump) + (size_t)((char *)part - (char *)dump->arena), part,
+                    size);
 }
 
 /*
  * Copies an area that fills from its start, and returns how much. Page faults are most of a small
- * dump, so it stops at the first blank piece; but not within `claimed`, which damage may have blanked.
+ * dump, so it stops at the first blank piece; but not within `claimed`, which damage may have
+ * blanked.
  */
 static size_t copy_used(struct lap_dump *dump, struct lap_memory *source, void *area, size_t size,
                         uint64_t claimed)
@@ -81,7 +83,7 @@ static void copy_arena(struct lap_dump *dump, struct lap_memory *source)
     dump->ring_count = COPY_USED(dump, source, rings, arena->ring_count);
     lap_history_copy_rings(dump);
     dump->notes_size = COPY_USED(dump, source, notes, 0);
-    COPY_MEMBERS(dump, source, losses, events_version);
+    COPY_MEMBERS(dump, source, losses, words);
     COPY_MEMBERS(dump, source, schema_at, schemas);
     (void)COPY_USED(dump, source, schemas, arena->schemas_used);
     dump->module_count = COPY_USED(dump, source, modules, arena->module_count);

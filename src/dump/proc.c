@@ -3,9 +3,11 @@
 #include "arena/folders.h"
 #include "arena/line.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* qemu-user gives the emulated program's files only by these full names; else the emulator's. */
+#define IN_PROC(proc, name) ((proc) == LAP_PROC_SELF ? "/proc/self/" name : (name))
 
 static uint64_t take_hex(struct lap_text *rest, const char *separators)
 {
@@ -38,7 +40,7 @@ static char *read_all(int folder, const char *name, struct lap_scratch *scratch)
 
 void lap_proc_mappings(int proc, struct lap_scratch *scratch, lap_mapping_list *out)
 {
-    char *line = read_all(proc, "maps", scratch);
+    char *line = read_all(proc, IN_PROC(proc, "maps"), scratch);
 
     for (char *end; line && (end = strchr(line, '\n')); line = end + 1) {
         struct lap_dump_mapping *mapping = LAP_LIST_ADD(scratch, out);
@@ -96,7 +98,8 @@ static bool read_task(int tasks, const char *name, struct lap_proc_task *task)
 
 void lap_proc_tasks(int proc, struct lap_scratch *scratch, lap_task_list *out)
 {
-    struct lap_listing listing = {.fd = openat(proc, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    struct lap_listing listing = {
+        .fd = openat(proc, IN_PROC(proc, "task"), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
     struct lap_proc_task task, *added;
 
     if (listing.fd < 0)
@@ -113,7 +116,7 @@ void lap_proc_peek_registers(int proc, struct lap_proc_task *task)
     char text[256], path[48];
 
     /* "running", or a system call's number and arguments and then the two that we want. */
-    LAP_FORMAT(path, "task/%d/syscall", task->id);
+    LAP_FORMAT(path, "%s/%d/syscall", IN_PROC(proc, "task"), task->id);
     lap_read_text(proc, path, text, sizeof text);
     for (struct lap_text rest = lap_text_of(text); rest.size;) {
         last[0] = last[1];
@@ -139,11 +142,13 @@ void lap_proc_identify(int proc, struct lap_identity *identity)
     struct stat namespace;
     char text[1280];
 
-    ssize_t length = readlinkat(proc, "exe", identity->executable, sizeof identity->executable - 1);
+    ssize_t length = readlinkat(proc, IN_PROC(proc, "exe"), identity->executable,
+                                sizeof identity->executable - 1);
     identity->executable[length > 0 ? length : 0] = '\0';
-    identity->pid_namespace = fstatat(proc, "ns/pid", &namespace, 0) == 0 ? namespace.st_ino : 0;
+    identity->pid_namespace =
+        fstatat(proc, IN_PROC(proc, "ns/pid"), &namespace, 0) == 0 ? namespace.st_ino : 0;
 
-    lap_read_text(proc, "stat", text, sizeof text);
+    lap_read_text(proc, IN_PROC(proc, "stat"), text, sizeof text);
     const char *name_end = strrchr(text, ')');
     struct lap_text rest = lap_text_trim(lap_text_of(name_end ? name_end + 1 : NULL));
     for (size_t i = FIRST_AFTER_NAME; i <= ENV_END; i++)

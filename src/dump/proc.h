@@ -1,12 +1,16 @@
 /*
  * What /proc says of a live process, in the dump writer's terms. Async-signal-safe. `proc` is a
- * descriptor of /proc/PID. Where it is negative or a file cannot be read, the results are empty.
+ * descriptor of /proc/PID, or LAP_PROC_SELF. Where a file cannot be read, the results are empty.
  */
 #ifndef LAP_DUMP_PROC_H
 #define LAP_DUMP_PROC_H
 
 #include "dump/dump.h"
 #include "dump/scratch.h"
+
+#include <fcntl.h>
+
+#define LAP_PROC_SELF AT_FDCWD
 
 typedef LAP_LIST(struct lap_dump_mapping) lap_mapping_list;
 void lap_proc_mappings(int proc, struct lap_scratch *scratch, lap_mapping_list *out);

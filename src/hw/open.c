@@ -118,12 +118,12 @@ static int load(const char *path, struct lap_file *file, struct lap_error *err)
     return fd < 0 ? lap_fail_errno(err, path, "cannot open") : read_pipe(fd, file, err);
 }
 
-static int read_file(struct lap_file *file, struct lap_problems *problems,
+static int read_file(const char *path, struct lap_file *file, struct lap_problems *problems,
                      struct lap_hw_recording *recording, struct lap_error *err)
 {
-    const char *path = recording->path;
     enum lap_hw_form form = lap_hw_form_of(file);
-    int status = form == LAP_FORM_COMPRESSED_PERF ? decompress(path, problems, file, err) : 0;
+    int status =
+        form == LAP_FORM_COMPRESSED_PERF ? decompress(recording->path, problems, file, err) : 0;
 
     if (status < 0)
         return status;
@@ -157,5 +157,6 @@ int lap_hw_recording_open(const char *path, const char *label, struct lap_proble
         return lap_fail_memory(err);
 
     int status = load(main_file, &file, err);
-    return lap_fail_in(err, out->path, status < 0 ? status : read_file(&file, problems, out, err));
+    return lap_fail_in(err, out->path,
+                       status < 0 ? status : read_file(main_file, &file, problems, out, err));
 }

@@ -122,7 +122,7 @@ static void write_crash(void *argument)
     free_descriptors();
     lap_self_dump_open(&dump, life, true);
     lap_crash_note(crash.signal);
-    lap_proc_tasks(dump.proc, &dump.scratch, &dump.tasks);
+    lap_proc_tasks(LAP_PROC_SELF, &dump.scratch, &dump.tasks);
     if (dump.tasks.count > 1)
         usleep(GRACE_US);
     lap_park_others(life, &dump.tasks, crash.causes[0].signal);

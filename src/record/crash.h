@@ -28,7 +28,6 @@ bool lap_call_on_new_stack(void (*work)(void *), void *argument);
 struct lap_self_dump {
     struct lap_life *life;
     bool crash;
-    int proc;
     struct lap_scratch scratch;
     lap_task_list tasks; /* Those with no registers are looked up in /proc. */
     const struct lap_dump_cause *causes;

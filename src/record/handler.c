@@ -98,6 +98,23 @@ static bool repeats(const struct lap_signal *signal)
            signal->number != SIGSYS && signal->number != SIGABRT;
 }
 
+/* qemu-user, which has no robust futexes, takes a fault that is queued for one of its own. */
+static bool can_queue_faults(void)
+{
+    void *head;
+    size_t size;
+
+    return syscall(SYS_get_robust_list, 0, &head, &size) == 0 || errno != ENOSYS;
+}
+
+/* With the original siginfo, and delivered in the original context, for whoever reads a core. */
+static void send_again(const struct lap_signal *signal)
+{
+    if (!signal->info || !can_queue_faults() ||
+        syscall(SYS_rt_tgsigqueueinfo, getpid(), lap_gettid(), signal->number, signal->info) < 0)
+        syscall(SYS_tgkill, getpid(), lap_gettid(), signal->number);
+}
+
 static void dump_and_die(const struct lap_signal *signal, const struct lap_signal *cause)
 {
     struct sigaction present = action_of(signal->number);
@@ -110,18 +127,13 @@ static void dump_and_die(const struct lap_signal *signal, const struct lap_signa
     if (status == 0 && life)
         lap_life_end(life);
     sigaction(signal->number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    /* The kernel drops what init sends itself, so that one cannot be left with its threads parked.
-     */
+    /* The kernel drops what init sends itself, so init must not be left with its threads parked. */
     if (called_by_later || getpid() == 1)
         lap_crash_resume();
     if (getpid() == 1 && !repeats(signal) && signal->number != SIGABRT)
         _exit(128 + signal->number);
-    /* With the original siginfo, and delivered in the original context, for whoever reads a core.
-     */
-    if (!(called_by_later && repeats(signal)) &&
-        (!signal->info ||
-         syscall(SYS_rt_tgsigqueueinfo, getpid(), lap_gettid(), signal->number, signal->info) < 0))
-        syscall(SYS_tgkill, getpid(), lap_gettid(), signal->number);
+    if (!(called_by_later && repeats(signal)))
+        send_again(signal);
     sigaddset(&shield.mask, signal->number);
     if (called_by_later)
         lap_shield_lower(&shield);

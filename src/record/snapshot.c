@@ -5,9 +5,7 @@
 #include "record/crash.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/prctl.h>
-#include <unistd.h>
 
 enum {
     READING_TIME_S = 5
@@ -22,7 +20,6 @@ void lap_self_dump_open(struct lap_self_dump *dump, struct lap_life *life, bool 
     };
     atomic_fetch_add(&life->arena->dumping, 1);
     lap_notify(life, LAP_NOTICE_DUMPING, crash, "");
-    dump->proc = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 static bool is_cause(const struct lap_self_dump *dump, int32_t tid)
@@ -49,7 +46,7 @@ static void list_threads(struct lap_self_dump *dump, struct lap_dump_request *re
         if (is_cause(dump, task.thread.tid))
             continue;
         if (!task.thread.known)
-            lap_proc_peek_registers(dump->proc, &task);
+            lap_proc_peek_registers(LAP_PROC_SELF, &task);
         threads[request->thread_count++] = task.thread;
     }
 }
@@ -89,11 +86,9 @@ int lap_self_dump_write(struct lap_self_dump *dump)
 
     lap_life_publish(life);
     list_threads(dump, &request);
-    lap_proc_mappings(dump->proc, &dump->scratch, &mappings);
+    lap_proc_mappings(LAP_PROC_SELF, &dump->scratch, &mappings);
     request.mappings = mappings.items;
     request.mapping_count = mappings.count;
-    if (dump->proc >= 0)
-        close(dump->proc);
 
     int status = lap_own_memory_open(&own);
     if (status == 0)
@@ -119,7 +114,7 @@ static void take_snapshot(void *argument)
     struct lap_self_dump dump;
 
     lap_self_dump_open(&dump, snapshot->life, false);
-    lap_proc_tasks(dump.proc, &dump.scratch, &dump.tasks);
+    lap_proc_tasks(LAP_PROC_SELF, &dump.scratch, &dump.tasks);
     dump.causes = &snapshot->cause;
     dump.cause_threads = &snapshot->thread;
     dump.cause_count = 1;

@@ -37,11 +37,7 @@ static void extend_to_string(struct lap_range *range, const char *string)
 
 static void identify_process(struct lap_identity *identity)
 {
-    int proc = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
-
-    lap_proc_identify(proc, identity);
-    if (proc >= 0)
-        close(proc);
+    lap_proc_identify(LAP_PROC_SELF, identity);
     if (!identity->environment.size)
         identity->environment.start = (uintptr_t)__libc_stack_end;
     extend_to_string(&identity->environment, (const char *)getauxval(AT_EXECFN));

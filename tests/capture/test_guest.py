@@ -9,6 +9,8 @@ from support import ROOT, built, need, run
 
 SCRIPT = """
 mount -t cgroup2 none /sys/fs/cgroup
+# As systemd does. Until some controller is enabled, the kernel gives new groups no perf_event.
+echo +pids > /sys/fs/cgroup/cgroup.subtree_control
 mkdir /sys/fs/cgroup/app
 echo $$ > /sys/fs/cgroup/app/cgroup.procs
 unit_ring whole-cpu

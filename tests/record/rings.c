@@ -77,9 +77,9 @@ static void tick(uint64_t i)
     LAP_TRACE("tick", LAP_U64("i", i));
 }
 
-static uintptr_t room(void)
+static ptrdiff_t room(void)
 {
-    return lap_thread_->limit - lap_thread_->cursor;
+    return (ptrdiff_t)(lap_thread_->limit - lap_thread_->cursor);
 }
 
 /* History is shortest just after a packet is replaced; prints the shortest over a lap. */
@@ -93,7 +93,7 @@ SCENARIO(every_packet)
     for (int packet = 0; packet < 64; packet++) {
         struct run run = {"tick"};
 
-        for (uintptr_t before = UINTPTR_MAX; room() < before; tick(i++))
+        for (ptrdiff_t before = PTRDIFF_MAX; room() < before; tick(i++))
             before = room();
         dump_and_check(&run, 1);
         CHECK(run.last == i - 1);
@@ -195,7 +195,7 @@ SCENARIO(single_step)
     step_through(++i);
     CHECK(committed == i);
     /* The handler's own events use up room, so only some of these end the packet in our code. */
-    for (uintptr_t left = injecting ? 2000 : 29; left >= 29; left -= 56) {
+    for (ptrdiff_t left = injecting ? 2000 : 29; left >= 29; left -= 56) {
         struct run runs[] = {{"stepped"}, {"injected"}};
 
         do

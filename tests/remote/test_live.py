@@ -202,7 +202,9 @@ def test_the_process_survives_the_death_of_the_server(process, moment, victim):
             client.send("c")
             process.ask(".")
         if victim == "tracer too":
-            os.kill(process.tracer(), signal.SIGKILL)
+            tracer = process.tracer()
+            assert tracer  # To kill(), 0 would mean the tests' own process group.
+            os.kill(tracer, signal.SIGKILL)
         (os.killpg if victim == "group" else os.kill)(client.server.pid, signal.SIGKILL)
         client.server.wait()
         wait_until(lambda: process.tracer() == 0)

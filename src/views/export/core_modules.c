@@ -12,8 +12,7 @@
 
 #define PAGE 4096
 
-/* Where the made-up loader tables go if it is free: far from where anything is mapped by default.
- */
+/* Where the made-up loader tables go if it is free: far from anything mapped by default. */
 #define TABLES_ADDRESS 0x1a571a9000
 
 /* struct r_debug and struct link_map of <link.h>, for any 64-bit machine. */
@@ -79,7 +78,18 @@ static struct image find_image(struct lap_symbols *symbols, const struct lap_pro
     return image;
 }
 
-/* The modules that were mapped at the dump and have a file, the program first. */
+static int by_address(const void *a, const void *b)
+{
+    const struct image *left = a, *right = b;
+
+    return (left->module->start > right->module->start) -
+           (left->module->start < right->module->start);
+}
+
+/*
+ * The modules that were mapped at the dump and have a file. lldb wants the program first, and
+ * elfutils the others by address.
+ */
 static int find_images(const struct lap_export *job, const struct lap_process *process,
                        image_list *images, struct lap_error *err)
 {
@@ -102,6 +112,8 @@ static int find_images(const struct lap_export *job, const struct lap_process *p
                         "try --sysroot or --debug-dir",
                         images->items[0].module == module ? "the program or its libraries" : "it");
     }
+    if (images->count > 1)
+        qsort(images->items + 1, images->count - 1, sizeof *images->items, by_address);
     return 0;
 }
 

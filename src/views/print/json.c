@@ -1,7 +1,10 @@
 /* Events as JSON objects; docs/reading.md lists the keys. */
 #include "views/print/printer.h"
 
+#include <errno.h>
+#include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
 static void put_address(struct lap_out *out, uint64_t address)
 {
@@ -128,6 +131,45 @@ LAP_ALWAYS_INLINE bool put_fields(const struct lap_printing *printing, struct la
     }
     lap_out_char(printing->out, '}');
     return remarkable;
+}
+
+static bool may_repeat_a_name(struct lap_fields fields)
+{
+    const size_t few = 8;
+
+    if (fields.count > few)
+        return true;
+    for (size_t i = 1; i < fields.count; i++)
+        for (size_t k = 0; k < i; k++)
+            if (strcmp(fields.items[i].class->name, fields.items[k].class->name) == 0)
+                return true;
+    return false;
+}
+
+/* A parser keeps one value for each key, so a name that comes again is numbered: "i", "i#2". */
+static bool put_distinct(const struct lap_printing *printing, struct lap_fields fields)
+{
+    if (!may_repeat_a_name(fields))
+        return put_fields(printing, fields);
+
+    LAP_SCOPED(lap_map_free) struct lap_map seen = {0};
+    struct lap_out *out = printing->out;
+
+    for (size_t i = 0; i < fields.count; i++) {
+        const char *name = fields.items[i].class->name;
+        uint64_t key = lap_hash(name, strlen(name), 0);
+        uintptr_t number = (uintptr_t)lap_map_get(&seen, key) + 1;
+        char numbered[LAP_OUT_ROOM];
+
+        if (!lap_map_put(&seen, key, (void *)number))
+            out->error = ENOMEM;
+        snprintf(numbered, sizeof numbered, "%s#%" PRIuPTR, name, number);
+        put_string(out, i ? "," : "{", number > 1 ? numbered : name);
+        lap_out_char(out, ':');
+        put_value(printing, &fields.items[i]);
+    }
+    lap_out_char(out, '}');
+    return true;
 }
 
 static void put_array(const struct lap_printing *printing, const struct lap_field *field)
@@ -292,7 +334,7 @@ void lap_print_json(struct lap_printer *printer, struct lap_out *out, const stru
     lap_out_string(out, ",\"fields\":");
     bool remarkable = put_fields(&printing, event->fields);
     lap_out_string(out, ",\"extra\":");
-    remarkable |= put_fields(&printing, event->extra);
+    remarkable |= put_distinct(&printing, event->extra);
     if (event->context.count) {
         lap_out_string(out, ",\"context\":");
         put_fields(&printing, event->context);
@@ -305,7 +347,7 @@ void lap_print_json(struct lap_printer *printer, struct lap_out *out, const stru
 void lap_print_json_fields(struct lap_printer *printer, struct lap_out *out,
                            const struct lap_event *event, struct lap_fields fields)
 {
-    put_fields(&(struct lap_printing){printer, out, event, LAP_STYLE_JSON}, fields);
+    put_distinct(&(struct lap_printing){printer, out, event, LAP_STYLE_JSON}, fields);
 }
 
 void lap_print_json_value(struct lap_printer *printer, struct lap_out *out,

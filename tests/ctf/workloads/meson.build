@@ -1,4 +1,4 @@
-# The benchmark needs these programs too, and enters this folder itself if the tests are not built.
+# Programs that write each tracer's CTF, for the tests and for the benchmark of reading.
 workloads = [executable('lastlap_workload', 'lastlap_workload.c', dependencies: lastlap_dep)]
 
 workload_lttng = dependency('lttng-ust', version: '>= 2.13', required: false)

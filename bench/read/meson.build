@@ -1,3 +1,0 @@
-if not is_variable('workloads')
-    subdir('../../tests/ctf/workloads')
-endif
