@@ -16,7 +16,10 @@
 #define FRAMES 20
 #endif
 
-enum { BATCH = 200, BATCHES = 1000 };
+enum {
+    BATCH = 200,
+    BATCHES = 1000
+};
 
 static const char *method;
 static double best_ns;
@@ -29,11 +32,11 @@ static double now_ns(void)
     return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
 }
 
-#define TIME(statement)                                                                            \
+#define TIME(...)                                                                                  \
     for (int batch = 0; batch < BATCHES; batch++) {                                                \
         double start = now_ns();                                                                   \
         for (int i = 0; i < BATCH; i++)                                                            \
-            statement;                                                                             \
+            __VA_ARGS__;                                                                           \
         double each = (now_ns() - start) / BATCH;                                                  \
         best_ns = batch == 0 || each < best_ns ? each : best_ns;                                   \
     }

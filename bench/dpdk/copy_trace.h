@@ -12,7 +12,8 @@ struct frame {
 
 #ifdef _RTE_TRACE_POINT_REGISTER_H_
 #define EMIT_FRAME(frame)                                                                          \
-    ((void)sizeof(frame), __rte_trace_point_emit_field(sizeof(*(frame)), "bytes[1500]", "uint8_t"))
+    ((void)sizeof(*(frame)),                                                                       \
+     __rte_trace_point_emit_field(sizeof(*(frame)), "bytes[1500]", "uint8_t"))
 #else
 #define EMIT_FRAME(frame) memcpy(mem, frame, sizeof(*(frame)))
 #endif

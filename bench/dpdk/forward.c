@@ -1,6 +1,6 @@
 /*
- * forward EAL-OPTIONS -- packed|paged: forwards 1,500-byte packets from a port to itself in each of several ways,
- * which take turns, and prints the name of each with its best nanoseconds per packet.
+ * forward EAL-OPTIONS -- packed|paged: forwards 1,500-byte packets from a port to itself in each of
+ * several ways, which take turns, and prints the name of each with its best nanoseconds per packet.
  */
 #include "copy_trace.h"
 
@@ -13,7 +13,11 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { BURST = 32, BURSTS = 500, ROUNDS = 200 };
+enum {
+    BURST = 32,
+    BURSTS = 500,
+    ROUNDS = 200
+};
 
 static const struct way {
     const char *name;
@@ -67,7 +71,8 @@ static double forward(const struct way *way)
     return elapsed / (double)total;
 }
 
-/* Without huge pages DPDK gives each mbuf a page of its own, unless it is told that none is for DMA. */
+/* Without huge pages DPDK gives each mbuf a page of its own, unless it is told that none is for
+ * DMA. */
 static struct rte_mempool *make_pool(bool packed)
 {
     struct rte_pktmbuf_pool_private layout = {.mbuf_data_room_size = RTE_MBUF_DEFAULT_BUF_SIZE};

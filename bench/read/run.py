@@ -34,7 +34,7 @@ from harness import (
 EVENTS = int(os.environ.get("LASTLAP_BENCH_EVENTS", "5000000"))
 PROGRAMS = BUILD / "tests/ctf/workloads"
 PRODUCERS = runpy.run_path(str(ROOT / "tests/ctf/workloads/producers.py"))
-FORMS = {"--count": ["--count"], "text": [], "--json": ["--json"]}
+FORMS: dict[str, list[str]] = {"--count": ["--count"], "text": [], "--json": ["--json"]}
 MEMORY_MIB = 64
 
 Record = Callable[[Path, Path, int], Path]
@@ -69,7 +69,12 @@ def compare(table: Table, producer: str, trace: Path) -> None:
     ):
         per_event = None if theirs is None else theirs / count * 1e9
         table.compare(
-            f"{producer}, {form}", "ns/event", usage[form].cpu / count * 1e9, peer, per_event, target
+            f"{producer}, {form}",
+            "ns/event",
+            usage[form].cpu / count * 1e9,
+            peer,
+            per_event,
+            target,
         )
     table.bound(f"{producer}, memory", "MiB", usage["text"].peak_mib, at_most=MEMORY_MIB)
 

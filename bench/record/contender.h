@@ -4,7 +4,11 @@
 
 #include <stdint.h>
 
-enum { BURST = 32, PACKET_SIZE = 1500, PACKETS = 64 };
+enum {
+    BURST = 32,
+    PACKET_SIZE = 1500,
+    PACKETS = 64
+};
 
 struct packet {
     uint8_t bytes[PACKET_SIZE];

@@ -10,7 +10,13 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { ROUNDS = 61, EVENTS = 1 << 17, MAX_CONTENDERS = 16, SINGLES = 1000000, THREADS = 101 };
+enum {
+    ROUNDS = 61,
+    EVENTS = 1 << 17,
+    MAX_CONTENDERS = 16,
+    SINGLES = 1000000,
+    THREADS = 101
+};
 
 struct packet packets[PACKETS];
 
@@ -72,7 +78,12 @@ static void race(void)
         printf("%s %f\n", contenders[i].name, quantile(samples[i], ROUNDS, 0.5));
 }
 
-static _Atomic enum { WAIT, RECORD, RECORDING, STOP } order;
+static _Atomic enum {
+    WAIT,
+    RECORD,
+    RECORDING,
+    STOP
+} order;
 
 /* It spins when it does not record, so that the two CPUs share a core's resources alike. */
 static void *second_thread(void *unused)
@@ -105,7 +116,8 @@ static void race_two_threads(void)
     }
     order = STOP;
     pthread_join(thread, NULL);
-    printf("alone %f\ntogether %f\n", quantile(alone, ROUNDS, 0.5), quantile(together, ROUNDS, 0.5));
+    printf("alone %f\ntogether %f\n", quantile(alone, ROUNDS, 0.5),
+           quantile(together, ROUNDS, 0.5));
 }
 
 /* Events one by one, each between two readings of the counter, which the figures include. */
@@ -150,7 +162,8 @@ static void time_first_events(const struct contender *contender)
     for (size_t i = 0; i < THREADS; i++) {
         pthread_t thread;
 
-        if (pthread_create(&thread, NULL, record_first, &first) != 0 || pthread_join(thread, NULL) != 0)
+        if (pthread_create(&thread, NULL, record_first, &first) != 0 ||
+            pthread_join(thread, NULL) != 0)
             return;
         samples[i] = first.ns;
     }

@@ -1,5 +1,6 @@
 /*
- * A forwarder on two lcores, with a use-after-free between them. docs/dpdk.md finds it from the dump.
+ * A forwarder on two lcores, with a use-after-free between them. docs/dpdk.md finds it from the
+ * dump.
  *
  * The first lcore receives packets, looks up their routes and passes them on. The second sends each
  * out of its route's port.
@@ -14,7 +15,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { PORT = 0, BURST = 32 };
+enum {
+    PORT = 0,
+    BURST = 32
+};
 
 struct route {
     uint16_t port;

@@ -7,7 +7,18 @@ import sys
 def frame(number: int, time_to_live: int) -> bytes:
     payload = f"packet {number}".encode().ljust(200, b".")
     udp = struct.pack("!4H", 4000, 4001, 8 + len(payload), 0) + payload
-    words = [0x4500, 20 + len(udp), number, 0, time_to_live << 8 | 17, 0, 0xC000, 0x201, 0xC000, 0x202]
+    words = [
+        0x4500,
+        20 + len(udp),
+        number,
+        0,
+        time_to_live << 8 | 17,
+        0,
+        0xC000,
+        0x201,
+        0xC000,
+        0x202,
+    ]
     words[5] = ~(sum(words) % 0xFFFF) & 0xFFFF
     return bytes.fromhex("020000000002 020000000001 0800") + struct.pack("!10H", *words) + udp
 

@@ -1,4 +1,5 @@
-/* Arenas whose process has gone. The owner's flock says which: pids mean nothing across containers.
+/*
+ * Arenas whose process has gone. The owner's flock says which: pids mean nothing across containers.
  */
 #include "arena/folders.h"
 #include "arena/line.h"

@@ -27,7 +27,8 @@ static bool is_stream(const char *path)
             strncmp(path, "/dev/fd/", 8) == 0 || strncmp(path, "/proc/", 6) == 0);
 }
 
-/* A file with no name leaves nothing behind if we are killed, but not every file system has them.
+/*
+ * A file with no name leaves nothing behind if we are killed, but not every file system has them.
  */
 static int create_hidden(struct lap_destination *file)
 {

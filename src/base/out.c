@@ -274,7 +274,8 @@ LAP_OUT_OF_LINE void escape(struct lap_out *out, const char *text, size_t size,
         lap_out_char(out, '"');
 }
 
-/* Copies `width` bytes, and tells whether any is special. The rest of the word is taken as plain.
+/*
+ * Copies `width` bytes, and tells whether any is special. The rest of the word is taken as plain.
  */
 LAP_ALWAYS_INLINE uint64_t copy_word(char *to, const char *from, size_t width)
 {

@@ -34,7 +34,7 @@ void *lap_vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_siz
          : false)
 
 #define LAP_VEC_FOR(item, vec)                                                                     \
-    for (__typeof__(&*(vec)->items)(item) = (vec)->items;                                          \
+    for (__typeof__ (&*(vec)->items)(item) = (vec)->items;                                         \
          (item) && (item) < (vec)->items + (vec)->count; (item)++)
 
 #define LAP_VEC_SORT(vec, compare)                                                                 \

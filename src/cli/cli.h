@@ -62,11 +62,13 @@ struct lap_symbol_settings {
 };
 
 /* clang-format off */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a member's name cannot be in parentheses. */
 #define LAP_SYMBOL_OPTIONS(type, member)                                                           \
     {"debug-dir", 0, LAP_OPTION_LIST, offsetof(type, member.debug_dirs), "DIR",                    \
      "look for binaries and debug files here too"},                                                \
     {"sysroot", 0, LAP_OPTION_STRING, offsetof(type, member.sysroot), "DIR",                       \
      "the traced machine's files are under DIR"}
+/* NOLINTEND(bugprone-macro-parentheses) */
 /* clang-format on */
 
 struct lap_symbol_paths lap_cli_symbol_paths(const struct lap_symbol_settings *settings);

@@ -187,7 +187,8 @@ int lap_ctf_compile_trace(struct ctf_metadata *metadata, struct ctf_trace_layout
     return close_compiler(&compiler, err);
 }
 
-/* Adds a run to the header, unless it holds more than an id and a timestamp, or has no fixed place.
+/*
+ * Adds a run to the header, unless it holds more than an id and a timestamp, or has no fixed place.
  */
 static bool add_to_short_header(struct ctf_short_header *header, const struct ctf_op *run)
 {

@@ -52,7 +52,7 @@ static uint64_t least_bits(const struct ctf_type *type)
     case CTF_OPTIONAL:
         return 0;
     case CTF_ARRAY:
-        return multiply_or_most(length, type->element->least_bits);
+        return type->element ? multiply_or_most(length, type->element->least_bits) : 0;
     case CTF_TEXT:
     case CTF_BLOB:
         return multiply_or_most(length, 8);

@@ -1,4 +1,5 @@
-/* A packet's header and context: decoding them, checking them, and finding the next after damage.
+/*
+ * A packet's header and context: decoding them, checking them, and finding the next after damage.
  */
 #ifndef LAP_CTF_PACKET_H
 #define LAP_CTF_PACKET_H

@@ -1,4 +1,5 @@
-/* One stream file as a source. stream.c reads its events, and stream_packets.c walks its packets.
+/*
+ * One stream file as a source. stream.c reads its events, and stream_packets.c walks its packets.
  */
 #ifndef LAP_CTF_STREAM_H
 #define LAP_CTF_STREAM_H

@@ -42,7 +42,7 @@ static bool is_text_file(const struct ctf_window *window)
     if (lap_ctf_window_copy(window, 0, sample, size, NULL) < 0)
         return false;
     for (size_t i = 0; i < size; i++) {
-        if (sample[i] < ' ' && !memchr("\t\r\n", sample[i], 3))
+        if (sample[i] < ' ' && sample[i] != '\t' && sample[i] != '\r' && sample[i] != '\n')
             return false;
         plain += sample[i] < 0x7f;
     }

@@ -17,7 +17,10 @@ static const struct lap_site_field_ fields[] = {
 };
 
 /* Sizes: of those fields without a head, and of a record's header without a time. */
-enum { FIELDS = 2 * sizeof(uint16_t) + 3 * sizeof(uint64_t), BURST_HEADER = 4 };
+enum {
+    FIELDS = 2 * sizeof(uint16_t) + 3 * sizeof(uint64_t),
+    BURST_HEADER = 4
+};
 
 #define SITE(kind, name)                                                                           \
     {                                                                                              \
@@ -57,7 +60,9 @@ __attribute__((noinline)) static void record_one(const struct burst *burst, size
         lap_integer_(source->port),
         lap_integer_(source->queue),
         lap_integer_((uintptr_t)mbuf),
-        mbuf->nb_segs > 1 ? lap_chain_encode(mbuf, flags, room) : lap_memory_(rte_pktmbuf_mtod(mbuf, const void *), mbuf->data_len, flags),
+        mbuf->nb_segs > 1
+            ? lap_chain_encode(mbuf, flags, room)
+            : lap_memory_(rte_pktmbuf_mtod(mbuf, const void *), mbuf->data_len, flags),
     };
 
     lap_emit_(&(index ? later_sites : first_sites)[source->direction], values, lap_frame_());
@@ -88,7 +93,8 @@ LAP_INLINE_ size_t record_run(const struct burst *burst, size_t index, uint32_t 
     const uint32_t flags = flags_of(burst->source, head_flags);
     const size_t head = lap_head_size_(1, UINT16_MAX, head_flags);
     const uint64_t place = burst->source->port | (uint32_t)burst->source->queue << 16;
-    const uint64_t header = place << 32 | (burst->later_word & 0xffff0000U) | (BURST_HEADER + FIELDS);
+    const uint64_t header =
+        place << 32 | (burst->later_word & 0xffff0000U) | (BURST_HEADER + FIELDS);
     const uintptr_t frame = lap_frame_();
     struct lap_writer_ *writer = lap_thread_;
     size_t kept = LAP_MIN(head, mbuf->data_len);

@@ -4,7 +4,10 @@
 
 #include <lastlap/dpdk.h>
 
-enum lap_direction { LAP_RX, LAP_TX };
+enum lap_direction {
+    LAP_RX,
+    LAP_TX
+};
 
 struct lap_burst_source {
     enum lap_direction direction;

@@ -53,6 +53,6 @@ struct lap_value_ lap_dpdk_chain_(const struct rte_mbuf *mbuf, uint32_t flags)
 
     if (lap_head_size_(1, UINT32_MAX, flags) > SCRATCH_HEAD)
         flags = (flags & 0xffU) | LAP_KEEP_HEAD_OF(SCRATCH_HEAD);
-    return lap_chain_encode(mbuf, flags,
-                            scratch[__atomic_fetch_add(&turn, 1, __ATOMIC_RELAXED) % SCRATCH_SLOTS]);
+    return lap_chain_encode(
+        mbuf, flags, scratch[__atomic_fetch_add(&turn, 1, __ATOMIC_RELAXED) % SCRATCH_SLOTS]);
 }

@@ -4,7 +4,10 @@
 
 #include <lastlap/dpdk.h>
 
-enum { LAP_CHAIN_MAX_SEGMENTS = 128, LAP_CHAIN_MAX_HEAD = 4080 };
+enum {
+    LAP_CHAIN_MAX_SEGMENTS = 128,
+    LAP_CHAIN_MAX_HEAD = 4080
+};
 
 /* The room that an encoded chain needs. */
 #define LAP_CHAIN_SIZE(head) (18 + LAP_CHAIN_MAX_SEGMENTS * 12 + (head))

@@ -6,19 +6,28 @@
 /* As in <lastlap/dpdk.h>, which needs DPDK's headers. */
 #define REF_LENGTH "_ref_length"
 
-enum { MAX_FIELDS = 256 };
+enum {
+    MAX_FIELDS = 256
+};
 
 static const struct type {
     const char *name;
     uint8_t field_type, width;
 } types[] = {
-    {"uint8_t", LAP_FIELD_U8_, 1},    {"int8_t", LAP_FIELD_I8_, 1},
-    {"uint16_t", LAP_FIELD_U16_, 2},  {"int16_t", LAP_FIELD_I16_, 2},
-    {"uint32_t", LAP_FIELD_U32_, 4},  {"int32_t", LAP_FIELD_I32_, 4},
-    {"uint64_t", LAP_FIELD_U64_, 8},  {"int64_t", LAP_FIELD_I64_, 8},
-    {"size_t", LAP_FIELD_U64_, 8},    {"long", LAP_FIELD_I64_, 8},
-    {"time_t", LAP_FIELD_I64_, 8},    {"uintptr_t", LAP_FIELD_PTR_, 8},
-    {"float", LAP_FIELD_F64_, 4},     {"double", LAP_FIELD_F64_, 8},
+    {"uint8_t", LAP_FIELD_U8_, 1},
+    {"int8_t", LAP_FIELD_I8_, 1},
+    {"uint16_t", LAP_FIELD_U16_, 2},
+    {"int16_t", LAP_FIELD_I16_, 2},
+    {"uint32_t", LAP_FIELD_U32_, 4},
+    {"int32_t", LAP_FIELD_I32_, 4},
+    {"uint64_t", LAP_FIELD_U64_, 8},
+    {"int64_t", LAP_FIELD_I64_, 8},
+    {"size_t", LAP_FIELD_U64_, 8},
+    {"long", LAP_FIELD_I64_, 8},
+    {"time_t", LAP_FIELD_I64_, 8},
+    {"uintptr_t", LAP_FIELD_PTR_, 8},
+    {"float", LAP_FIELD_F64_, 4},
+    {"double", LAP_FIELD_F64_, 8},
     {"string_bounded_t", LAP_FIELD_STR_, 1},
 };
 

@@ -52,9 +52,9 @@ static struct queue *find_queue(uint16_t port, enum lap_direction direction, uin
     struct queue *queue;
 
     LIST_FOREACH(queue, &queues, link)
-        if (queue->source.port == port && queue->source.direction == direction &&
-            queue->source.queue == number)
-            break;
+    if (queue->source.port == port && queue->source.direction == direction &&
+        queue->source.queue == number)
+        break;
     return queue;
 }
 
@@ -147,8 +147,8 @@ static bool has_chosen_options(uint16_t port)
     const struct queue *queue;
 
     LIST_FOREACH(queue, &queues, link)
-        if (queue->source.port == port && queue->chosen)
-            return true;
+    if (queue->source.port == port && queue->chosen)
+        return true;
     return false;
 }
 

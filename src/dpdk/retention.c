@@ -35,7 +35,8 @@ struct lap_retention {
     uint16_t port;
     struct budget budget;
     uint32_t max_packets;
-    _Atomic uint32_t allowance; /* In segments: its share of the budget, or 0 once it has yielded. */
+    _Atomic uint32_t
+        allowance; /* In segments: its share of the budget, or 0 once it has yielded. */
 
     /* The rest belongs to the polling thread. */
     uint32_t packets, oldest, next, mask;
@@ -80,7 +81,8 @@ static uint64_t descriptors_using(const struct rte_mempool *pool)
     uint64_t total = 0;
     uint16_t port;
 
-    RTE_ETH_FOREACH_DEV(port) {
+    RTE_ETH_FOREACH_DEV(port)
+    {
         struct rte_eth_dev_info device;
         struct rte_eth_rxq_info rx;
         struct rte_eth_txq_info tx;
@@ -125,7 +127,8 @@ static void consider_pool(struct rte_mempool *pool, void *argument)
     budget->pool_size = LAP_MIN(budget->pool_size, pool->size);
 }
 
-static struct budget budget_of(uint16_t port, uint16_t queue, const struct lap_dpdk_options *options)
+static struct budget budget_of(uint16_t port, uint16_t queue,
+                               const struct lap_dpdk_options *options)
 {
     struct budget budget = {.pool = pool_of(port, queue, options), .pool_size = UINT32_MAX};
 
@@ -145,8 +148,8 @@ static uint64_t packets_claimed(const struct rte_mempool *pool, int except_port)
     uint64_t total = 0;
 
     LIST_FOREACH(other, &retentions, link)
-        if (other->port != except_port && may_share(other->budget.pool, pool))
-            total += other->max_packets;
+    if (other->port != except_port && may_share(other->budget.pool, pool))
+        total += other->max_packets;
     return total;
 }
 
@@ -186,7 +189,8 @@ int lap_retention_check(uint16_t port, uint16_t queues, const struct lap_dpdk_op
                 RTE_VER_YEAR, RTE_VER_MONTH, rte_version());
         return -ENOTSUP;
     }
-    RTE_ETH_FOREACH_DEV(sender) {
+    RTE_ETH_FOREACH_DEV(sender)
+    {
         if (frees_fast(sender)) {
             lap_say("port %u: retention is refused: port %u uses fast free (MBUF_FAST_FREE), "
                     "which ignores reference counts",
@@ -204,7 +208,8 @@ static void share_budgets(void)
 {
     struct lap_retention *each;
 
-    LIST_FOREACH(each, &retentions, link) {
+    LIST_FOREACH(each, &retentions, link)
+    {
         uint64_t claimed = LAP_MAX(packets_claimed(each->budget.pool, -1), 1);
         uint64_t share = (uint64_t)each->budget.limit * each->max_packets / claimed;
 
@@ -263,9 +268,9 @@ void lap_retention_yield_to(uint16_t port)
     if (LIST_EMPTY(&retentions) || !frees_fast(port))
         return;
     LIST_FOREACH(each, &retentions, link)
-        if (atomic_exchange(&each->allowance, 0))
-            lap_say("port %u: retention ends: port %u uses fast free (MBUF_FAST_FREE)", each->port,
-                    port);
+    if (atomic_exchange(&each->allowance, 0))
+        lap_say("port %u: retention ends: port %u uses fast free (MBUF_FAST_FREE)", each->port,
+                port);
 }
 
 static void make_room(struct lap_retention *retention, uint32_t packets, uint32_t segments)

@@ -76,7 +76,9 @@ static int search_module(struct dl_phdr_info *module, size_t size, void *argumen
     return 1;
 }
 
-/* glibc describes its structs for debuggers, each member as three numbers: the last is its offset. */
+/*
+ * glibc describes its structs for debuggers, each member as three numbers: the last is its offset.
+ */
 static bool debugger_offset(const char *description, int64_t *out)
 {
     const uint32_t *numbers = dlsym(RTLD_DEFAULT, description);

@@ -112,7 +112,8 @@ static uint64_t first_count(const struct reader *reader)
     return last - LAP_DPDK_TIME_MASK;
 }
 
-/* A counter of the arena's kind, with its time. Readings must not fall from one call to the next.
+/*
+ * A counter of the arena's kind, with its time. Readings must not fall from one call to the next.
  */
 static struct lap_instant instant_at(struct transcoder *transcoder, uint64_t counter)
 {
@@ -184,7 +185,7 @@ static void put_field(struct transcoder *transcoder, int type, struct lap_cursor
     struct lap_value_ value = lap_memory_(field.data, field.size, 0);
 
     if (type == LAP_FIELD_STR_) {
-        value.length = strnlen((const char *)field.data, field.size);
+        value.length = field.data ? strnlen((const char *)field.data, field.size) : 0;
         value.size = (uint32_t)value.length;
     } else if (type == LAP_FIELD_BYTES_) {
         value.length = value.size = LAP_MIN(previous, field.size);

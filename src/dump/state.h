@@ -111,7 +111,7 @@ struct lap_dump {
     const struct lap_dump_request *request;
     struct lap_dump_result *result;
     struct lap_scratch scratch;
-    struct lap_arena *arena; /* Our own copy; its identity is whole. */
+    struct lap_arena *arena;                     /* Our own copy; its identity is whole. */
     size_t ring_count, module_count, notes_size; /* How much of it was copied. */
     size_t prefaulted;
     bool same_boot, has_devices;

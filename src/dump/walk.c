@@ -23,7 +23,8 @@ static void read_clock(struct lap_walk *walk, uint64_t counter, bool sets_time)
 {
     uint64_t time_ns = lap_timebase_time(walk->dump, &walk->ramp, counter);
 
-    /* Counters may differ a little between CPUs, and CTF readers refuse time that runs backwards.
+    /*
+     * Counters may differ a little between CPUs, and CTF readers refuse time that runs backwards.
      */
     time_ns = LAP_MIN(time_ns, LAP_LATEST_TIME_NS);
     walk->earliest_ns = LAP_MAX(time_ns, walk->time_ns);

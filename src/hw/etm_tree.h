@@ -1,4 +1,5 @@
-/* OpenCSD's decode tree for one fragment after another: it takes frames apart and decodes packets.
+/*
+ * OpenCSD's decode tree for one fragment after another: it takes frames apart and decodes packets.
  */
 #ifndef LAP_HW_ETM_TREE_H
 #define LAP_HW_ETM_TREE_H

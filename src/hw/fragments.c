@@ -8,6 +8,7 @@
 
 #include "base/macros.h"
 #include "base/search.h"
+#include "hw/perf_format.h"
 
 #include <inttypes.h>
 
@@ -25,6 +26,7 @@ typedef LAP_VEC(struct place) places;
 struct matcher {
     const struct lap_hw_recording *recording;
     places starts, ends, records;
+    LAP_VEC(uint64_t) limits; /* For each buffer, its end less its padding. */
     size_t *tree;   /* Over `ends`, backwards; each node has the least buffer index below it. */
     size_t *chosen; /* For each record. */
 };
@@ -34,6 +36,7 @@ static void matcher_free(struct matcher *matcher)
     LAP_VEC_FREE(&matcher->starts);
     LAP_VEC_FREE(&matcher->ends);
     LAP_VEC_FREE(&matcher->records);
+    LAP_VEC_FREE(&matcher->limits);
     free(matcher->tree);
     free(matcher->chosen);
 }
@@ -82,17 +85,42 @@ static size_t *no_buffers(size_t count)
     return indexes ? memset(indexes, 0xff, (count + 1) * sizeof *indexes) : NULL;
 }
 
+/* perf pads a buffer with zeros, which must not be taken for the first bytes of the next one. */
+static uint64_t unpadded_end(const struct matcher *matcher, const struct place *start)
+{
+    static const uint8_t padding[LAP_PERF_MAX_PADDING];
+    const struct lap_hw_buffer *buffer = &matcher->recording->buffers.items[start->index];
+    const struct place *next = start + 1;
+    uint64_t end = buffer_end(buffer);
+
+    if (matcher->recording->snapshot || buffer->missing ||
+        next == matcher->starts.items + matcher->starts.count || next->owner != start->owner)
+        return end;
+
+    uint64_t excess = end - next->offset;
+    return excess < buffer->size && excess <= sizeof padding &&
+                   memcmp(buffer->data + buffer->size - excess, padding, excess) == 0
+               ? next->offset
+               : end;
+}
+
 static bool list_places(struct matcher *matcher)
 {
     const struct lap_hw_recording *recording = matcher->recording;
-    bool enough = true;
+    bool enough = LAP_VEC_RESERVE(&matcher->limits, recording->buffers.count);
 
     for (size_t i = 0; i < recording->buffers.count && enough; i++) {
         const struct lap_hw_buffer *buffer = &recording->buffers.items[i];
         uint64_t owner = lap_hw_owner(buffer->cpu, buffer->tid);
 
-        enough = LAP_VEC_PUSH(&matcher->starts, (struct place){owner, buffer->offset, i}) &&
-                 LAP_VEC_PUSH(&matcher->ends, (struct place){owner, buffer_end(buffer), i});
+        enough = LAP_VEC_PUSH(&matcher->starts, (struct place){owner, buffer->offset, i});
+    }
+    LAP_VEC_SORT(&matcher->starts, compare_places);
+    LAP_VEC_FOR (start, &matcher->starts) {
+        struct place end = {start->owner, unpadded_end(matcher, start), start->index};
+
+        matcher->limits.items[end.index] = end.offset;
+        enough = enough && LAP_VEC_PUSH(&matcher->ends, end);
     }
     for (size_t i = 0; i < recording->aux.count && enough; i++) {
         const struct lap_hw_aux *aux = &recording->aux.items[i];
@@ -103,7 +131,6 @@ static bool list_places(struct matcher *matcher)
             enough = LAP_VEC_PUSH(&matcher->records, of_thread) &&
                      LAP_VEC_PUSH(&matcher->records, of_cpu);
     }
-    LAP_VEC_SORT(&matcher->starts, compare_places);
     LAP_VEC_SORT(&matcher->ends, compare_places);
     LAP_VEC_SORT(&matcher->records, compare_places);
     matcher->tree = no_buffers(recording->buffers.count);
@@ -115,7 +142,7 @@ static void admit(struct matcher *matcher, struct place buffer)
 {
     size_t count = matcher->ends.count;
 
-    buffer.offset = buffer_end(&matcher->recording->buffers.items[buffer.index]);
+    buffer.offset = matcher->limits.items[buffer.index];
     for (size_t node = count - rank(&matcher->ends, buffer); node <= count; node += node & -node)
         matcher->tree[node] = LAP_MIN(matcher->tree[node], buffer.index);
 }

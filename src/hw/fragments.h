@@ -41,7 +41,8 @@ static inline int32_t lap_hw_fragment_cpu(const struct lap_hw_fragment *fragment
                                                                  : fragment->buffer->cpu;
 }
 
-/* An event that follows a task stops, and writes an AUX record, whenever the task leaves its CPU.
+/*
+ * An event that follows a task stops, and writes an AUX record, whenever the task leaves its CPU.
  */
 static inline bool lap_hw_fragment_follows_task(const struct lap_hw_fragment *fragment)
 {

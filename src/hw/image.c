@@ -324,7 +324,8 @@ struct lap_hw_name lap_hw_image_name(struct lap_hw_image *image, const struct la
         name.line = locations[0].line;
     }
 
-    /* The symbol table, unlike DWARF, gives a function's cold part a name and a start of its own.
+    /*
+     * The symbol table, unlike DWARF, gives a function's cold part a name and a start of its own.
      */
     name.function = lap_binary_symbol(place->binary, place->file_address, &start);
     name.offset = name.function ? place->file_address - start : 0;

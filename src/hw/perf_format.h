@@ -8,6 +8,7 @@
 #define LAP_PERF_MAGIC "PERFILE2"
 #define LAP_PERF_SWAPPED_MAGIC "2ELIFREP"
 #define LAP_PERF_MAGIC_SIZE 8
+#define LAP_PERF_MAX_PADDING 7 /* Zeros that round an AUX buffer up to eight bytes. */
 #define LAP_PERF_PIPE_HEADER_SIZE 16
 #define LAP_PERF_BUILD_ID_SIZE 20
 

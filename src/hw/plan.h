@@ -64,7 +64,8 @@ int lap_hw_plan_make(const struct lap_hw_recording *recording, struct lap_proble
                      struct lap_hw_plan *out, struct lap_error *err);
 void lap_hw_plan_free(struct lap_hw_plan *plan);
 
-/* For lap_hw_plan_make(): these add the units, and the stretches with their pid if it is at hand.
+/*
+ * For lap_hw_plan_make(): these add the units, and the stretches with their pid if it is at hand.
  */
 int lap_pt_plan(struct lap_hw_plan *plan, struct lap_error *err);
 int lap_etm_plan(struct lap_hw_plan *plan, struct lap_error *err);

@@ -2,7 +2,6 @@
 
 #include "hw/perf_format.h"
 
-#define MAX_PADDING 7
 #define MAX_OVERLAP_TRIALS 16
 
 size_t lap_pt_find_psb(const uint8_t *data, size_t size, size_t from)
@@ -27,7 +26,7 @@ static void drop_overlap(struct lap_pt_piece *before, struct lap_pt_piece *piece
     size_t start = lap_pt_find_psb(piece->data, piece->size, 0), end = before->size;
     unsigned trials = 0;
 
-    while (end && before->size - end < MAX_PADDING && !before->data[end - 1])
+    while (end && before->size - end < LAP_PERF_MAX_PADDING && !before->data[end - 1])
         end--;
     for (size_t at = 0; (at = lap_pt_find_psb(before->data, end, at)) < end;
          at += LAP_PT_PSB_SIZE) {
@@ -61,7 +60,7 @@ static void join(const struct lap_hw_recording *recording, struct lap_pt_piece *
         before->size -= LAP_MIN(before->size, earlier->size - whole.size);
     } else if (!(earlier->flags & LAP_AUX_TRUNCATED)) {
         /* A buffer is padded to eight bytes; without a record, the next one's offset tells. */
-        bool padded = !earlier->aux && excess <= LAP_MIN(MAX_PADDING, before->size);
+        bool padded = !earlier->aux && excess <= LAP_MIN(LAP_PERF_MAX_PADDING, before->size);
 
         before->size -= padded ? excess : 0;
         piece->continues = padded || excess == 0;

@@ -28,7 +28,8 @@ enum lap_dat_option {
     LAP_DAT_CMDLINES = 21,
     LAP_DAT_BUFFER_TEXT = 22,
 
-    /* Ours, and passed over by trace-cmd: a series of u64 from, until; i32 tid, tgid, parent; comm.
+    /*
+     * Ours, and passed over by trace-cmd: a series of u64 from, until; i32 tid, tgid, parent; comm.
      */
     LAP_DAT_TASK_FACTS = 0x4c4c,
 };

@@ -50,7 +50,7 @@ static void set_text(struct lap_field *value, struct lap_text text)
 
 static void read_text(struct lap_field *value, struct lap_cursor bytes, bool is_line)
 {
-    const char *text = (const char *)bytes.data;
+    const char *text = bytes.data ? (const char *)bytes.data : "";
     size_t size = strnlen(text, bytes.size);
 
     set_text(value, (struct lap_text){text, size - (is_line && size && text[size - 1] == '\n')});

@@ -70,7 +70,7 @@ static void fill(struct lap_format *format, const struct role *role)
     if ((role->tid && !event.tid && !renames) || (role->comm && !event.comm) ||
         (role->detail && !event.detail))
         return;
-    if (role->action == LAP_ACTION_SWITCH)
+    if (role->action == LAP_ACTION_SWITCH && event.detail)
         event.bits = state_bits(event.detail->class);
     format->task_event = event;
 }

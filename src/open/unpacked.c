@@ -42,7 +42,7 @@ static int add_trace(struct lap_opener *opener, struct folder folder,
     LAP_AUTO_FREE char *label =
         strndup(metadata->label, strlen(metadata->label) - strlen("/metadata"));
     LAP_AUTO_FREE struct lap_ctf_file *streams =
-        calloc((size_t)(folder.end - folder.first), sizeof *streams);
+        calloc((size_t)(folder.end - folder.first) + 1, sizeof *streams);
     size_t count = 0;
 
     if (!label || !streams)

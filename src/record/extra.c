@@ -38,7 +38,8 @@ static void watch(uint32_t name_hash)
             break;
     }
 
-    /* In a child whose life has not begun, the sites would otherwise stay as the parent has them.
+    /*
+     * In a child whose life has not begun, the sites would otherwise stay as the parent has them.
      */
     struct lap_life *life = lap_recorder.latest_life ? lap_life() : NULL;
     for (uint32_t id = LAP_FIRST_SCHEMA; life && id < LAP_MAX_SCHEMAS; id++) {

@@ -66,6 +66,9 @@ static void call_earlier(const struct lap_signal *signal)
         *action = (struct sigaction){.sa_handler = SIG_DFL};
     if (action->sa_handler == SIG_DFL)
         sigaction(signal->number, action, NULL);
+    /* Another thread may have used up a handler that was to run only once. */
+    if (!is_function(&called))
+        return;
     if (called.sa_flags & SA_SIGINFO)
         called.sa_sigaction(signal->number, (siginfo_t *)signal->info, (void *)signal->context);
     else
@@ -155,8 +158,11 @@ static void on_signal(int number, siginfo_t *info, void *context)
     lap_thread_from_context(&interrupted, context);
     if (!info) {
         dump_and_die(&signal, &signal);
-    } else if (is_in_earlier_handler(interrupted.registers[LAP_NATIVE_SP]) &&
-               (number == SIGABRT || !is_function(action))) {
+        errno = error;
+        return;
+    }
+    if (is_in_earlier_handler(interrupted.registers[LAP_NATIVE_SP]) &&
+        (number == SIGABRT || !is_function(action))) {
         /* It has called abort(), or crashed: what matters is the signal that it was given. */
         dump_and_die(&signal, &handed_on);
     } else if (!is_function(action) || is_handed_back(info)) {

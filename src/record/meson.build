@@ -55,3 +55,16 @@ meson.override_dependency('lastlap', lastlap_dep)
 pkgconfig.generate(liblastlap, description: 'A flight recorder for native Linux programs')
 install_headers('../../include/lastlap.h')
 install_subdir('../../include/lastlap/inline', install_dir: get_option('includedir') / 'lastlap')
+
+# What `lastlap run` loads into its command.
+if get_option('tool')
+    shared_module(
+        'lastlap-preload',
+        'preload.c',
+        include_directories: includes,
+        dependencies: [lastlap_dep, dependency('dl')],
+        install: true,
+        install_dir: get_option('libdir') / 'lastlap',
+        install_rpath: '$ORIGIN/..',
+    )
+endif

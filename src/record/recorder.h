@@ -150,13 +150,14 @@ struct lap_shield {
 struct lap_shield lap_shield_raise(void);
 void lap_shield_lower(const struct lap_shield *shield);
 #define LAP_SHIELDED                                                                               \
-    __attribute__((cleanup(lap_shield_lower))) const struct lap_shield shield = lap_shield_raise()
+    __attribute__((cleanup(lap_shield_lower), unused)) const struct lap_shield shield =            \
+        lap_shield_raise()
 
 void *lap_map_private(size_t size); /* Zeroed, or NULL. */
 int32_t lap_gettid(void);
 
 /* settings.c */
-int lap_settings_read(const struct lap_config *config, struct lap_settings *out);
+int lap_settings_read(const struct lap_config *given, struct lap_settings *out);
 
 /* start.c */
 int lap_recorder_start(const struct lap_config *config);

@@ -1,4 +1,5 @@
-/* The defaults, then the program's lap_config, then the environment. A bad value changes nothing.
+/*
+ * The defaults, then the program's lap_config, then the environment. A bad value changes nothing.
  */
 #include "arena/clock.h"
 #include "arena/folders.h"

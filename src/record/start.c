@@ -148,7 +148,8 @@ int lap_recorder_secret(const void *start, size_t size)
             return -ENOSPC;
     while (!atomic_compare_exchange_weak(&lap_recorder.secret_count, &count, count + 1));
     lap_recorder.secrets[count] = range;
-    /* With the fence in lap_life_publish(): a life that begins now gets it from us or from there.
+    /*
+     * With the fence in lap_life_publish(): a life that begins now gets it from us or from there.
      */
     atomic_thread_fence(memory_order_seq_cst);
 

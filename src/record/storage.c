@@ -54,7 +54,7 @@ static void unpublished_path(const struct lap_life *life, char out[LAP_MAX_PATH]
 static int keep_descriptor(struct lap_life *life, int folder, const char *name)
 {
     int fd = openat(folder, name, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
-    struct stat status;
+    struct stat status = {0};
 
     if (fd < 0)
         return -errno;
@@ -201,7 +201,8 @@ bool lap_storage_add_ring(struct lap_life *life, uint64_t size, struct lap_ring_
     uint64_t mapped = LAP_ROUND_UP(size, LAP_ARENA_ALIGNMENT), offset = 0;
     void *ring = NULL;
 
-    /* The descriptor still serves after a chroot or a change of user, and the path after a close.
+    /*
+     * The descriptor still serves after a chroot or a change of user, and the path after a close.
      */
     if (is_arena(life, life->fd)) {
         ring = map_ring_from(life, life->fd, mapped, &offset);

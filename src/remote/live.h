@@ -28,7 +28,7 @@ struct lap_live {
     struct lap_target target;
     struct lap_map threads; /* By tid; the same ones as target.threads. */
     lap_id_list newborn;    /* Seen to stop before their parent told of them. */
-    int folder; /* In /proc; unlike the pid, it never comes to mean another process. */
+    int folder;             /* In /proc; unlike the pid, it never comes to mean another process. */
     int memory;
     lap_breakpoints breakpoints;
     unsigned borrowers; /* Children of vfork that still run in the process's memory. */

@@ -173,7 +173,8 @@ static void answer(struct lap_session *session, bool too_long)
 {
     acknowledge(session, '+');
     session->greeted = true;
-    /* The only reply that the client can now expect is the one that says why the process stopped.
+    /*
+     * The only reply that the client can now expect is the one that says why the process stopped.
      */
     if (session->target->running)
         return;

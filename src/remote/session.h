@@ -42,7 +42,8 @@ void lap_session_check(struct lap_session *session);
 
 struct lap_handler {
     const char *prefix;
-    /* False if the arguments are malformed. A handler that leaves the target running has no reply.
+    /*
+     * False if the arguments are malformed. A handler that leaves the target running has no reply.
      */
     bool (*handle)(struct lap_session *session, struct lap_cursor *arguments);
 };
@@ -60,7 +61,8 @@ void lap_session_explain(struct lap_session *session, int number, const char *te
 
 void lap_session_write_thread(const struct lap_session *session, int32_t tid, struct lap_out *out);
 
-/* Takes lldb's ";thread:TID;" if it is next; else gives the selected thread. False if it has gone.
+/*
+ * Takes lldb's ";thread:TID;" if it is next; else gives the selected thread. False if it has gone.
  */
 bool lap_session_take_thread(const struct lap_session *session, struct lap_cursor *arguments,
                              int32_t *out);

@@ -75,7 +75,7 @@ int lap_find_preload(char **out, struct lap_error *err)
 {
     const char *installed = LAP_BIN_TO_LIB "/lastlap/liblastlap-preload.so";
 
-    *out = find_library("supervise/liblastlap-preload.so", installed);
+    *out = find_library("record/liblastlap-preload.so", installed);
     if (!*out)
         return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
                         "cannot find %s from this program's folder", installed);

@@ -11,7 +11,8 @@
 
 enum {
     MAX_HUNG_THREADS = 16,
-    /* Whoever reads a process's /proc files keeps its mappings, and so its lock, a little longer.
+    /*
+     * Whoever reads a process's /proc files keeps its mappings, and so its lock, a little longer.
      */
     RELEASE_TRIES = 100,
     RELEASE_PAUSE_US = 10000,

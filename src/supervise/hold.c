@@ -92,7 +92,8 @@ void lap_hold_tasks(lap_task_list *tasks, void (*work)(void *context), void *con
     struct hold hold = {tasks, work, context};
     pthread_t tracer;
 
-    /* A task that never stopped cannot be detached, except by the end of the thread that traces it.
+    /*
+     * A task that never stopped cannot be detached, except by the end of the thread that traces it.
      */
     if (pthread_create(&tracer, NULL, hold_and_work, &hold) == 0)
         pthread_join(tracer, NULL);

@@ -255,7 +255,8 @@ int lap_live_dump(struct lap_live *live, const struct lap_dump_cause *causes, si
     return job.status;
 }
 
-/* Not flock(), which the owner holds. It does not wait for ever, since any user can take the lock.
+/*
+ * Not flock(), which the owner holds. It does not wait for ever, since any user can take the lock.
  */
 static bool take_turn(int fd)
 {

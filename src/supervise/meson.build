@@ -26,13 +26,3 @@ features.set_quoted('LAP_BIN_TO_LIB', run_command(
     get_option('prefix') / get_option('libdir'),
     check: true,
 ).stdout().strip())
-
-shared_module(
-    'lastlap-preload',
-    'preload.c',
-    include_directories: includes,
-    dependencies: [lastlap_dep, dependency('dl')],
-    install: true,
-    install_dir: get_option('libdir') / 'lastlap',
-    install_rpath: '$ORIGIN/..',
-)

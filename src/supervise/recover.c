@@ -129,7 +129,8 @@ static int compare_starts(const void *a, const void *b)
     return (first->start > second->start) - (first->start < second->start);
 }
 
-/* Every segment, and the files that have none: gdb leaves out code, as it can read that elsewhere.
+/*
+ * Every segment, and the files that have none: gdb leaves out code, as it can read that elsewhere.
  */
 static size_t list_mappings(const struct lap_core *core, struct lap_dump_mapping *out)
 {

@@ -112,7 +112,8 @@ bool lap_process_is_undumpable(pid_t pid, int proc)
 {
     struct stat folder, file;
 
-    /* The kernel gives such a process's files to root, which says nothing if it is root's anyway.
+    /*
+     * The kernel gives such a process's files to root, which says nothing if it is root's anyway.
      */
     if (fstat(proc, &folder) < 0 || fstatat(proc, "mem", &file, 0) < 0)
         return false;

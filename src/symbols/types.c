@@ -144,7 +144,8 @@ static uint64_t hash_layout(Dwarf_Die *type, unsigned depth, unsigned *budget, u
             dwarf_hasattr(&member, DW_AT_declaration) || !*budget)
             continue;
         --*budget;
-        /* Compilers describe the place of a bit field in different ways; its width they agree on.
+        /*
+         * Compilers describe the place of a bit field in different ways; its width they agree on.
          */
         facts[0] = lap_die_number(&member, DW_AT_bit_size, 0);
         facts[1] = facts[0] ? 0 : lap_die_number(&member, DW_AT_data_member_location, 0);

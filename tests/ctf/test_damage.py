@@ -37,13 +37,15 @@ def read(trace, status=3):
 
 
 def patched(offset, data):
-    return WHOLE[:offset] + data + WHOLE[offset:][len(data):]
+    return WHOLE[:offset] + data + WHOLE[offset:][len(data) :]
 
 
 def test_a_file_cut_anywhere_gives_every_whole_event(tmp_path):
     cuts = range(1, len(WHOLE))
     streams = {
-        f"cut{cut}": b"".join(ticks(range(3 * n, 3 * n + 3), number=n, tid=cut) for n in range(3))[:cut]
+        f"cut{cut}": b"".join(ticks(range(3 * n, 3 * n + 3), number=n, tid=cut) for n in range(3))[
+            :cut
+        ]
         for cut in cuts
     }
     result = lastlap("print", "--json", write_trace(tmp_path, metadata(), **streams), status=3)
@@ -103,8 +105,11 @@ def test_a_size_that_swallows_the_next_packet_loses_nothing(tmp_path):
 
 
 def test_packets_without_a_magic_number_are_taken_to_be_of_one_size(tmp_path):
-    description = BARE + """stream { packet.context := struct { u8 packet_size; }; };
+    description = (
+        BARE
+        + """stream { packet.context := struct { u8 packet_size; }; };
         event { name = e; fields := struct { u8 n; }; };"""
+    )
     trace = write_trace(tmp_path, description, stream=bytes([24, 1, 2, 3, 3, 4, 24, 5, 6]))
     assert read(trace)[0] == [1, 2, 5, 6]
 
@@ -166,7 +171,10 @@ def test_a_cut_ctf2_fragment_costs_only_itself(tmp_path):
         (INCOMPLETE := "/* CTF 1.8 */\ntrace { major = 1;", "line 2: expected '}'"),
         (INCOMPLETE + "};", "no trace block gives the byte order"),
         (metadata("freq = 0;"), "frequency of 0"),
-        (metadata().replace("align = 8", "align = 3"), "line 2: an alignment is not a power of two"),
+        (
+            metadata().replace("align = 8", "align = 3"),
+            "line 2: an alignment is not a power of two",
+        ),
         (metadata().replace("clock.main", "clock.other"), 'clock "other" is not declared'),
         (BARE + "typealias " + "struct { " * 100_000, "nested more than 64 deep"),
         (BARE + "typedef u8 a" + "[1]" * 100_000, "nested more than 64 deep"),

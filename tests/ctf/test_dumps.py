@@ -50,7 +50,12 @@ def test_references_say_what_is_known(recorded):
     assert all(int(found[name].pop("address"), 16) for name in ("head", "text", "typed"))
     unverified = {"state": "unverified"}
     assert found == {
-        "head": {"length": 6, "state": "changed", "bytes": b"Before".hex(), "head": b"before".hex()},
+        "head": {
+            "length": 6,
+            "state": "changed",
+            "bytes": b"Before".hex(),
+            "head": b"before".hex(),
+        },
         "text": {"length": 4, **unverified, "bytes": b"kept".hex(), "text": "kept"},
         "typed": {"length": 8, **unverified, "type": "struct point", "bytes": "0100000002000000"},
         "null": {"length": 4, "state": "unreadable", "reason": "null", "bytes": ""},
@@ -65,7 +70,9 @@ def test_extras_belong_to_their_event_alone(recorded):
 
 
 def test_spans_and_bursts_are_marked(recorded):
-    marks = [(e.get("span"), e.get("burst"), e.get("context")) for e in named(recorded[0], "work,burst")]
+    marks = [
+        (e.get("span"), e.get("burst"), e.get("context")) for e in named(recorded[0], "work,burst")
+    ]
     assert marks == [("begin", None, None), (None, True, None), ("end", None, None)]
 
 

@@ -113,7 +113,11 @@ def test_losses_are_no_events_in_json_and_counts(lossy):
 
 
 def test_losses_between_the_files_of_one_stream_are_found(tmp_path):
-    write_trace(tmp_path / "b", metadata(), s=ticks([1], number=7, discarded=5) + ticks([2], number=8, discarded=5))
+    write_trace(
+        tmp_path / "b",
+        metadata(),
+        s=ticks([1], number=7, discarded=5) + ticks([2], number=8, discarded=5),
+    )
     write_trace(tmp_path / "a", metadata(), s=ticks([3], number=11, discarded=6))
     lost = [[loss["fields"]["count"] for loss in e.get("lost", [])] for e in events(tmp_path)]
     assert lost == [[], [], [2, 1]]

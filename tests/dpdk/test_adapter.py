@@ -31,7 +31,10 @@ def test_an_mbuf_field_has_its_metadata_and_all_its_segments():
     named = {name: found[0] for name, found in newest_dump()[1].items()}
 
     single = named["single"]["fields"]
-    assert (single["packet"]["state"], bytes_of(single["packet"])) == ("head_intact", filled(300, 1))
+    assert (single["packet"]["state"], bytes_of(single["packet"])) == (
+        "head_intact",
+        filled(300, 1),
+    )
     assert [single[f"packet_{name}"] for name in ("port", "nb_segs", "refcnt")] == [3, 1, 1]
     assert (single["before"], single["after"]) == (1, 2)
     assert single["packet_mbuf"]["length"] == 128

@@ -99,7 +99,11 @@ def test_references_only_keep_no_head_and_a_bad_option_is_named(tmp_path):
     flag = "--dpdk=reference-only,trace=none,hed=3"
     named, log = forward_and_crash(tmp_path, frames, flag=flag)
     last = named["dpdk.rx"][-1]["fields"]["data"]
-    assert (last["state"], bytes_of(last), bytes_of(last, "head")) == ("unverified", frames[-1], b"")
+    assert (last["state"], bytes_of(last), bytes_of(last, "head")) == (
+        "unverified",
+        frames[-1],
+        b"",
+    )
     assert "'hed=3' is ignored" in log and "lib.ethdev.start" not in named
 
 

@@ -20,7 +20,8 @@ struct sample {
 };
 
 /* clang-format off */
-RTE_TRACE_POINT(app_types, RTE_TRACE_POINT_ARGS(const struct sample *s, int event, const char *name),
+RTE_TRACE_POINT(app_types,
+    RTE_TRACE_POINT_ARGS(const struct sample *s, int event, const char *name),
     rte_trace_point_emit_u8(s->u8);
     rte_trace_point_emit_i8(s->i8);
     rte_trace_point_emit_u16(s->u16);

@@ -1,4 +1,6 @@
-/* tracer EAL-OPTIONS -- STEPS crash|deadlock|wait|flood|exit: emits DPDK events on three threads. */
+/*
+ * tracer EAL-OPTIONS -- STEPS crash|deadlock|wait|flood|exit: emits DPDK events on three threads.
+ */
 #include "tracepoints.h"
 
 #include <rte_eal.h>
@@ -42,8 +44,8 @@ static void *emit_and_end(void *unused)
 static void emit_samples(void)
 {
     static const struct sample sample = {
-        200, {1, 2}, -100, 60000, -30000, 4000000000, -2000000000, UINT64_MAX, INT64_MIN,
-        -5,  6,      1.5F, -2.25, "marked text",
+        200,        {1, 2},    -100, 60000, -30000, 4000000000, -2000000000,
+        UINT64_MAX, INT64_MIN, -5,   6,     1.5F,   -2.25,      "marked text",
     };
     pthread_t thread;
 

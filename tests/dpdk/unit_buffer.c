@@ -7,12 +7,20 @@
 
 #include <cmocka.h>
 
-enum { SIZE = 8192, CLASSES = 6, UNKNOWN = CLASSES };
+enum {
+    SIZE = 8192,
+    CLASSES = 6,
+    UNKNOWN = CLASSES
+};
 
 /* Near the end of the 48 bits, so that they wrap too. */
 #define FIRST_COUNT ((UINT64_C(3) << 48) - 300000000)
 
-enum payload { NOISE, SOME_HEADERS, ONLY_HEADERS };
+enum payload {
+    NOISE,
+    SOME_HEADERS,
+    ONLY_HEADERS
+};
 
 static const uint16_t sizes[] = {8, 16, 13, 24, 48, 100, 32};
 static struct lap_dpdk_annex annex;

@@ -8,7 +8,7 @@ import subprocess
 
 FLAGS = [
     "--headless",
-    "--no-sandbox",  # It refuses to start as root otherwise.
+    *(["--no-sandbox"] if os.geteuid() == 0 else []),  # It refuses to start as root otherwise.
     "--no-first-run",
     "--disable-gpu",
     "--disable-extensions",

@@ -91,9 +91,10 @@ static void work_beside_hog(void)
     if (other == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         prctl(PR_SET_NAME, "hog");
-        for (ssize_t sent = write(bell[1], "", 1); sent == 1;)
+        if (write(bell[1], "", 1) != 1)
+            _exit(1);
+        for (;;)
             read_clock(CLOCK_MONOTONIC);
-        _exit(1);
     }
     if (read(bell[0], &byte, 1) != 1)
         err(1, "the hog did not start");

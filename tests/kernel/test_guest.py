@@ -13,8 +13,8 @@ from support import PLAIN_TOOL, ROOT, built, need, run
 
 SCRIPT = r"""
 part() { echo; echo "=== $1"; }
-mkdir /opt/supervise /opt/record
-mv /opt/liblastlap-preload.so /opt/supervise; mv /opt/liblastlap.so.1 /opt/record
+mkdir /opt/record
+mv /opt/liblastlap-preload.so /opt/liblastlap.so.1 /opt/record
 part private
 grep -c tracefs /proc/mounts
 lastlap watch --json -e task_newtask --extra numa_node -o births -- \

@@ -12,7 +12,7 @@ from support import PLAIN_TOOL, lastlap, need, run
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
 # What `run` loads into its command, as it lies beside the program in the build.
-PRELOADED = ["supervise/liblastlap-preload.so", "record/liblastlap.so.1"]
+PRELOADED = ["record/liblastlap-preload.so", "record/liblastlap.so.1"]
 
 
 @functools.cache

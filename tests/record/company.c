@@ -144,10 +144,11 @@ SCENARIO(forks)
 
         if (child == 0) {
             pthread_t threads[3];
+            size_t count = is(argument, "threads") ? 3 : 0;
 
-            for (size_t k = 0; is(argument, "threads") && k < 3; k++)
+            for (size_t k = 0; k < count; k++)
                 threads[k] = spawn(mark_once, (uintptr_t) "child");
-            for (size_t k = 0; is(argument, "threads") && k < 3; k++)
+            for (size_t k = 0; k < count; k++)
                 pthread_join(threads[k], NULL);
             mark("child");
             crash();

@@ -18,7 +18,18 @@ def native():
 def aarch64(tmp_path_factory):
     library, program = cross_recorder(), tmp_path_factory.mktemp("aarch64") / "subject"
     sources = [ROOT / "tests/record" / name for name in SOURCES]
-    run(COMPILER, "-g", "-O1", "-D_GNU_SOURCE", "-I", ROOT / "include", *sources, library, "-o", program)
+    run(
+        COMPILER,
+        "-g",
+        "-O1",
+        "-D_GNU_SOURCE",
+        "-I",
+        ROOT / "include",
+        *sources,
+        library,
+        "-o",
+        program
+    )
     return Subject([*EMULATOR, program])
 
 

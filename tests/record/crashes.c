@@ -21,7 +21,7 @@ SCENARIO(die)
     if (is(argument, "abort"))
         abort();
     if (is(argument, "divide"))
-        zero = getpid() / zero;
+        zero = getpid() / zero; /* NOLINT(clang-analyzer-core.DivideZero) */
     if (is(argument, "trap"))
         __builtin_trap();
     kill(getpid(), (int)strtol(argument, NULL, 10));

@@ -120,7 +120,7 @@ __attribute__((noinline)) static void stepped(uint64_t i)
 static bool rings_have_changed(void)
 {
     static struct {
-        struct lap_ring entry;
+        char entry[sizeof(struct lap_ring)];
         char packets[LAP_MIN_RING];
     } seen[2];
     bool changed = false;
@@ -130,9 +130,9 @@ static bool rings_have_changed(void)
         const void *packets = (const void *)entry->place.address;
 
         CHECK(entry->place.packet_count * LAP_PACKET_SIZE == sizeof seen->packets);
-        changed |= memcmp(&seen[i].entry, entry, sizeof *entry) != 0 ||
+        changed |= memcmp(seen[i].entry, (const char *)entry, sizeof *entry) != 0 ||
                    memcmp(seen[i].packets, packets, sizeof seen->packets) != 0;
-        memcpy(&seen[i].entry, entry, sizeof *entry);
+        memcpy(seen[i].entry, entry, sizeof *entry);
         memcpy(seen[i].packets, packets, sizeof seen->packets);
     }
     return changed;
@@ -170,7 +170,8 @@ static void fault_in_record(int number, siginfo_t *info, void *context)
     mprotect(info->si_addr, 4096, PROT_READ);
 }
 
-/* Setting up blocks signals, and the kernel kills a process that blocks a trap: get it done first.
+/*
+ * Setting up blocks signals, and the kernel kills a process that blocks a trap: get it done first.
  */
 static void warm_up(void)
 {

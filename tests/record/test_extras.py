@@ -63,9 +63,13 @@ def test_backtraces_are_whole_to_their_limit_and_name_inlined_frames(subject):
     for event in dump.named("deep"):
         names = [frame["function"] for frame in event["fields"]["stack"]]
         depth = event["fields"]["depth"]
-        assert names[0] == "inlined_leaf" and event["fields"]["stack"][0]["file"].endswith("extras.c")
+        assert names[0] == "inlined_leaf" and event["fields"]["stack"][0]["file"].endswith(
+            "extras.c"
+        )
         assert names.count("descend") == min(depth + 1, 512)
-        assert ("main" in names, event.get("cut")) == ((False, ["stack"]) if depth > 512 else (True, None))
+        assert ("main" in names, event.get("cut")) == (
+            (False, ["stack"]) if depth > 512 else (True, None)
+        )
 
 
 def test_a_backtrace_takes_only_the_room_that_it_needs(native):
@@ -81,7 +85,9 @@ def test_rules_append_and_refer_without_recompiling(subject):
     }
     dump = subject.dump("rules", env=rules)
     assert dump.result.stderr == "" and dump.losses == []
-    assert [e["extra"] for e in dump.named("db.write")] == [{"errno": errno.ENOENT + i} for i in (0, 1)]
+    assert [e["extra"] for e in dump.named("db.write")] == [
+        {"errno": errno.ENOENT + i} for i in (0, 1)
+    ]
     assert [ref["bytes"] for ref in dump.values("db.write", "buf")] == [b"0123".hex(), ""]
     for event in dump.named("net.rx"):
         assert event["extra"]["backtrace"][0]["function"] == "scenario_rules"
@@ -132,8 +138,12 @@ def test_records_are_built_at_run_time(subject):
 
 def test_python_appends_to_an_event_of_a_c_library():
     library = built("examples/python/libstore.so")
-    run("/usr/bin/python3", ROOT / "examples/python/annotate.py", library,
-        env={"LD_LIBRARY_PATH": BUILD / "src/record"})
+    run(
+        "/usr/bin/python3",
+        ROOT / "examples/python/annotate.py",
+        library,
+        env={"LD_LIBRARY_PATH": BUILD / "src/record"},
+    )
     puts = Dump(dumps()[0]).named("store.put")
     assert [(e["fields"]["key"], e["extra"]["user"]) for e in puts] == [
         ("colour", "alice"),

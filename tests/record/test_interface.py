@@ -30,7 +30,18 @@ def check_whole_api(program):
     assert sorted(event["name"] for event in snapshot.events) == sorted(names * 2 + ["built"])
     for event in snapshot.named("values"):
         assert [event["fields"][name] for name in "abcdefghijlm"] == [
-            1, 2, 3, 4, -1, -2, -3, -4, 0.5, True, "text", b"text".hex()
+            1,
+            2,
+            3,
+            4,
+            -1,
+            -2,
+            -3,
+            -4,
+            0.5,
+            True,
+            "text",
+            b"text".hex(),
         ]
         assert event["fields"]["p"]["type"] == "struct connection" and event["extra"]["stack"]
     assert snapshot.values("format", "message") == ["text has 4 of at most 4096, 10240 and 512"] * 2
@@ -116,9 +127,15 @@ def test_tracepoints_work_in_templates_lambdas_and_inline_functions(tmp_path, co
     "good, bad",
     [
         ('LAP_TRACE("a")', "LAP_TRACE(text)"),
-        ('LAP_TRACE("a", LAP_REF_AS("b", char, text))', 'LAP_TRACE("a", LAP_REF_AS("b", int, text))'),
+        (
+            'LAP_TRACE("a", LAP_REF_AS("b", char, text))',
+            'LAP_TRACE("a", LAP_REF_AS("b", int, text))',
+        ),
         ('LAP_PRINTF("a", "%s", text)', 'LAP_PRINTF("a", "%d", text)'),
-        ('LAP_TRACE("a"' + ', LAP_U8("b", 1)' * 16 + ")", 'LAP_TRACE("a"' + ', LAP_U8("b", 1)' * 17 + ")"),
+        (
+            'LAP_TRACE("a"' + ', LAP_U8("b", 1)' * 16 + ")",
+            'LAP_TRACE("a"' + ', LAP_U8("b", 1)' * 17 + ")",
+        ),
     ],
     ids=["name", "type", "format", "count"],
 )
@@ -126,7 +143,16 @@ def test_the_compiler_catches_misuse(compiler, good, bad):
     for statement, status in ((good, 0), (bad, 1)):
         source = f"#include <lastlap.h>\nvoid f(const char *text) {{ (void)text; {statement}; }}"
         language = [] if "+" in compiler else ["-xc"]
-        build(compiler, "-Wall", "-Werror", "-fsyntax-only", *language, "-", input=source, status=status)
+        build(
+            compiler,
+            "-Wall",
+            "-Werror",
+            "-fsyntax-only",
+            *language,
+            "-",
+            input=source,
+            status=status,
+        )
 
 
 def test_the_library_needs_libc_alone_and_neither_its_heap_nor_its_stdio():

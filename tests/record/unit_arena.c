@@ -137,9 +137,13 @@ static void times_stay_right_over_weeks_and_a_reset_of_the_counter(void **state)
     struct lap_history *history = lap_history_add(&dump, "ring");
 
     dump.arena->identity.ns_per_tick = (UINT64_C(1) << 32) / 3 + 400000; /* 300 ppm off. */
-    for (uint64_t counter = step; counter < 2 * reset; counter += step)
-        LAP_LIST_ADD(&dump.scratch, &history->chunks)->start =
-            (struct lap_instant){counter % reset + 1, true_time(counter, day)};
+    for (uint64_t counter = step; counter < 2 * reset; counter += step) {
+        struct lap_chunk *chunk = LAP_LIST_ADD(&dump.scratch, &history->chunks);
+
+        if (!chunk)
+            abort();
+        chunk->start = (struct lap_instant){counter % reset + 1, true_time(counter, day)};
+    }
     lap_timebase_fit(&dump);
     for (size_t i = 0; i < history->chunks.count; i++) {
         struct lap_instant start = history->chunks.items[i].start;

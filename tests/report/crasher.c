@@ -248,7 +248,7 @@ static void states(void)
     LAP_TRACE("recycled", LAP_REF_WITH("data", recycled, sizeof recycled, LAP_KEEP_HEAD));
     strcpy(recycled, "second tenant");
     LAP_TRACE("fresh", LAP_REF_WITH("data", recycled, sizeof recycled, LAP_FRESH));
-    strcpy(large + 4992, "the end");
+    memcpy(large + 4992, "the end", 8);
     LAP_TRACE("large", LAP_REF("data", large, sizeof large));
     LAP_TRACE("nothing", LAP_REF("data", null_pointer, 4));
     LAP_EXTRA("no.such.event", LAP_U8("dropped", 1));

@@ -59,7 +59,9 @@ class Real:
         self.size, self.alignment, self.order = size, alignment, order
 
     def tsdl(self, name):
-        digits = "exp_dig = 8; mant_dig = 24;" if self.size == 32 else "exp_dig = 11; mant_dig = 53;"
+        digits = (
+            "exp_dig = 8; mant_dig = 24;" if self.size == 32 else "exp_dig = 11; mant_dig = 53;"
+        )
         layout = f"align = {self.alignment}; byte_order = {self.order[0]}e;"
         return f"floating_point {{ {digits} {layout} }} {name}"
 
@@ -191,7 +193,9 @@ def random_struct(rng, order, depth):
 def random_trace(rng, classes=12, count=60):
     """TSDL, the same in CTF 2, a stream of two packets, and each event's name and fields."""
     order = rng.choice(["little", "big"])
-    size, identifier = Integer(32, 8, order), Integer(rng.choice([6, 16]), rng.choice([1, 8]), order)
+    size, identifier = Integer(32, 8, order), Integer(
+        rng.choice([6, 16]), rng.choice([1, 8]), order
+    )
     payloads = [random_struct(rng, order, 3) for _ in range(classes)]
     stream, expected = b"", []
     for _ in range(2):

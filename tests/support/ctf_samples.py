@@ -57,7 +57,17 @@ TSDL = {
             "event.header := struct { u8 h; }; event.context := struct { u8 x; }; };",
         ),
         bytes([1] + [2, 1, 1, 10, 11, 12, 13, 14, 15, 16] * 2),
-        [{"s": {"n": 1}, "a": [10], "t": {"b": [11]}, "c": [12, 13], "d": [14], "e": [15], "f": [16]}]
+        [
+            {
+                "s": {"n": 1},
+                "a": [10],
+                "t": {"b": [11]},
+                "c": [12, 13],
+                "d": [14],
+                "e": [15],
+                "f": [16],
+            }
+        ]
         * 2,
     ),
     "rare numbers": (
@@ -70,8 +80,9 @@ TSDL = {
     ),
     "comments and unknown entries": (
         _tsdl(
-            "string { encoding = ASCII; } /* ; */ s; // }\n u8 align; integer { size = 8u; z = 1; } i;",
-            "callsite { name = \"e\"; ip = 0x1; }; env { a = 'x'; b = \"\\x41\\101\\n\\u00e9\"; };",
+            "string { encoding = ASCII; } /* ; */ s; // }\n u8 align;"
+            " integer { size = 8u; z = 1; } i;",
+            'callsite { name = "e"; ip = 0x1; }; env { a = \'x\'; b = "\\x41\\101\\n\\u00e9"; };',
         ),
         b"s\0\x01\x02",
         [{"s": "s", "align": 1, "i": 2}],
@@ -140,7 +151,9 @@ CTF2 = {
     ),
     "blobs and aliases": (
         ctf2_metadata(
-            structure(a={"type": "static-length-blob", "length": 2}, n="u8", b=_counted("blob", "n")),
+            structure(
+                a={"type": "static-length-blob", "length": 2}, n="u8", b=_counted("blob", "n")
+            ),
             {"type": "field-class-alias", "name": "u8", "field-class": BYTE},
         ),
         bytes([0x45, 0xFF, 1, 0]),
@@ -200,7 +213,9 @@ CTF2 = {
                         n=BYTE,
                         a={
                             "type": "dynamic-length-blob",
-                            "length-field-location": _at("list", "n", origin="event-record-payload"),
+                            "length-field-location": _at(
+                                "list", "n", origin="event-record-payload"
+                            ),
                         },
                     ),
                 }

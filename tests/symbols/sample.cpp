@@ -14,7 +14,7 @@ __attribute__((noinline)) int hidden(int x)
 } // namespace
 
 template <typename T> struct Basket {
-    T items[8];
+    T items[8]; // NOLINT(misc-non-private-member-variables-in-classes)
 
     __attribute__((noinline)) T total(int count) const
     {

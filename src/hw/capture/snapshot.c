@@ -144,7 +144,8 @@ static void note_trace_id(struct lap_hw_recording *recording, int32_t cpu, uint6
     }
 }
 
-/* `start` is the position of the oldest byte that is left. A record's offset is its stretch's end.
+/*
+ * `start` is the position of the oldest byte that is left. A record's offset is its stretch's end.
  */
 static int add_stretches(struct snapshot *snapshot, const lap_ring_bytes *bytes, uint64_t start,
                          struct lap_error *err)

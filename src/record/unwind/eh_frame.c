@@ -174,7 +174,9 @@ bool lap_fde_find(const struct lap_eh_index *index, uintptr_t address, struct la
 
 struct lap_eh_index lap_eh_index_of_header(uintptr_t header)
 {
-    enum { LONGEST_HEADER = 4 + 2 * 10 };
+    enum {
+        LONGEST_HEADER = 4 + 2 * 10
+    };
     struct lap_cursor cursor = lap_cursor_over((const void *)header, header ? LONGEST_HEADER : 0);
     uint8_t version = lap_cursor_u8(&cursor);
     uint8_t section_encoding = lap_cursor_u8(&cursor);
@@ -204,8 +206,7 @@ static bool find_section(int fd, Elf64_Shdr *section)
     Elf64_Shdr names;
 
     /* It is another file if the program was started by running the loader. */
-    if (!read_at(fd, &file, sizeof(file), 0) ||
-        file.e_entry % 4096 != getauxval(AT_ENTRY) % 4096 ||
+    if (!read_at(fd, &file, sizeof(file), 0) || file.e_entry % 4096 != getauxval(AT_ENTRY) % 4096 ||
         !read_at(fd, &names, sizeof(names), file.e_shoff + file.e_shstrndx * sizeof(names)))
         return false;
     for (size_t i = 0; i < file.e_shnum; i++) {

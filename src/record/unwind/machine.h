@@ -11,7 +11,12 @@
 #if defined(__x86_64__)
 
 /* DWARF register numbers. */
-enum { LAP_DWARF_FP = 6, LAP_DWARF_SP = 7, LAP_DWARF_RETURN = 16, LAP_DWARF_COUNT = 17 };
+enum {
+    LAP_DWARF_FP = 6,
+    LAP_DWARF_SP = 7,
+    LAP_DWARF_RETURN = 16,
+    LAP_DWARF_COUNT = 17
+};
 
 /* A call pushes the return address, so it is always the frame's first word. */
 #define LAP_CALL_PUSHES true
@@ -40,7 +45,12 @@ static inline uintptr_t lap_strip_return_address(uintptr_t address)
 
 #elif defined(__aarch64__)
 
-enum { LAP_DWARF_FP = 29, LAP_DWARF_RETURN = 30, LAP_DWARF_SP = 31, LAP_DWARF_COUNT = 32 };
+enum {
+    LAP_DWARF_FP = 29,
+    LAP_DWARF_RETURN = 30,
+    LAP_DWARF_SP = 31,
+    LAP_DWARF_COUNT = 32
+};
 
 #define LAP_CALL_PUSHES false
 #define LAP_RETURN_SLOT_BITS 13

@@ -26,7 +26,9 @@ void lap_unwind_plugins_init(void (*module_seen)(uintptr_t address))
 #define SMALLEST_PAGE 4096
 #define GOLDEN_RATIO 0x9e3779b97f4a7c15U
 
-/* A load that has been reported. Nobody waits for a slot: one that is being written is passed by. */
+/*
+ * A load that has been reported. Nobody waits for a slot: one that is being written is passed by.
+ */
 static struct slot {
     _Atomic uint64_t version; /* Odd while it is being written. */
     _Atomic uint64_t start, end, identity, first_key;

@@ -32,7 +32,8 @@ struct lap_rule {
 #define LAP_RULE_PLACE_BITS (LAP_UNWIND_KEY_BITS - 32)
 #define LAP_RULE_PLACES (1U << LAP_RULE_PLACE_BITS)
 
-/* A key's low bits are its place, unhashed: a walk is a chain of lookups, each waiting for the last. */
+/* A key's low bits are its place, unhashed: a walk is a chain of lookups, each waiting for the
+ * last. */
 extern struct lap_rule_cache {
     _Atomic uint64_t newer[LAP_RULE_PLACES], older[LAP_RULE_PLACES];
 } lap_rule_cache;

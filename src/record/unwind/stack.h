@@ -58,6 +58,7 @@ lap_stack_word(uintptr_t address)
 {
     typedef uintptr_t any_word __attribute__((aligned(1), may_alias));
 
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no window holds address 0. */
     return *(const any_word *)address;
 }
 

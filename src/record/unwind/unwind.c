@@ -13,7 +13,9 @@
 #define LOWEST_CODE 4096
 #define SP_AND_FP (1U << LAP_DWARF_SP | 1U << LAP_DWARF_FP)
 
-/* Where signal handlers return to, if that is in the C library, which may be part of the program. */
+/*
+ * Where signal handlers return to, if that is in the C library, which may be part of the program.
+ */
 static uintptr_t library_sigreturn;
 
 struct walk {
@@ -251,7 +253,7 @@ __attribute__((noinline)) static size_t unwind_by_tables(const struct lap_unwind
 /* The kernel's own way out of a handler is in the vDSO, or under an emulator in no module. */
 static inline bool may_be_kernel_sigreturn(const struct lap_unwind_module *module, uintptr_t pc)
 {
-    return !LAP_CALL_PUSHES && 
+    return !LAP_CALL_PUSHES &&
            (!module->size ||
             lap_rule_before(module, lap_rule_bias(module), pc).kind == LAP_RULE_OTHER);
 }

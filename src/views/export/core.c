@@ -113,7 +113,8 @@ static void put_thread(struct core *core, const struct lap_thread *thread)
         put_note(&core->notes, "CORE", NT_SIGINFO, &signal, sizeof signal);
 }
 
-/* Debuggers start in the first thread. They refuse a core with none, though its memory is of use.
+/*
+ * Debuggers start in the first thread. They refuse a core with none, though its memory is of use.
  */
 static void put_threads(struct core *core)
 {

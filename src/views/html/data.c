@@ -72,7 +72,8 @@ static void end_page(struct page *page)
     LAP_VEC_FREE(&page->lane_list);
 }
 
-/* Moves JSON to the page. Without `<`, which only its strings can hold, it cannot end its element.
+/*
+ * Moves JSON to the page. Without `<`, which only its strings can hold, it cannot end its element.
  */
 static void emit(struct page *page, struct lap_out *json)
 {

@@ -1,4 +1,5 @@
-/* A dump or a bundle says where each file was loaded; perf wants a mapping for each code segment.
+/*
+ * A dump or a bundle says where each file was loaded; perf wants a mapping for each code segment.
  */
 #include "hw/image.h"
 #include "hw/perf_write.h"

@@ -79,7 +79,8 @@ static bool has_turn(struct crew *crew, const struct batch *batch, bool wait)
     return has;
 }
 
-/* Straight to the descriptor, which spares a copy of everything. False once the output has failed.
+/*
+ * Straight to the descriptor, which spares a copy of everything. False once the output has failed.
  */
 static bool write_buffer(struct worker *worker)
 {

@@ -1,4 +1,5 @@
-/* Hardware trace as packets, fragment by fragment. Packets are worded as `perf report -D` has them.
+/*
+ * Hardware trace as packets, fragment by fragment. Packets are worded as `perf report -D` has them.
  */
 #ifndef LAP_VIEWS_HW_PACKETS_H
 #define LAP_VIEWS_HW_PACKETS_H

@@ -78,7 +78,8 @@ static bool parse_date(const char *at, int64_t *ns)
     return parts.tm_mday == day && parts.tm_mon == month - 1;
 }
 
-/* With a unit; else a whole number is nanoseconds, as in JSON, and any other seconds, as in text.
+/*
+ * With a unit; else a whole number is nanoseconds, as in JSON, and any other seconds, as in text.
  */
 static bool parse_amount(const char *text, int64_t *ns)
 {

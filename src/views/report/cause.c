@@ -1,4 +1,5 @@
-/* Signals and their codes have the same numbers on x86-64 and AArch64, so the host's names serve.
+/*
+ * Signals and their codes have the same numbers on x86-64 and AArch64, so the host's names serve.
  */
 #include "views/report/cause.h"
 

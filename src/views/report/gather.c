@@ -322,7 +322,7 @@ static int finish_delay(struct gathering *self, struct lap_error *err)
     if (thread && lap_cause_is(cause, "hang")) {
         delay->begin_ns = (int64_t)((uint64_t)report->end_ns - cause->duration_ns);
         delay->end_ns = report->end_ns;
-    } else if (!delay->found) {
+    } else if (!thread || !cause || !delay->found) {
         return 0;
     }
 

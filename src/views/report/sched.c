@@ -216,9 +216,11 @@ static void see(struct walk *walk, const struct lap_sched_record *record)
         walk->state = LAP_TASK_UNKNOWN;
         walk->waker = NULL;
         lap_map_free(&walk->holder_by_cpu);
-    } else if (record->time < walk->since) {
+        return;
+    }
+    if (record->time < walk->since)
         return; /* Another CPU's events from this time are missing. */
-    } else if (record->kind == SWITCH) {
+    if (record->kind == SWITCH) {
         see_switch(walk, record);
     } else if (record->named.tid != walk->tid) {
         return;

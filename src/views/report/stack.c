@@ -45,7 +45,8 @@ static bool is_runtime(const struct lap_frame *frame, bool in_static_program)
                                   "start_thread,thread_start,clone*,malloc*,free,realloc,calloc");
 }
 
-/* How often the shortest cycle of frames that starts at `first` occurs in a row; 1 if too seldom.
+/*
+ * How often the shortest cycle of frames that starts at `first` occurs in a row; 1 if too seldom.
  */
 static size_t find_cycle(const struct lap_unwound *unwound, size_t first, size_t *period)
 {

@@ -55,7 +55,8 @@ void lap_page_calls(const struct lap_page *page, const struct lap_report_thread 
 
 void lap_page_fields(const struct lap_page *page, const struct lap_event *event);
 
-/* The last `limit`, each with its age, and its thread if `mixed` or else the time since the last.
+/*
+ * The last `limit`, each with its age, and its thread if `mixed` or else the time since the last.
  */
 void lap_page_events(const struct lap_page *page, const struct lap_recent *events, size_t limit,
                      bool mixed);

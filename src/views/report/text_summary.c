@@ -133,7 +133,7 @@ void lap_page_summary(const struct lap_page *page, const struct lap_report_threa
     lap_page_say(page, "%s", report->summary);
     lap_page_style(page, LAP_STYLE_PLAIN);
     lap_out_string(page->out, report->cause ? "\n\n" : "\n");
-    if (!report->cause)
+    if (!report->cause || !process)
         return;
     if (report->where)
         write_where(page, &culprit->stack);

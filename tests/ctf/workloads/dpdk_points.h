@@ -4,7 +4,8 @@
 #include <rte_trace_point.h>
 
 /* clang-format off */
-RTE_TRACE_POINT(net_packet, RTE_TRACE_POINT_ARGS(uint64_t sequence, uint32_t size, const void *buffer),
+RTE_TRACE_POINT(net_packet,
+    RTE_TRACE_POINT_ARGS(uint64_t sequence, uint32_t size, const void *buffer),
     rte_trace_point_emit_u64(sequence);
     rte_trace_point_emit_u32(size);
     rte_trace_point_emit_ptr(buffer);
