@@ -7,7 +7,9 @@
 #include <sys/prctl.h>
 
 enum {
-    REFRESH_NS = 10000000
+    REFRESH_NS = 10000000,
+    /* As long as the counter was calibrated for, so the error is that of one reading. */
+    ESTIMATE_NS = 100000
 };
 
 /* What only a system call can tell, at most every REFRESH_NS. */
@@ -24,6 +26,21 @@ static void refresh(struct lap_writer *writer, uint64_t now_ns)
     errno = saved;
 }
 
+/* A hot thread fills a packet in microseconds, and reading the clock would be half of its cost. */
+static struct lap_instant start_of_packet(struct lap_writer *writer)
+{
+    uint64_t ns_per_tick = writer->life->identity.ns_per_tick;
+
+    if (ns_per_tick != LAP_COUNTER_IS_CLOCK) {
+        uint64_t counter = lap_counter_(), ticks = counter - writer->reading.counter;
+        uint64_t ns = lap_ticks_to_ns(ticks, ns_per_tick);
+
+        if (ticks >> 32 == 0 && ns < ESTIMATE_NS)
+            return (struct lap_instant){counter, writer->reading.clock_ns + ns};
+    }
+    return writer->reading = lap_instant_now(ns_per_tick);
+}
+
 void lap_packet_begin(struct lap_writer *writer)
 {
     uint64_t sequence = writer->sequence + 1;
@@ -32,7 +49,7 @@ void lap_packet_begin(struct lap_writer *writer)
     uintptr_t records = (uintptr_t)packet->records;
     struct lap_packet header = {
         .sequence = sequence,
-        .start = lap_instant_now(writer->life->identity.ns_per_tick),
+        .start = start_of_packet(writer),
         .packet_count = writer->place.packet_count,
         .origin = (uint32_t)records,
         .tid = atomic_load_explicit(&writer->tid, memory_order_relaxed),

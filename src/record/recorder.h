@@ -100,6 +100,7 @@ struct lap_writer {
     struct lap_ring *entry;
     struct lap_ring_place place;
     uint64_t sequence, heartbeats;
+    struct lap_instant reading; /* The last true one for a packet's start. */
     void *signal_stack;
 
     _Atomic int32_t tid; /* 0 once the thread is known to have ended. */

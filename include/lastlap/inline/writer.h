@@ -83,6 +83,28 @@ LAP_INLINE_ uint64_t lap_counter_(void)
 #endif
 }
 
+/* Sets *ticks to the counter less the writer's base. Returns nonzero if that does not fit. */
+LAP_INLINE_ uint32_t lap_elapsed_(const struct lap_writer_ *writer, uint32_t *ticks)
+{
+#ifdef __x86_64__
+    uint32_t high;
+
+    /* rdtsc gives two halves, and joining them only to split them again costs five instructions. */
+    __asm__ volatile("rdtsc\n\t"
+                     "{subl %c3(%2), %0|sub %0, [%2 + %c3]}\n\t"
+                     "{sbbl %c3 + 4(%2), %1|sbb %1, [%2 + %c3 + 4]}"
+                     : "=&a"(*ticks), "=&d"(high)
+                     : "r"(writer), "i"(offsetof(struct lap_writer_, base)), "m"(writer->base)
+                     : "cc");
+    return high;
+#else
+    uint64_t elapsed = lap_counter_() - writer->base;
+
+    *ticks = LAP_CAST_(uint32_t, elapsed);
+    return LAP_CAST_(uint32_t, elapsed >> 32);
+#endif
+}
+
 LAP_INLINE_ uintptr_t lap_frame_(void)
 {
     uintptr_t frame;
@@ -101,11 +123,14 @@ LAP_INLINE_ uint32_t lap_word_(struct lap_site_ *site)
     uint32_t word =
         __atomic_load_n(__atomic_load_n(&site->word, __ATOMIC_RELAXED), __ATOMIC_RELAXED);
 
+    /* In this order an event that is off takes one jump, and one that is on takes none. */
+    if (!word)
+        return 0;
     if (__builtin_expect(word & LAP_WORD_INLINE_, 1))
         return word;
-    if (__builtin_expect(word == LAP_WORD_UNREGISTERED_, 0))
-        word = lap_register_(site);
-    return word;
+    /* Or the compiler makes the next test first. */
+    __asm__ volatile("" : "+r"(word));
+    return word == LAP_WORD_UNREGISTERED_ ? lap_register_(site) : word;
 }
 
 LAP_INLINE_ int lap_is_inline_(int kind, uint32_t word)
@@ -118,8 +143,8 @@ LAP_INLINE_ int lap_is_inline_(int kind, uint32_t word)
 LAP_INLINE_ unsigned char *lap_open_(struct lap_writer_ *writer, uint32_t word, int kind,
                                      size_t size, uintptr_t frame)
 {
-    size_t header = kind == LAP_KIND_BURST_ ? 4 : 8;
-    uint64_t elapsed = 0;
+    uint32_t ticks = 0, too_long = 0;
+    unsigned char *at;
     uintptr_t cursor;
 
     if (__builtin_expect(!(__atomic_load_n(&writer->state, __ATOMIC_RELAXED) & LAP_IDLE_), 0))
@@ -128,19 +153,18 @@ LAP_INLINE_ unsigned char *lap_open_(struct lap_writer_ *writer, uint32_t word, 
     /* Against a handler on this thread: from here on it leaves the writer alone. */
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     if (kind != LAP_KIND_BURST_)
-        elapsed = lap_counter_() - writer->base;
+        too_long = lap_elapsed_(writer, &ticks);
     cursor = writer->cursor;
-    size += header;
-    if (__builtin_expect(cursor + size > __atomic_load_n(&writer->limit, __ATOMIC_RELAXED) ||
-                             elapsed >> 32,
-                         0)) {
+    size += kind == LAP_KIND_BURST_ ? 4 : 8;
+    if (__builtin_expect(
+            too_long || cursor + size > __atomic_load_n(&writer->limit, __ATOMIC_RELAXED), 0)) {
         __atomic_store_n(&writer->state, frame << 32 | LAP_IDLE_, __ATOMIC_RELAXED);
         return LAP_NULL_;
     }
     if (!cursor)
         __builtin_unreachable();
-    return lap_put_(LAP_AS_POINTER_(unsigned char, cursor),
-                    elapsed << 32 | (word & 0xffff0000U) | size, header);
+    at = lap_put_(LAP_AS_POINTER_(unsigned char, cursor), (word & 0xffff0000U) | size, 4);
+    return kind == LAP_KIND_BURST_ ? at : lap_put_(at, ticks, 4);
 }
 
 /* What is left for the frames of backtraces; negative once recording is frozen. */
