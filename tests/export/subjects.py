@@ -3,7 +3,7 @@
 import shutil
 
 from kernel.datfile import BLOCKED, IDLE, PREEMPTED, SLEEPING, Dat
-from support import built, lastlap
+from support import built, events, lastlap
 from support.reports import crash
 
 
@@ -31,6 +31,19 @@ def schedule(path):
     dat.lose(1, 5)
     dat.tick(9, cpu=1)
     return dat.write(path)
+
+
+def lapped_spans():
+    """A dump whose kernel events start a second before its ring, and when that starts."""
+    dump = record("spans", LASTLAP_RING="64K")
+    first = next(event for event in events(dump) if event["name"] == "filler")
+    dat = Dat()
+    dat.time = first["time_ns"] - 10**9
+    dat.switch(0, 0, first["tid"])
+    dat.tick(first["tid"])
+    (dump / "kernel").mkdir()
+    dat.write(dump / "kernel/trace.dat")
+    return dump, first["time_ns"]
 
 
 def export(form, output, *inputs, **options):

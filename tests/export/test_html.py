@@ -5,7 +5,7 @@ import re
 import pytest
 
 from export.browser import Browser
-from export.subjects import cut_a_ring, record, schedule
+from export.subjects import cut_a_ring, lapped_spans, record, schedule
 from support import events, lastlap, need
 
 # Counts what one frame of the timeline paints.
@@ -110,6 +110,13 @@ def test_spans_are_paired_and_can_be_clicked(show):
     page.click_at(canvas["x"] + 190, canvas["y"] + 45)
     assert page.texts("#details h3") == ["middle"]
     assert "its begin is not in the trace" in page.texts("#details")[0]
+
+
+def test_a_span_without_its_begin_reaches_no_further_back_than_its_ring(show):
+    page = show(lapped_spans()[0])
+    lane = "page.trace.lanes.find((lane) => lane.spans.length)"
+    start = page.evaluate(f"{lane}.spans[0].starts[0] - page.trace.times[0]")
+    assert 0.99e9 < start < 1.01e9
 
 
 def test_traced_text_stays_text(show):

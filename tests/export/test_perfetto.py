@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from export.subjects import cut_a_ring, export, record, schedule
+from export.subjects import cut_a_ring, export, lapped_spans, record, schedule
 from support import events, need, run
 
 
@@ -192,6 +192,12 @@ def test_spans_nest_though_they_cross_or_lack_an_end_or_a_begin(tmp_path):
         ("second", 0, last["second"]),
         ("unfinished", 0, None),
     ]
+
+
+def test_a_span_without_its_begin_reaches_no_further_back_than_its_ring(tmp_path):
+    dump, first_ns = lapped_spans()
+    starts = {s[0]: s[2] for s in slices(decode(export("perfetto", tmp_path / "trace", dump)))}
+    assert (starts["outer"], starts["middle"]) == (first_ns - 2, first_ns - 1)
 
 
 def test_losses_and_damage_are_events(tmp_path):

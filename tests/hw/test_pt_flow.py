@@ -341,9 +341,9 @@ def test_mappings_follow_fork_exec_and_replacement(step, save):
 @pytest.mark.parametrize("size", [5, 64, 1001])
 def test_flow_goes_on_across_buffers_cut_anywhere(threads, size, save):
     data = own_trace(threads)
-    edges = [0, *range(max(size, len(PSB)), len(data), size), len(data)]
     # The last piece is so short that it would fit in the padding of the one before.
-    edges = sorted({*edges[:-3], len(data) - 6, len(data) - 1, len(data)})
+    tail = len(data) - 6
+    edges = [0, *range(max(size, len(PSB)), tail, size), tail, tail + 5, len(data)]
     cuts = [(data[start:end], start) for start, end in zip(edges, edges[1:])]
     buffers = [buffer(threads, piece, at) for piece, at in cuts]
     described = [perf.aux(at, len(piece), 0, threads.pid, threads.pid) for piece, at in cuts]

@@ -8,7 +8,7 @@ executable(
     link_with: liblastlap_read,
 )
 executable('subject_static', scenarios, dependencies: lastlap_static_dep)
-executable('whole_api', 'whole_api.c', dependencies: lastlap_dep)
+executable('whole_api', '../compat/whole_api.c', dependencies: lastlap_dep)
 foreach name : ['first', 'other']
     shared_module(name, 'plugin.c', c_args: '-DNAME=' + name, dependencies: lastlap_dep)
 endforeach

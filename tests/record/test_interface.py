@@ -15,7 +15,7 @@ COMPILERS = {
     "clang++": ["clang++", "-std=c++17", "-Wold-style-cast", "-xc++"],
 }
 STATIC = ["-xnone", BUILD / "src/record/liblastlap.a"]
-WHOLE_API = ROOT / "tests/record/whole_api.c"
+WHOLE_API = ROOT / "tests/compat/whole_api.c"
 
 
 def build(compiler, *arguments, **options):

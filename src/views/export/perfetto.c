@@ -22,7 +22,7 @@ struct track {
     int64_t first_ns;           /* When the spans that began before its history are drawn from. */
     LAP_VEC(const char *) open; /* The names of its unfinished spans, innermost last. */
     struct track *states;       /* The track below it that shows its states, if it has one. */
-    bool in_state;
+    bool has_history, in_state;
 };
 
 struct perfetto {
@@ -128,7 +128,7 @@ static struct track *find_track(struct perfetto *trace, int32_t pid, int32_t tid
         track = LAP_POOL_NEW(&trace->pool, struct track, 1);
         if (!track || !lap_map_put(&trace->tracks, track_key(pid, tid), track))
             return NULL;
-        *track = (struct track){.uuid = ++trace->last_uuid, .first_ns = trace->now};
+        *track = (struct track){.uuid = ++trace->last_uuid};
     }
     if (name)
         snprintf(track->comm, sizeof track->comm, "%s", name);
@@ -301,6 +301,12 @@ static bool put_timeline_event(struct perfetto *trace, const struct lap_event *e
         return false;
     if (lap_state_changes(event, tasks) == 1 && tasks[0]->tid == event->tid)
         return put_state(trace, track, tasks[0]);
+    /* Notes and kernel events reach further back than the thread's ring. */
+    if (!track->has_history && event->class->trace->process &&
+        event->class->kind != LAP_EVENT_NOTE) {
+        track->has_history = true;
+        track->first_ns = trace->now;
+    }
     if (event->class->kind == LAP_EVENT_BEGIN) {
         put_event(trace, track, TYPE_SLICE_BEGIN, event, NULL);
         return LAP_VEC_PUSH(&track->open, event->class->name);

@@ -182,7 +182,9 @@ class Trace {
         let first = NaN;
         for (const event of lane.events) {
             const kind = this.kindOf(event);
-            first = Number.isNaN(first) && kind !== "note" ? this.times[event] : first;
+            // Notes and kernel events reach further back than the ring that lost the begin.
+            const inRing = kind !== "note" && this.data.classes[this.classOf(event)][2];
+            first = Number.isNaN(first) && inRing ? this.times[event] : first;
             if (kind !== "begin" && kind !== "end") {
                 continue;
             }

@@ -1,0 +1,50 @@
+"""What released versions wrote must open, whole, for ever. Never change a vN folder: add one.
+
+Each holds what whole_api.c left when it was killed just before its last call: the dump of its
+snapshot, and its arena. The expected events leave out what depends on the reading machine.
+"""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from support import dumps, events, lastlap
+
+VERSIONS = sorted(Path(__file__).parent.glob("v*"))
+each_version = pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
+
+
+def expected(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def only_known(found, known):
+    """Leaves out the keys that later releases add, and frames that this machine's symbols add."""
+    if isinstance(found, dict) and isinstance(known, dict):
+        return {key: only_known(found[key], known[key]) for key in known if key in found}
+    if isinstance(found, list) and isinstance(known, list):
+        found = [item for item in found if not (isinstance(item, dict) and item.get("inlined"))]
+        return [only_known(*pair) for pair in zip(found, known)] + found[len(known) :]
+    return found
+
+
+@each_version
+def test_a_released_dump_opens_whole(version):
+    known = expected(version / "dump.jsonl")
+    assert only_known(events(version / "dump"), known) == known
+    assert "whole" in lastlap("report", version / "dump").stdout.splitlines()[0]
+
+
+@each_version
+def test_a_released_arena_is_recovered_whole(version, tmp_path):
+    arena = tmp_path / "old.arena"
+    arena.write_bytes(gzip.decompress((version / "arena.gz").read_bytes()))
+    lastlap("recover", arena)
+    known = expected(version / "arena.jsonl")
+    found = only_known(events(*dumps()), known)
+    # Counters become times by a line through readings, and the same boot offers one more.
+    for event, truth in zip(found, known):
+        assert abs(event.pop("time_ns") - truth.pop("time_ns")) < 1000
+    assert found == known
