@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 
 # The recorder links libc alone, so of base it may use only what needs no code, and parse.c.
-BARE_BASE = ("base/cursor.h", "base/macros.h", "base/parse.h")
+BARE_BASE = ("base/cursor.h", "base/macros.h", "base/parse.h", "base/search.h")
 SOURCES = ("ctf/", "kernel/", "hw/")
 
 # What a folder may include, as prefixes, besides itself and the public headers.

@@ -3,6 +3,7 @@
 #include "arena/line.h"
 #include "base/cursor.h"
 #include "base/macros.h"
+#include "base/search.h"
 #include "dump/state.h"
 
 #include <elf.h>
@@ -32,16 +33,8 @@ bool lap_mapping_is_device(const struct lap_dump_mapping *mapping)
 const struct lap_dump_mapping *lap_mapping_after(const struct lap_dump *dump, uint64_t address)
 {
     const struct lap_dump_request *request = dump->request;
-    size_t low = 0, high = request->mapping_count;
+    size_t low = LAP_PARTITION(i, request->mapping_count, request->mappings[i].end <= address);
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (request->mappings[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
     return low < request->mapping_count ? &request->mappings[low] : NULL;
 }
 

@@ -1,5 +1,6 @@
 /* The memory that no dump may hold: what lap_secret() named, and the environment. */
 #include "base/macros.h"
+#include "base/search.h"
 #include "dump/state.h"
 
 typedef LAP_LIST(struct lap_sort_item) bounds_list;
@@ -49,16 +50,8 @@ bool lap_secrets_gather(struct lap_dump *dump)
 
 const struct lap_range *lap_secret_after(const struct lap_dump *dump, uint64_t address)
 {
-    size_t low = 0, high = dump->secrets.count;
+    size_t low = LAP_PARTITION(i, dump->secrets.count, end_of(dump->secrets.items[i]) <= address);
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (end_of(dump->secrets.items[middle]) <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
     return low < dump->secrets.count ? &dump->secrets.items[low] : NULL;
 }
 

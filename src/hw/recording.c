@@ -38,8 +38,9 @@ static bool add_module(struct lap_hw_recording *recording, int32_t pid,
     return mapping.path && LAP_VEC_PUSH(&recording->mappings, mapping);
 }
 
-int lap_hw_recording_add_process(struct lap_hw_recording *recording,
-                                 const struct lap_process *process, struct lap_error *err)
+/* Adds a dump's modules and thread names, as copies. */
+static int add_process(struct lap_hw_recording *recording, const struct lap_process *process,
+                       struct lap_error *err)
 {
     for (size_t i = 0; i < process->modules.count; i++)
         if (!add_module(recording, process->pid, &process->modules.items[i]))
@@ -65,7 +66,7 @@ int lap_hw_recording_join_dump(struct lap_hw_recording *recording, const struct 
 {
     recording->clock.has_wall_time = dump->has_wall_time;
     recording->clock.wall_offset_ns = dump->wall_offset_ns;
-    return dump->process ? lap_hw_recording_add_process(recording, dump->process, err) : 0;
+    return dump->process ? add_process(recording, dump->process, err) : 0;
 }
 
 int lap_hw_recording_add_switches(struct lap_hw_recording *recording, int32_t cpu, const void *data,

@@ -147,10 +147,6 @@ struct lap_hw_recording {
 /* Frees what it holds and zeroes it. */
 void lap_hw_recording_free(struct lap_hw_recording *recording);
 
-/* Adds a dump's modules and thread names, as copies. */
-int lap_hw_recording_add_process(struct lap_hw_recording *recording,
-                                 const struct lap_process *process, struct lap_error *err);
-
 /*
  * Adds the context switches among raw perf records whose trailer starts with TID and TIME, as LLDB
  * keeps them for each CPU. Returns LAP_BAD_DATA at a broken record, having added those before it.

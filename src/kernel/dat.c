@@ -1,6 +1,7 @@
 /* Feeds the pages of a trace.dat to the mixer, a chunk at a time, so that memory stays flat. */
 #include "kernel/dat.h"
 
+#include "base/search.h"
 #include "kernel/container.h"
 #include "kernel/mixer.h"
 
@@ -197,16 +198,9 @@ static void ask(struct lap_task_oracle *self, int64_t time_ns, struct lap_task_f
 {
     struct lap_dat_container *container = &LAP_CONTAINER(self, struct dat, oracle)->container;
     struct lap_task_fact wanted = {.tid = fact->tid, .until_ns = time_ns};
-    size_t low = 0, high = container->facts.count;
+    size_t low = LAP_PARTITION(i, container->facts.count,
+                               compare_facts(&container->facts.items[i], &wanted) < 0);
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (compare_facts(&container->facts.items[middle], &wanted) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
     if (low < container->facts.count && container->facts.items[low].tid == fact->tid) {
         *fact = container->facts.items[low];
         return;

@@ -1,5 +1,7 @@
 #include "kernel/names.h"
 
+#include "base/search.h"
+
 /* An address this far past the last symbol is in something that the table does not list. */
 #define MAX_SYMBOL_SIZE (1 << 20)
 
@@ -54,15 +56,7 @@ struct lap_text lap_names_find(struct lap_names *names, uint64_t number)
     if (names->unread.size)
         make_index(names);
 
-    size_t low = 0, high = names->names.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (names->names.items[middle].number <= number)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = LAP_PARTITION(i, names->names.count, names->names.items[i].number <= number);
 
     uint64_t reach = names->kind == LAP_NAMES_SYMBOLS ? MAX_SYMBOL_SIZE : 0;
     if (!low || number - names->names.items[low - 1].number > reach)

@@ -87,7 +87,6 @@ const char *lap_die_string(Dwarf_Die *die, unsigned name); /* Also from its decl
 
 /* types.c. Types come without their typedefs and qualifiers; false for void or bad DWARF. */
 bool lap_die_type(Dwarf_Die *die, Dwarf_Die *out);
-bool lap_die_peel(Dwarf_Die *type);
 uint64_t lap_die_number(Dwarf_Die *die, unsigned name, uint64_t absent);
 
 /* demangle.c: C++ and Rust, without parameter lists. NULL if the name is not mangled. */

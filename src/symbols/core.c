@@ -3,6 +3,7 @@
 
 #include "base/cursor.h"
 #include "base/macros.h"
+#include "base/search.h"
 
 #include <elf.h>
 #include <inttypes.h>
@@ -255,16 +256,8 @@ void lap_core_close(struct lap_core *core)
 
 const struct lap_core_segment *lap_core_segment_at(const struct lap_core *core, uint64_t address)
 {
-    size_t low = 0, high = core->segments.count;
+    size_t low = LAP_PARTITION(i, core->segments.count, core->segments.items[i].start <= address);
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (core->segments.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
     return low && address < core->segments.items[low - 1].end ? &core->segments.items[low - 1]
                                                               : NULL;
 }

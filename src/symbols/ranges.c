@@ -1,6 +1,7 @@
 #include "symbols/ranges.h"
 
 #include "base/macros.h"
+#include "base/search.h"
 
 bool lap_ranges_add(lap_ranges *ranges, uint64_t start, uint64_t end, size_t item, unsigned rank)
 {
@@ -31,16 +32,8 @@ void lap_ranges_sort(lap_ranges *ranges)
 
 const struct lap_range *lap_ranges_find(const lap_ranges *ranges, uint64_t address)
 {
-    size_t low = 0, high = ranges->count;
+    size_t low = LAP_PARTITION(i, ranges->count, ranges->items[i].start <= address);
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (ranges->items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
     for (; low > 0 && ranges->items[low - 1].reach > address; low--)
         if (ranges->items[low - 1].end > address)
             return &ranges->items[low - 1];

@@ -101,15 +101,7 @@ static bool is_named(const struct query *query, const struct scope *scope)
     return !left;
 }
 
-bool lap_die_type(Dwarf_Die *die, Dwarf_Die *out)
-{
-    Dwarf_Attribute attribute;
-
-    return dwarf_formref_die(dwarf_attr_integrate(die, DW_AT_type, &attribute), out) &&
-           lap_die_peel(out);
-}
-
-bool lap_die_peel(Dwarf_Die *type)
+static bool peel(Dwarf_Die *type)
 {
     Dwarf_Attribute attribute;
 
@@ -117,6 +109,13 @@ bool lap_die_peel(Dwarf_Die *type)
         return false;
     /* With -fdebug-types-section, the entry only points to the definition. */
     return !dwarf_attr(type, DW_AT_signature, &attribute) || dwarf_formref_die(&attribute, type);
+}
+
+bool lap_die_type(Dwarf_Die *die, Dwarf_Die *out)
+{
+    Dwarf_Attribute attribute;
+
+    return dwarf_formref_die(dwarf_attr_integrate(die, DW_AT_type, &attribute), out) && peel(out);
 }
 
 uint64_t lap_die_number(Dwarf_Die *die, unsigned name, uint64_t absent)
@@ -161,7 +160,7 @@ static void consider(struct query *query, Dwarf_Die die)
     unsigned budget = LAYOUT_MEMBERS;
     Dwarf_Word size;
 
-    if (!lap_die_peel(&die) || dwarf_aggregate_size(&die, &size) != 0 || size != query->size)
+    if (!peel(&die) || dwarf_aggregate_size(&die, &size) != 0 || size != query->size)
         return;
 
     struct lap_c_type type = {die, hash_layout(&die, LAYOUT_DEPTH, &budget, 0)};

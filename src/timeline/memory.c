@@ -1,6 +1,7 @@
 #include "timeline/memory.h"
 
 #include "base/macros.h"
+#include "base/search.h"
 
 int lap_memory_add(struct lap_memory *memory, uint64_t address, const void *bytes, size_t size,
                    struct lap_error *err)
@@ -129,17 +130,10 @@ int lap_memory_gather(struct lap_memory *memory, struct lap_source *source,
 
 const struct lap_memory_piece *lap_memory_next(const struct lap_memory *memory, uint64_t address)
 {
-    size_t low = 0, high = memory->pieces.count;
+    size_t low =
+        LAP_PARTITION(i, memory->pieces.count,
+                      memory->pieces.items[i].address + memory->pieces.items[i].size <= address);
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        const struct lap_memory_piece *piece = &memory->pieces.items[middle];
-
-        if (piece->address + piece->size <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
     return low < memory->pieces.count ? &memory->pieces.items[low] : NULL;
 }
 

@@ -252,13 +252,3 @@ const uint8_t *lap_thread_memory(const struct lap_thread *thread, uint64_t addre
     *size = 0;
     return NULL;
 }
-
-const uint8_t *lap_process_memory(const struct lap_process *process, uint64_t address, size_t *size)
-{
-    const uint8_t *found = NULL;
-
-    *size = 0;
-    for (size_t i = 0; i < process->threads.count && !found; i++)
-        found = lap_thread_memory(&process->threads.items[i], address, size);
-    return found;
-}

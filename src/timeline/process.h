@@ -95,10 +95,6 @@ static inline bool lap_thread_register(const struct lap_thread *thread, unsigned
 /* The captured bytes from an address to the end of their piece; NULL if it was not captured. */
 const uint8_t *lap_thread_memory(const struct lap_thread *thread, uint64_t address, size_t *size);
 
-/* The same over every thread's stack. Referenced memory is in the events, not here. */
-const uint8_t *lap_process_memory(const struct lap_process *process, uint64_t address,
-                                  size_t *size);
-
 /* Gives the fields of a LAP_EVENT_LOSS event, with its strings copied. False when out of memory. */
 bool lap_loss_of_event(const struct lap_event *event, struct lap_pool *pool, struct lap_loss *out);
 

@@ -1,5 +1,7 @@
 #include "record/unwind/eh_frame.h"
 
+#include "base/search.h"
+
 #include <elf.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -158,16 +160,9 @@ static bool parse_fde(uintptr_t address, struct lap_fde *fde)
 
 bool lap_fde_find(const struct lap_eh_index *index, uintptr_t address, struct lap_fde *out)
 {
-    size_t low = 0, high = index->count;
+    size_t low =
+        LAP_PARTITION(i, index->count, index->base + index->entries[i].function <= address);
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (index->base + index->entries[middle].function <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
     return low > 0 && parse_fde(index->base + index->entries[low - 1].record, out) &&
            address - out->start < out->size;
 }

@@ -349,9 +349,3 @@ void lap_print_json_fields(struct lap_printer *printer, struct lap_out *out,
 {
     put_distinct(&(struct lap_printing){printer, out, event, LAP_STYLE_JSON}, fields);
 }
-
-void lap_print_json_value(struct lap_printer *printer, struct lap_out *out,
-                          const struct lap_event *event, const struct lap_field *field)
-{
-    put_other_value(&(struct lap_printing){printer, out, event, LAP_STYLE_JSON}, field);
-}

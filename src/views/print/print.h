@@ -45,9 +45,6 @@ void lap_print_json(struct lap_printer *printer, struct lap_out *out,
 void lap_print_json_fields(struct lap_printer *printer, struct lap_out *out,
                            const struct lap_event *event, struct lap_fields fields);
 
-void lap_print_json_value(struct lap_printer *printer, struct lap_out *out,
-                          const struct lap_event *event, const struct lap_field *field);
-
 /* 2026-12-25T05:33:46.000000123Z */
 void lap_print_wall_time(struct lap_out *out, int64_t wall_ns);
 
