@@ -42,7 +42,8 @@ def main() -> None:
             assert output.startswith(f"{DUMPS} dumps in {len(WAYS)} groups\n"), output
         if installed("gdb"):
             gdb, core = ["gdb", "-nx", "-batch"], folder / "core"
-            measure([*gdb, "-ex", "run", "-ex", f"gcore {core}", "--args", CRASHER, WAYS[0]])
+            crash = ["-ex", "run", "-ex", f"gcore {core}", "--args"]
+            measure([*gdb, *crash, CRASHER, WAYS[0]], env={"LASTLAP_ARENA_DIR": str(folder)})
             commands["gdb"] = [*gdb, "-ex", "bt", CRASHER, core]
         usage = race(commands)
 

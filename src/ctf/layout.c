@@ -197,8 +197,9 @@ static bool add_to_short_header(struct ctf_short_header *header, const struct ct
     header->padding = LAP_MAX(header->padding, run->padding);
 
     uint64_t start = (header->bits + run->padding) & ~run->padding;
-    for (const struct ctf_number *number = run->numbers; number != run->numbers + run->count;
-         number++) {
+    for (size_t i = 0; i < run->count; i++) {
+        const struct ctf_number *number = &run->numbers[i];
+
         if (number->roles == CTF_ROLE(EVENT_ID) && !header->id_mask && !number->sign) {
             header->id_offset = start + number->offset;
             header->id_mask = number->mask;

@@ -51,11 +51,20 @@ static void report(long long wall_ns, long long cpu_ns)
            read_clock(CLOCK_MONOTONIC) - wall_ns, read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
 }
 
+/* On every CPU, since each has a buffer of its own to overwrite. */
 static void *nap_often(void *nothing)
 {
     prctl(PR_SET_NAME, "elder");
-    for (int nap = 0; nap < 2000; nap++)
-        usleep(1);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        cpu_set_t one;
+
+        CPU_ZERO(&one);
+        CPU_SET(cpu, &one);
+        if (sched_setaffinity(0, sizeof one, &one) < 0)
+            continue;
+        for (int nap = 0; nap < 1000; nap++)
+            usleep(1);
+    }
     return nothing;
 }
 

@@ -131,7 +131,7 @@ def test_without_privilege_the_threads_own_switches_are_used():
             shutil.copy(path, folder) for path in (PLAIN_TOOL, built("tests/kernel/late"))
         )
         for path in PRELOADED:
-            Path(folder, path).parent.mkdir()
+            Path(folder, path).parent.mkdir(exist_ok=True)
             shutil.copy(built(f"src/{path}"), Path(folder, path))
         os.chown(folder, NOBODY["user"], NOBODY["group"])
         env = {"LASTLAP_DIR": f"{folder}/dumps", "LASTLAP_ARENA_DIR": f"{folder}/arenas"}

@@ -231,8 +231,8 @@ def test_a_process_that_ends_while_the_server_waits_is_not_attached_to(process):
     with listening("--pid", process.pid) as server:
         process.kill()
         process.wait()
-        socket.create_connection(("127.0.0.1", server.port)).close()
-        assert server.wait() == 1 and "has ended" in server.stderr.read()
+        with socket.create_connection(("127.0.0.1", server.port)):
+            assert server.wait(60) == 1 and "has ended" in server.stderr.read()
 
 
 def test_a_process_that_cannot_be_debugged_is_refused_with_the_reason(process):
