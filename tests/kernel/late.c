@@ -110,7 +110,9 @@ static void work_beside_hog(void)
 
     long long wall_ns = read_clock(CLOCK_MONOTONIC), cpu_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
     LAP_BEGIN("request");
-    while (read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_ns < 50 * MILLISECOND)
+    /* Counted from here: under emulation, a thread's first event can take as long as the work. */
+    for (long long begun_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
+         read_clock(CLOCK_THREAD_CPUTIME_ID) - begun_ns < 50 * MILLISECOND;)
         continue;
     LAP_END("request");
     report(wall_ns, cpu_ns);
