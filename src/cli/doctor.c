@@ -256,15 +256,31 @@ static void check_recorder(struct doctor *doctor)
         check_recovery(doctor, &patient);
 }
 
+struct caveat {
+    struct lap_problems problems;
+    struct lap_error warning;
+};
+
+static void keep_caveat(struct lap_problems *self, enum lap_severity severity,
+                        const struct lap_error *problem)
+{
+    (void)severity;
+    LAP_CONTAINER(self, struct caveat, problems)->warning = *problem;
+}
+
 /* Their errors say how to mend them. */
 static void check_options(struct doctor *doctor)
 {
     struct lap_companion *kernel = NULL, *hw = NULL;
+    struct caveat caveat = {{keep_caveat}};
     struct lap_error err;
 
-    lap_kernel_companion_open(&(struct lap_kernel_companion_options){0}, NULL, &kernel, &err);
-    say(doctor, kernel ? WORKS : LIMITED, "run --kernel", "%s",
-        kernel ? "records kernel events" : err.message);
+    lap_kernel_companion_open(&(struct lap_kernel_companion_options){0}, &caveat.problems, &kernel,
+                              &caveat.warning);
+
+    const char *limit = caveat.warning.message;
+    say(doctor, *limit ? LIMITED : WORKS, "run --kernel", "%s",
+        *limit ? limit : "records kernel events");
     if (kernel)
         kernel->close(kernel);
     lap_hw_companion_open(&(struct lap_hw_companion_options){0}, NULL, &hw, &err);

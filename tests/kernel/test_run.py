@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -140,6 +141,8 @@ def test_without_privilege_the_threads_own_switches_are_used():
             tool, "run", "--kernel", *SLOW, program, "sleep", env=env, cwd=folder, **NOBODY
         )
         check_switches_only(result, *Path(folder, "dumps").glob("late-*"))
+        advice = run(tool, "doctor", env=env, cwd=folder, **NOBODY).stdout
+        assert re.search(r"^no +run --kernel .*only the program's own", advice, re.M)
 
 
 def test_inside_a_pid_namespace_the_ids_are_the_programs_own():
