@@ -258,6 +258,24 @@ static inline bool may_be_kernel_sigreturn(const struct lap_unwind_module *modul
             lap_rule_before(module, lap_rule_bias(module), pc).kind == LAP_RULE_OTHER);
 }
 
+/* Return addresses that need no further look: pc + bias < size. */
+struct plain_code {
+    uintptr_t bias, size;
+};
+
+/* The module's return addresses, on the same side of the C library's sigreturn as pc. */
+static inline struct plain_code plain_code_around(const struct lap_unwind_module *module,
+                                                  uintptr_t pc)
+{
+    uintptr_t start = module->start + 1, end = start + module->size, sigreturn = library_sigreturn;
+
+    if (sigreturn - start < module->size) {
+        start = pc > sigreturn ? sigreturn + 1 : start;
+        end = pc > sigreturn ? end : sigreturn;
+    }
+    return (struct plain_code){-start, end - start};
+}
+
 /* False at a signal frame, where the chain leaves out the function that was interrupted. */
 static inline bool unwind_by_chain(const struct lap_unwind_start *start, void *frames, size_t max,
                                    size_t *depth, unsigned *flags)
@@ -265,26 +283,23 @@ static inline bool unwind_by_chain(const struct lap_unwind_start *start, void *f
     struct lap_stack_window stack = lap_stack_window_at(start->sp, true);
     struct lap_unwind_module scratch;
     uintptr_t pc = lap_strip_return_address(start->pc), fp = start->fp, lowest = start->sp;
-    uintptr_t code = lap_unwind_program.start + 1, code_size = lap_unwind_program.size;
-    uintptr_t sigreturn = library_sigreturn;
+    struct plain_code code = plain_code_around(&lap_unwind_program, pc);
     /* Frame records from `lowest` up to here need no further check. */
     uintptr_t limit = stack.low + stack.span - WORD;
     size_t count = 0;
 
     *flags = 0;
     for (;;) {
-        if (LAP_UNLIKELY(pc - code >= code_size)) {
+        if (LAP_UNLIKELY(pc + code.bias >= code.size)) {
             if (pc < LOWEST_CODE)
                 break;
 
             const struct lap_unwind_module *module = lap_unwind_module_at(pc - 1, &scratch);
-            if (may_be_kernel_sigreturn(module, pc) && is_sigreturn(pc))
+            if (pc == library_sigreturn ||
+                (may_be_kernel_sigreturn(module, pc) && is_sigreturn(pc)))
                 return false;
-            code = module->start + 1;
-            code_size = module->size;
+            code = plain_code_around(module, pc);
         }
-        if (LAP_UNLIKELY(pc == sigreturn))
-            return false;
         if (LAP_UNLIKELY(count == max)) {
             *flags = LAP_UNWIND_CUT;
             break;
@@ -298,6 +313,8 @@ static inline bool unwind_by_chain(const struct lap_unwind_start *start, void *f
             limit = stack.low + stack.span - WORD;
         }
         lowest = fp + 2 * WORD;
+        /* Or the compiler shares fp + WORD with the rare case above, at an instruction a frame. */
+        __asm__("" : "+r"(fp));
         pc = lap_strip_return_address(lap_stack_word(fp + WORD));
         fp = lap_stack_word(fp);
     }
