@@ -117,13 +117,16 @@ int lap_pack_collect(const char *path, struct lap_problems *problems, struct lap
                      char **name, struct lap_error *err)
 {
     LAP_AUTO(lap_pack_close) struct lap_unpacked *found = NULL;
-    LAP_AUTO_FREE char *real = realpath(path, NULL);
     LAP_AUTO_FREE char *metadata = lap_path_join(path, "metadata");
     int status;
 
-    if (!real || !metadata)
+    if (!metadata || access(path, F_OK) < 0)
         return lap_fail_errno(err, path, "cannot open");
     if (access(metadata, F_OK) == 0) {
+        LAP_AUTO_FREE char *real = realpath(path, NULL);
+
+        if (!real)
+            return lap_fail_errno(err, path, "cannot open");
         found = calloc(1, sizeof *found);
         *name = strdup(basename(real));
         status = found && *name ? collect_folder(real, problems, found, err) : lap_fail_memory(err);

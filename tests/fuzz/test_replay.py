@@ -7,6 +7,23 @@ import pytest
 from fuzz.fuzzing import TARGETS, make_seeds
 from support import SANITIZED_BUILD, run
 
+# The deepest file that each is for. A target that stops short of it finds nothing either.
+REACHES = {
+    "arena": "dump/references.c",
+    "binary": "symbols/types.c",
+    "bundle": "hw/pt_flow.c",
+    "core": "symbols/core.c",
+    "ctf2": "ctf/decode.c",
+    "ctf_stream": "ctf/decode.c",
+    "gdb_remote": "remote/trace.c",
+    "pack": "open/pack_fields.c",
+    "perf_data": "hw/etm_flow.c",
+    "report": "views/report/typed.c",
+    "rules": "arena/rules.c",
+    "trace_dat": "kernel/model.c",
+    "tsdl": "ctf/decode.c",
+}
+
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_short_seeded_run_finds_nothing(name, tmp_path):
@@ -16,5 +33,7 @@ def test_short_seeded_run_finds_nothing(name, tmp_path):
     seeds = tmp_path / "seeds"
     make_seeds(name, seeds)
     limits = ["-runs=5000", "-max_total_time=5", "-timeout=30", "-rss_limit_mb=2048"]
-    log = run(fuzzer, "-seed=1", *limits, seeds, cwd=tmp_path, env={"TMPDIR": tmp_path}).stderr
+    flags = ["-seed=1", "-print_coverage=1", *limits]
+    log = run(fuzzer, *flags, seeds, cwd=tmp_path, env={"TMPDIR": tmp_path}).stderr
     assert re.search(r"seed corpus: files: [1-9]", log), log
+    assert re.search(rf"^COVERED_FUNC: .*/src/{REACHES[name]}:", log, re.MULTILINE)
