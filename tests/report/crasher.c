@@ -267,6 +267,13 @@ static void slow(void)
     }
 }
 
+static void silent(void)
+{
+    LAP_SPAN("request");
+
+    usleep(300000);
+}
+
 static void hang(void)
 {
     lap_heartbeat();
@@ -322,7 +329,7 @@ int main(int argc, char **argv)
         WAY(assertion),      WAY(double_free), WAY(division),  WAY(in_handler),      WAY(in_vdso),
         WAY(smash),          WAY(together),    WAY(overrun),   WAY(states),          WAY(slow),
         WAY(use_after_free), WAY(hang),        WAY(killed),    WAY(wait_for_signal), WAY(snapshot),
-        WAY(plugins),
+        WAY(plugins),        WAY(silent),
     };
 
     if (argc < 2 || lap_start(NULL) < 0)

@@ -190,6 +190,11 @@ def test_a_late_span_is_shown_with_its_longest_pause():
     assert "between db.ask and db.answer" in report_text(dump)
 
 
+def test_a_pause_at_a_spans_edge_says_which_edge():
+    text = report_text(crash("silent", env={"LASTLAP_SLOW": "request=250ms"}))
+    assert "between the beginning of request and the end of request" in text
+
+
 def test_a_hang_shows_where_the_thread_is_stuck():
     lastlap("run", "--hang", "500ms", "--", built("tests/report/crasher"), "hang")
     facts = report(dumps()[0])
@@ -204,7 +209,8 @@ def test_a_killed_process_has_its_last_words_and_no_stack():
     (thread,) = facts["threads"]
     assert "was killed" in facts["summary"] and thread["stack"] == []
     assert facts["time_ns"] == thread["events"][-1]["time_ns"]
-    assert "|goodbye|" in report_text()
+    text = report_text()
+    assert "|goodbye|" in text and re.search(r"(?m)^ +0 ns .*last\.words", text)
 
 
 def test_a_snapshot_shows_who_asked():

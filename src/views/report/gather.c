@@ -227,8 +227,8 @@ static void note_pause(struct lap_report_thread *thread, const struct lap_event 
         struct lap_report_span *span = &thread->spans.items[i];
 
         if (pause_ns > span->pause_ns)
-            *span = (struct lap_report_span){span->begin, pause_ns, thread->last_name,
-                                             event->class->name};
+            *span =
+                (struct lap_report_span){span->begin, pause_ns, thread->last_class, event->class};
     }
 }
 
@@ -246,7 +246,7 @@ static bool take_own(struct gathering *self, const struct lap_event *event)
     if (kind != LAP_EVENT_NOTE && !thread->ring_events++)
         thread->first_ns = event->time_ns;
     self->last_ns = thread->last_ns = event->time_ns;
-    thread->last_name = event->class->name;
+    thread->last_class = event->class;
     if (event->comm && (!thread->state || !*thread->comm) && strcmp(thread->comm, event->comm) != 0)
         snprintf(thread->comm, sizeof thread->comm, "%s", event->comm);
 

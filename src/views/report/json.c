@@ -275,13 +275,16 @@ static void write_delay(struct writer *writer, const struct lap_report_delay *de
     struct lap_json *json = &writer->json;
 
     if (lap_json_known(json, "late_span", delay->found)) {
+        const struct lap_event_class *after = delay->span.pause_after;
+        const struct lap_event_class *before = delay->span.pause_before;
+
         lap_json_open(json, "late_span", '{');
         write_event(writer, "begin", &delay->span.begin.event);
         lap_json_uint(json, "duration_ns", lap_elapsed(delay->begin_ns, delay->end_ns));
         lap_json_bool(json, "open", delay->open);
         lap_json_uint(json, "pause_ns", delay->span.pause_ns);
-        lap_json_string(json, "pause_after", delay->span.pause_after);
-        lap_json_string(json, "pause_before", delay->span.pause_before);
+        lap_json_string(json, "pause_after", after ? after->name : NULL);
+        lap_json_string(json, "pause_before", before ? before->name : NULL);
         write_events(writer, "events", &delay->events);
         lap_json_close(json, '}');
     }

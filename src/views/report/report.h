@@ -48,7 +48,7 @@ struct lap_report_span {
     struct lap_kept begin;
     /* The longest time within it between two of the thread's events. */
     uint64_t pause_ns;
-    const char *pause_after, *pause_before;
+    const struct lap_event_class *pause_after, *pause_before;
 };
 
 /* From hardware trace. */
@@ -72,7 +72,7 @@ struct lap_report_thread {
     struct lap_recent events;
     uint64_t ring_events;      /* All but notes. */
     int64_t first_ns, last_ns; /* Of the first of those, and of the last event of any kind. */
-    const char *last_name;
+    const struct lap_event_class *last_class;
     lap_report_memories memories;
 
     /* The first `open_count` are the spans that it was in, outermost first. */

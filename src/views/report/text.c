@@ -70,23 +70,42 @@ void lap_page_label(const struct lap_page *page, const char *label)
     lap_page_style(page, LAP_STYLE_PLAIN);
 }
 
+struct lap_word lap_page_age(const struct lap_page *page, int64_t time_ns)
+{
+    uint64_t age = lap_report_age(page->report, time_ns);
+    struct lap_word word;
+
+    snprintf(word.text, sizeof word.text, "%s%.30s", age ? "-" : "", lap_duration(age).text);
+    return word;
+}
+
+/* A span's two events have one name. */
+static const char *which_end(const struct lap_event_class *class)
+{
+    return class->kind == LAP_EVENT_BEGIN ? "the beginning of "
+           : class->kind == LAP_EVENT_END ? "the end of "
+                                          : "";
+}
+
 static void write_delay(const struct lap_page *page)
 {
     const struct lap_report *report = page->report;
     const struct lap_report_delay *delay = &report->delay;
 
     if (delay->found) {
+        const struct lap_event_class *after = delay->span.pause_after;
+        const struct lap_event_class *before = delay->span.pause_before;
+
         lap_page_heading(page, "The late span");
         lap_page_say(page, "  %s", delay->span.begin.event.class->name);
         lap_page_fields(page, &delay->span.begin.event);
-        lap_page_line(page, " began at -%s and %s %s",
-                      lap_duration(lap_report_age(report, delay->begin_ns)).text,
+        lap_page_line(page, " began at %s and %s %s", lap_page_age(page, delay->begin_ns).text,
                       delay->open ? "was still open after" : "took",
                       lap_duration(lap_elapsed(delay->begin_ns, delay->end_ns)).text);
         if (delay->span.pause_ns)
-            lap_page_line(page, "  Its longest pause was %s, between %s and %s",
-                          lap_duration(delay->span.pause_ns).text, delay->span.pause_after,
-                          delay->span.pause_before);
+            lap_page_line(page, "  Its longest pause was %s, between %s%s and %s%s",
+                          lap_duration(delay->span.pause_ns).text, which_end(after), after->name,
+                          which_end(before), before->name);
         /* If the thread has done nothing since, they are its last events, which come next. */
         if (lap_report_culprit(report)->last_ns > delay->end_ns)
             lap_page_events(page, &delay->events, SIZE_MAX, false);
@@ -265,15 +284,12 @@ static void write_history(const struct lap_page *page, size_t count)
     lap_page_line(page, "  %10s %10s %10s %10s  %s", "events", "covers", "from", "to", "thread");
     for (size_t i = 0; i < count; i++) {
         const struct lap_report_thread *thread = report->threads.items[i];
-        uint64_t from = lap_report_age(report, thread->first_ns);
-        uint64_t to = lap_report_age(report, thread->last_ns);
-        struct lap_word oldest = lap_duration(from), newest = lap_duration(to);
 
         lap_page_say(page, "  %10" PRIu64, thread->ring_events);
         if (thread->ring_events)
-            lap_page_say(page, " %10s %*s%s %*s%s  ", lap_duration(lap_report_covers(thread)).text,
-                         10 - (int)strlen(oldest.text), "-", oldest.text,
-                         10 - (int)strlen(newest.text), "-", newest.text);
+            lap_page_say(page, " %10s %10s %10s  ", lap_duration(lap_report_covers(thread)).text,
+                         lap_page_age(page, thread->first_ns).text,
+                         lap_page_age(page, thread->last_ns).text);
         else
             lap_page_say(page, "%35s", "");
         lap_page_thread_name(page, thread->tid, thread->comm);

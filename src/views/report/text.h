@@ -2,6 +2,7 @@
 #ifndef LAP_VIEWS_REPORT_TEXT_H
 #define LAP_VIEWS_REPORT_TEXT_H
 
+#include "base/words.h"
 #include "views/print/print.h"
 #include "views/report/report.h"
 
@@ -32,6 +33,9 @@ void lap_page_line(const struct lap_page *page, const char *format, ...)
 /* An empty line, then a strong one. */
 void lap_page_heading(const struct lap_page *page, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* How long before the dump: "-1.25 ms". */
+struct lap_word lap_page_age(const struct lap_page *page, int64_t time_ns);
 
 void lap_page_label(const struct lap_page *page, const char *label);
 

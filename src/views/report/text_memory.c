@@ -98,9 +98,8 @@ static void write_title(const struct lap_page *page, const struct lap_report_mem
     };
     const struct lap_reference *reference = memory->reference;
 
-    lap_page_line(page, "  %s of %s at -%s: %" PRIu64 " byte%s at 0x%" PRIx64, memory->field,
-                  memory->event->class->name,
-                  lap_duration(lap_report_age(page->report, memory->event->time_ns)).text,
+    lap_page_line(page, "  %s of %s at %s: %" PRIu64 " byte%s at 0x%" PRIx64, memory->field,
+                  memory->event->class->name, lap_page_age(page, memory->event->time_ns).text,
                   reference->length, lap_plural(reference->length), reference->address);
     lap_page_say(page, "%*s%s", INDENT, "", lap_reference_state_name(reference->state));
     if (reference->reason)

@@ -128,10 +128,10 @@ void lap_page_registers(const struct lap_page *page, const struct lap_thread *th
 /* A burst event has the time of the one before it, so its own is only roughly known. */
 static void write_age(const struct lap_page *page, int64_t time_ns, bool roughly)
 {
-    struct lap_word age = lap_duration(lap_report_age(page->report, time_ns));
+    struct lap_word age = lap_page_age(page, time_ns);
 
     lap_page_style(page, LAP_STYLE_FAINT);
-    lap_page_say(page, "%*s%s ", 11 - (int)strlen(age.text), roughly ? "~-" : "-", age.text);
+    lap_page_say(page, "%*s%s ", 11 - (int)strlen(age.text), roughly ? "~" : "", age.text);
     lap_page_style(page, LAP_STYLE_PLAIN);
 }
 
