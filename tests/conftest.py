@@ -1,10 +1,18 @@
 """Fixtures for every test, the cmocka programs as tests, and the closing count."""
 
+import signal
 import subprocess
 
 import pytest
 
 from support import BUILD, ROOT, SANITIZED_BUILD
+
+
+def pytest_configure():
+    """Children would inherit the signals that nohup or `&` ignores, but not a handler."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
