@@ -13,6 +13,7 @@
  */
 #include <lastlap/kernel.h>
 
+#include "base/macros.h"
 #include "base/vec.h"
 #include "timeline/event.h"
 
@@ -34,6 +35,7 @@
 
 struct entry {
     int64_t asked_ns, started_ns; /* Before its creator began, and when it first ran. */
+    int64_t born_ns;              /* By the kernel's record, or else the earliest it can be. */
     int32_t tid, tgid, parent;
     uint32_t previous; /* The entry of the tid's owner before, or 0. */
 };
@@ -56,12 +58,15 @@ struct answer {
     int64_t time_ns;
     int32_t tid, parent, tgids[METHOD_COUNT];
     uint32_t place; /* In the roll, from the name in the record; 0 if that does not tell. */
-    bool is_own, after_loss, kind_unknown, is_thread;
+    bool is_own, is_birth, has_execed, after_loss, kind_unknown, is_thread;
 };
 
 static struct roll *roll;
 static const char *true_program;
 static bool gone[MAX_TID]; /* Its last switch has come, so a stranger may have the tid. */
+static struct {
+    int32_t tid, place;
+} running[CPU_SETSIZE]; /* By the names in switches and renames. */
 static bool with_proc;
 static unsigned round_number;
 static LAP_VEC(struct answer) answers;
@@ -87,7 +92,7 @@ static void *sign(void *data)
     struct entry *entry = data;
     char name[32];
 
-    *entry = (struct entry){entry->asked_ns, now(), gettid(), getpid(), getppid()};
+    *entry = (struct entry){entry->asked_ns, now(), 0, gettid(), getpid(), getppid()};
     snprintf(name, sizeof name, "%d:%d", entry->tid, (int)(entry - roll->entries));
     prctl(PR_SET_NAME, name);
     return NULL;
@@ -271,14 +276,20 @@ static void note(const struct lap_event *event, enum lap_task_role role, const i
                           : "true");
     if (sscanf(name, "%d:%d", &tid, &place) != 2 && (strcmp(name, "true") != 0 || gone[task->tid]))
         return; /* Not one of ours, whatever its tid. */
+    if (!field) {
+        tid = role == LAP_TASK_SELF ? running[event->cpu].tid : 0;
+        place = running[event->cpu].place;
+    }
 
     struct answer answer = {
         .time_ns = event->time_ns,
         .tid = task->tid,
         .parent = task->parent,
         .tgids = {task->tgid, ask_proc_once(task->tid), saved[task->tid] ? saved[task->tid] : -1},
-        .place = field && tid == task->tid && role != LAP_TASK_CHILD ? place : 0,
+        .place = tid == task->tid && role != LAP_TASK_CHILD ? place : 0,
         .is_own = role == LAP_TASK_SELF,
+        .is_birth = role == LAP_TASK_CHILD,
+        .has_execed = field && strcmp(name, "true") == 0,
         .after_loss = after_loss,
         .kind_unknown = task->kind == LAP_TASK_KIND_UNKNOWN,
         .is_thread = task->kind == LAP_TASK_THREAD,
@@ -298,6 +309,23 @@ static void note_comings_and_goings(const struct lap_event *event)
         gone[child->tid] = false;
     else if (strcmp(event->class->name, "task:task_rename") == 0)
         gone[event->tid] = false;
+}
+
+static void note_who_runs(const struct lap_event *event)
+{
+    static bool sees_switches;
+    const struct lap_field *next = lap_fields_find(event->fields, "next_comm");
+    const struct lap_field *field = next ? next : lap_fields_find(event->fields, "newcomm");
+    char name[32];
+
+    sees_switches |= next != NULL;
+    if (event->class->kind == LAP_EVENT_LOSS)
+        memset(running, 0, sizeof running);
+    if (!field || !sees_switches)
+        return;
+    snprintf(name, sizeof name, "%.*s", (int)field->count, field->text);
+    if (sscanf(name, "%d:%d", &running[event->cpu].tid, &running[event->cpu].place) != 2)
+        running[event->cpu].tid = 0;
 }
 
 struct totals {
@@ -324,17 +352,19 @@ static void read_ready(struct lap_reader *reader, const char *saved_path, struct
         for (size_t i = 0; i < sizeof roles / sizeof *roles; i++)
             note(event, roles[i], saved, totals->losses > 0);
         note_comings_and_goings(event);
+        note_who_runs(event);
     }
     if (status < 0)
         errx(1, "%s", error.message);
 }
 
-/* The tid's owner at that time. A new one may have been asked for while the old one still ran. */
+/* The tid's owner at that time. A new one may have been born while the old one still ran. */
 static const struct entry *owner(const uint32_t *latest, const struct answer *answer)
 {
     const struct entry *entry = &roll->entries[latest[answer->tid]];
 
-    while (entry->tid && entry->asked_ns > answer->time_ns)
+    while (entry->tid &&
+           (answer->has_execed ? entry->started_ns : entry->born_ns) > answer->time_ns)
         entry = &roll->entries[entry->previous];
 
     const struct entry *before = &roll->entries[entry->previous];
@@ -369,11 +399,27 @@ static unsigned link_owners(uint32_t *latest)
         struct entry *entry = &roll->entries[places[i]];
 
         entry->previous = latest[entry->tid];
+        entry->born_ns = LAP_MAX(entry->asked_ns, roll->entries[entry->previous].started_ns);
         reused += entry->previous != 0;
         latest[entry->tid] = places[i];
     }
     free(places);
     return reused;
+}
+
+/* A creator may stall while its tid-to-be goes round. A birth is of the next owner to start. */
+static void date_births(const uint32_t *latest)
+{
+    for (size_t i = answers.count; i-- > 0;) {
+        const struct answer *answer = &answers.items[i];
+        struct entry *entry = &roll->entries[latest[answer->tid]];
+
+        if (!answer->is_birth || entry->started_ns < answer->time_ns)
+            continue;
+        while (roll->entries[entry->previous].started_ns > answer->time_ns)
+            entry = &roll->entries[entry->previous];
+        entry->born_ns = answer->time_ns;
+    }
 }
 
 static void judge(const struct totals *totals)
@@ -383,6 +429,7 @@ static void judge(const struct totals *totals)
     unsigned checked = 0, wrong_parents = 0, unknown_parents = 0, wrong_kinds = 0;
     unsigned known_after_loss = 0, reused = link_owners(latest);
 
+    date_births(latest);
     LAP_VEC_FOR (answer, &answers) {
         const struct entry *truth = owner(latest, answer);
 
@@ -397,6 +444,9 @@ static void judge(const struct totals *totals)
             unknown[method] += answer->tgids[method] < 0;
             wrong[method] += answer->tgids[method] >= 0 && answer->tgids[method] != truth->tgid;
         }
+        if (answer->parent >= 0 && answer->parent != truth->parent)
+            warnx("at %lld ns, the parent of %d was %d and not %d", (long long)answer->time_ns,
+                  answer->tid, truth->parent, answer->parent);
         unknown_parents += answer->parent < 0;
         wrong_parents += answer->parent >= 0 && answer->parent != truth->parent;
         wrong_kinds += !answer->kind_unknown && answer->is_thread != (truth->tid != truth->tgid);
