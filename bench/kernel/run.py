@@ -25,7 +25,7 @@ from harness import BUILD, ROOT, ROUNDS, TOOL, Table, installed, measure, race, 
 DRAIN = BUILD / "bench/kernel/drain"
 CENSUS = BUILD / "bench/kernel/census"
 GUEST_KERNEL = Path(os.environ.get("LASTLAP_GUEST_KERNEL", ROOT / "build/guest/vmlinuz"))
-GUEST_TASKS = int(os.environ.get("LASTLAP_BENCH_GUEST_TASKS", "3000"))
+GUEST_TASKS = int(os.environ.get("LASTLAP_BENCH_GUEST_TASKS", "20000"))
 ROUND_TRIPS = 150_000
 
 GUEST_SCRIPT = f"""
