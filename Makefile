@@ -3,6 +3,7 @@
 #   make                                   the libraries and the program, in build/release
 #   make demo [PCAP=FILE]                  crash a packet processor and read the report
 #   make test [ONLY=tests/AREA]            the tests
+#   make test-long [ONLY=tests/AREA]       those that take too long for that
 #   make bench [ONLY=AREA]                 the benchmarks, beside their peers
 #   make lint                              format, static analysis and the import rules
 #   make fuzz [ONLY=NAME] [SECONDS=600]    the fuzzers, for that long each
@@ -20,7 +21,7 @@ path = $$(realpath -ms -- '$(if $(filter ~/%,$(firstword $1)),$(subst ~/,$(HOME)
 # What needs a kernel of its own is skipped without one.
 guest_kernel = scripts/guest-kernel || true
 
-.PHONY: all demo everything test bench lint fuzz fleet install deb clean
+.PHONY: all demo everything test test-long bench lint fuzz fleet install deb clean
 .NOTPARALLEL:
 
 all:
@@ -43,6 +44,11 @@ test: everything
 	@scripts/packages fuzz test
 	@$(guest_kernel)
 	@scripts/test $(ONLY)
+
+test-long: everything
+	@scripts/packages fuzz test
+	@$(guest_kernel)
+	@LASTLAP_LONG=1 scripts/test -m long --timeout=3600 $(ONLY)
 
 bench: everything
 	@$(guest_kernel)

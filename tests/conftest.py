@@ -1,5 +1,6 @@
 """Fixtures for every test, the cmocka programs as tests, and the closing count."""
 
+import os
 import signal
 import subprocess
 
@@ -13,6 +14,13 @@ def pytest_configure():
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+def pytest_collection_modifyitems(items):
+    if not os.environ.get("LASTLAP_LONG"):
+        for item in items:
+            if item.get_closest_marker("long"):
+                item.add_marker(pytest.mark.skip("it takes long: `make test-long` runs it"))
 
 
 @pytest.fixture(autouse=True)
