@@ -10,24 +10,35 @@ ROOT = Path(__file__).resolve().parents[1]
 
 # The recorder links libc alone, so of base it may use only what needs no code, and parse.c.
 BARE_BASE = ("base/cursor.h", "base/macros.h", "base/parse.h", "base/search.h")
-SOURCES = ("ctf/", "kernel/", "hw/")
+BARE = (*BARE_BASE, "arch/", "os/", "format/")
+RECORDER = (*BARE, "arena/", "dump/", "record/")
+COMMON = ("base/", "arch/", "os/", "format/")
+MODEL = (*COMMON, "timeline/")
 
 # What a folder may include, as prefixes, besides itself and the public headers.
 ALLOWED = {
-    "arena": BARE_BASE,
-    "dump": (*BARE_BASE, "arena/"),
-    "record": (*BARE_BASE, "arena/", "dump/"),
+    "arch": BARE_BASE,
+    "os": (*BARE_BASE, "base/error.h", "base/scope.h", "base/vec.h", "arch/"),
+    "format": (*BARE_BASE, "arch/"),
+    "arena": BARE,
+    "dump": (*BARE, "arena/"),
+    "record": (*RECORDER, "probe/agent/"),
+    "interpose": RECORDER,
     "base": (),
-    "timeline": ("base/",),
-    "symbols": ("base/",),
-    "ctf": ("base/", "timeline/"),
-    "kernel": ("base/", "timeline/"),
-    "hw": ("base/", "timeline/", "symbols/"),
-    "open": ("base/", "timeline/", *SOURCES),
-    "views": ("base/", "timeline/", "symbols/", "hw/"),
-    "supervise": ("base/", "arena/", "dump/", "symbols/", "kernel/", "hw/"),
-    "remote": ("base/", "timeline/", "symbols/", "hw/"),
-    "dpdk": ("base/", "arena/", "dump/", "record/", "timeline/", "ctf/"),
+    "timeline": COMMON,
+    "symbols": COMMON,
+    "ctf": MODEL,
+    "kernel": MODEL,
+    "hw": (*MODEL, "symbols/"),
+    "pack": (*MODEL, "ctf/"),
+    "open": (*MODEL, "ctf/", "kernel/", "hw/", "pack/"),
+    "analysis": (*MODEL, "symbols/", "hw/"),
+    "views": (*MODEL, "symbols/", "hw/", "analysis/"),
+    "capture": (*COMMON, "symbols/", "kernel/", "hw/"),
+    "probe": (*COMMON, *RECORDER, "symbols/"),
+    "supervise": (*COMMON, "arena/", "dump/", "symbols/", "capture/", "probe/"),
+    "remote": (*MODEL, "symbols/", "hw/", "capture/"),
+    "dpdk": (*MODEL, *RECORDER, "ctf/"),
     "cli": ("",),
 }
 

@@ -14,8 +14,9 @@ endif
 tool_sources += [arena_sources, dump_sources]
 
 foreach folder : [
-    'base', 'timeline', 'symbols', 'ctf', 'kernel', 'hw', 'hw/capture', 'open', 'views/print',
-    'views/report', 'views/export', 'views/html', 'views/hw', 'supervise', 'remote', 'cli',
+    'base', 'timeline', 'symbols', 'ctf', 'kernel', 'hw', 'pack', 'open',
+    'views/print', 'views/report', 'views/export', 'views/html', 'views/hw',
+    'capture', 'supervise', 'remote', 'cli',
 ]
     subdir(folder)
 endforeach

@@ -8,7 +8,7 @@
  */
 #include <lastlap/kernel.h>
 
-#include "kernel/dat_write.h"
+#include "capture/dat_write.h"
 
 #include <err.h>
 #include <fcntl.h>

@@ -2,11 +2,11 @@
 #include "arena/folders.h"
 #include "base/file.h"
 #include "build_features.h"
+#include "capture/capture.h"
 #include "cli/processes.h"
-#include "supervise/companion.h"
 #include "supervise/environment.h"
-#include "supervise/patient.h"
 #include "supervise/recover.h"
+#include "supervise/test_child.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -103,9 +103,9 @@ static struct findings read_dump(const char *path)
         return found;
     while (lap_reader_next(reader, &event, NULL) > 0) {
         const struct lap_reference *sample =
-            lap_field_reference(lap_event_field(event, LAP_PATIENT_FIELD));
+            lap_field_reference(lap_event_field(event, LAP_TEST_CHILD_FIELD));
 
-        found.event |= strcmp(lap_event_name(event), LAP_PATIENT_EVENT) == 0;
+        found.event |= strcmp(lap_event_name(event), LAP_TEST_CHILD_EVENT) == 0;
         found.reference |= sample && sample->state == LAP_STATE_INTACT;
         found.stack |= strcmp(lap_event_name(event), "lastlap.stack") == 0;
         found.all_registers |=
@@ -188,10 +188,10 @@ static void check_access(struct doctor *doctor, struct lap_live *live)
     }
 }
 
-static void check_crash(struct doctor *doctor, struct lap_patient *patient)
+static void check_crash(struct doctor *doctor, struct lap_test_child *child)
 {
     LAP_AUTO_FREE char *folder = lap_path_join(doctor->folder, "crash");
-    int signal_number = lap_patient_end(patient, 0);
+    int signal_number = lap_test_child_end(child, 0);
     struct findings found = folder ? read_dump(folder) : (struct findings){0};
 
     if (signal_number == SIGSEGV && found.event && found.reference && found.stack) {
@@ -206,13 +206,13 @@ static void check_crash(struct doctor *doctor, struct lap_patient *patient)
     advise("look at the LASTLAP_* variables, the limits (ulimit -a) and any seccomp filter");
 }
 
-static void check_recovery(struct doctor *doctor, struct lap_patient *patient)
+static void check_recovery(struct doctor *doctor, struct lap_test_child *child)
 {
     LAP_AUTO(lap_live_close) struct lap_live *live = NULL;
     struct lap_dump_result result;
 
-    lap_live_open(patient->pid, &live, NULL);
-    lap_patient_end(patient, SIGKILL);
+    lap_live_open(child->pid, &live, NULL);
+    lap_test_child_end(child, SIGKILL);
 
     bool claimed = live && live->file && lap_arena_file_claim(live->file);
     if (claimed && lap_recover_arena(live->file, SIGKILL, &doctor->settings, &result, NULL) == 0 &&
@@ -224,12 +224,12 @@ static void check_recovery(struct doctor *doctor, struct lap_patient *patient)
         lap_arena_file_remove(live->file, NULL);
 }
 
-static bool admit(struct doctor *doctor, struct lap_patient *patient)
+static bool admit(struct doctor *doctor, struct lap_test_child *child)
 {
     LAP_AUTO_FREE char *folder = lap_path_join(doctor->folder, "crash");
     struct lap_error err;
 
-    if ((folder ? lap_patient_start(patient, folder, &err) : lap_fail_memory(&err)) == 0)
+    if ((folder ? lap_test_child_start(child, folder, &err) : lap_fail_memory(&err)) == 0)
         return true;
     say(doctor, BROKEN, "recorder", "%s", err.message);
     advise("install lastlap as a whole, with 'make install'");
@@ -239,21 +239,21 @@ static bool admit(struct doctor *doctor, struct lap_patient *patient)
 static void check_recorder(struct doctor *doctor)
 {
     LAP_AUTO(lap_live_close) struct lap_live *live = NULL;
-    struct lap_patient patient;
+    struct lap_test_child child;
 
-    if (!admit(doctor, &patient))
+    if (!admit(doctor, &child))
         return;
-    lap_live_open(patient.pid, &live, NULL);
+    lap_live_open(child.pid, &live, NULL);
     check_arena(doctor, live);
     if (live) {
         check_clock(doctor, &live->identity);
         check_access(doctor, live);
     }
-    check_crash(doctor, &patient);
+    check_crash(doctor, &child);
     if (live && live->file)
         lap_arena_file_remove(live->file, NULL);
-    if (admit(doctor, &patient))
-        check_recovery(doctor, &patient);
+    if (admit(doctor, &child))
+        check_recovery(doctor, &child);
 }
 
 struct caveat {
@@ -271,19 +271,19 @@ static void keep_caveat(struct lap_problems *self, enum lap_severity severity,
 /* Their errors say how to mend them. */
 static void check_options(struct doctor *doctor)
 {
-    struct lap_companion *kernel = NULL, *hw = NULL;
+    struct lap_capture *kernel = NULL, *hw = NULL;
     struct caveat caveat = {{keep_caveat}};
     struct lap_error err;
 
-    lap_kernel_companion_open(&(struct lap_kernel_companion_options){0}, &caveat.problems, &kernel,
-                              &caveat.warning);
+    lap_kernel_capture_open(&(struct lap_kernel_capture_options){0}, &caveat.problems, &kernel,
+                            &caveat.warning);
 
     const char *limit = caveat.warning.message;
     say(doctor, *limit ? LIMITED : WORKS, "run --kernel", "%s",
         *limit ? limit : "records kernel events");
     if (kernel)
         kernel->close(kernel);
-    lap_hw_companion_open(&(struct lap_hw_companion_options){0}, NULL, &hw, &err);
+    lap_hw_capture_open(&(struct lap_hw_capture_options){0}, NULL, &hw, &err);
     say(doctor, hw ? WORKS : LIMITED, "run --hw", "%s",
         hw ? "records hardware trace" : err.message);
     if (hw)

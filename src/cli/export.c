@@ -5,7 +5,7 @@
 #include "cli/cli.h"
 #include "open/hw_input.h"
 #include "open/open.h"
-#include "open/pack.h"
+#include "pack/pack.h"
 #include "views/hw/export.h"
 #include "views/report/fleet.h"
 

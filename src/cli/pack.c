@@ -2,8 +2,8 @@
 #include "build_features.h"
 #include "cli/cli.h"
 #include "open/open.h"
-#include "open/pack_scrub.h"
-#include "open/pack_write.h"
+#include "pack/scrub.h"
+#include "pack/write.h"
 #include "views/report/resolve.h"
 
 #include <stdio.h>

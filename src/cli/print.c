@@ -61,7 +61,7 @@ static int read_filters(const struct settings *settings, struct job *job, struct
     return status;
 }
 
-static int read_once(struct job *job, struct lap_listing *listing, struct lap_error *err)
+static int read_once(struct job *job, struct lap_event_listing *listing, struct lap_error *err)
 {
     LAP_SCOPED(lap_timeline_close) struct lap_timeline timeline = {0};
     struct lap_open_options options = {listing->problems, &job->symbol_paths};
@@ -73,9 +73,9 @@ static int read_once(struct job *job, struct lap_listing *listing, struct lap_er
 }
 
 /* What counts from the end costs a silent pass beforehand, and so no memory. */
-static int look_ahead(struct job *job, struct lap_listing *listing, struct lap_error *err)
+static int look_ahead(struct job *job, struct lap_event_listing *listing, struct lap_error *err)
 {
-    struct lap_listing silent = {.limit = UINT64_MAX};
+    struct lap_event_listing silent = {.limit = UINT64_MAX};
     int status = 0;
 
     if (job->filter.since.kind == LAP_MOMENT_BEFORE_LAST ||
@@ -104,7 +104,7 @@ static int print(const struct settings *settings, struct job *job, struct lap_er
 {
     LAP_AUTO(lap_symbols_close) struct lap_symbols *symbols = NULL;
     int status = lap_symbols_open(&job->symbol_paths, &symbols, err);
-    struct lap_listing listing = {
+    struct lap_event_listing listing = {
         .form = settings->json ? LAP_LISTING_JSON : LAP_LISTING_TEXT,
         .options = {symbols, settings->full, settings->trace_clock},
         .out = lap_cli_output(),

@@ -13,8 +13,8 @@ struct settings {
     const char *interval, *folder;
     struct lap_arguments slow, events, extra, refs;
     const char *kernel, *hw, *dpdk;
-    struct lap_kernel_companion_options kernel_options;
-    struct lap_hw_companion_options hw_options;
+    struct lap_kernel_capture_options kernel_options;
+    struct lap_hw_capture_options hw_options;
 };
 
 static int fail(const struct lap_error *err)
@@ -87,7 +87,7 @@ static bool choose(const char *option, const char *value, const char *first, con
 }
 
 /* A machine that cannot give a trace is no reason not to run the program. */
-static int open_companions(struct settings *settings, struct lap_companions *all)
+static int open_captures(struct settings *settings, struct lap_captures *all)
 {
     struct lap_error err;
 
@@ -96,11 +96,11 @@ static int open_companions(struct settings *settings, struct lap_companions *all
         (settings->hw &&
          !choose("--hw", settings->hw, "thread", "cpu", &settings->hw_options.per_cpu)))
         return LAP_RUN_FAILED;
-    if (settings->kernel && lap_kernel_companion_open(&settings->kernel_options, all->problems,
-                                                      &all->items[0], &err) < 0)
+    if (settings->kernel &&
+        lap_kernel_capture_open(&settings->kernel_options, all->problems, &all->items[0], &err) < 0)
         lap_cli_say("warning: going on without --kernel: %s", err.message);
     if (settings->hw &&
-        lap_hw_companion_open(&settings->hw_options, all->problems, &all->items[1], &err) < 0)
+        lap_hw_capture_open(&settings->hw_options, all->problems, &all->items[1], &err) < 0)
         lap_cli_say("warning: going on without --hw: %s", err.message);
     return 0;
 }
@@ -113,7 +113,7 @@ static int run(const void *given, const struct lap_arguments *operands)
         .hang_ns = settings.hang_ns,
         .interval_ns = DEFAULT_INTERVAL_S * LAP_NS_PER_S,
         .settings.problems = &lap_cli_problems,
-        .companions.problems = &lap_cli_problems,
+        .captures.problems = &lap_cli_problems,
     };
     struct lap_error err;
     int wait_status;
@@ -124,12 +124,12 @@ static int run(const void *given, const struct lap_arguments *operands)
         return LAP_RUN_FAILED;
     }
     lap_reserve_standard_descriptors();
-    if (prepare_environment(&settings) || open_companions(&settings, &supervision.companions))
+    if (prepare_environment(&settings) || open_captures(&settings, &supervision.captures))
         return LAP_RUN_FAILED;
     lap_dump_settings_complete(&supervision.settings);
 
     int failure = lap_supervise(&supervision, &wait_status, &err);
-    lap_companions_close(&supervision.companions);
+    lap_captures_close(&supervision.captures);
     if (!failure)
         return lap_end_like(wait_status);
     lap_cli_fail(&err);

@@ -3,7 +3,7 @@
 #include "base/parse.h"
 #include "hw/hw.h"
 #include "open/open.h"
-#include "open/pack.h"
+#include "pack/pack.h"
 #include "remote/server.h"
 
 struct settings {
@@ -103,7 +103,7 @@ static int serve_dump(const char *path, const struct lap_symbol_paths *symbol_pa
 {
     struct lap_open_options options = {.problems = &lap_cli_problems, .dump_only = true};
     LAP_SCOPED(lap_timeline_close) struct lap_timeline timeline = {0};
-    LAP_SCOPED(lap_memory_free) struct lap_memory memory = {0};
+    LAP_SCOPED(lap_saved_memory_free) struct lap_saved_memory memory = {0};
     LAP_SCOPED(lap_hw_recording_free) struct lap_hw_recording recording = {0};
     LAP_AUTO(lap_target_close) struct lap_target *target = NULL;
     const struct lap_trace *dump = NULL;
@@ -112,7 +112,7 @@ static int serve_dump(const char *path, const struct lap_symbol_paths *symbol_pa
     if (status >= 0)
         status = find_dump(&timeline, &dump, err);
     if (status >= 0)
-        status = lap_memory_gather(&memory, timeline.source, dump->process, err);
+        status = lap_saved_memory_gather(&memory, timeline.source, dump->process, err);
     if (status < 0)
         return lap_fail_in(err, path, status);
 

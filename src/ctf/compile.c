@@ -279,7 +279,7 @@ static void compile_bytes(struct ctf_compiler *compiler, const struct ctf_node *
     }
     op.bits = type->element ? type->element->bits : 8;
     if (type->kind == CTF_STRING && compiler->metadata->is_dump)
-        op.fold = CTF_FOLD_STRING;
+        op.composite = CTF_COMPOSITE_STRING;
     set_length(compiler, node, &op);
     lap_ctf_emit(compiler, op);
 }
@@ -290,15 +290,16 @@ static void compile_struct(struct ctf_compiler *compiler, struct ctf_node *node)
     struct ctf_op op = op_for(compiler, node, CTF_OP_STRUCT, LAP_TYPE_STRUCT);
     bool raw_arrays = compiler->raw_arrays;
 
-    op.fold = compiler->metadata->is_dump ? lap_ctf_dump_fold_of(type) : CTF_FOLD_NONE;
+    op.composite =
+        compiler->metadata->is_dump ? lap_ctf_dump_composite_of(type) : CTF_COMPOSITE_NONE;
     op.jump = compiler->slots;
     op.count = (uint32_t)type->member_count;
     compiler->slots += op.count;
     /* It reads nothing, so the run need not end for it. */
-    if (!op.fold)
+    if (!op.composite)
         append(compiler, op);
     lap_ctf_align(compiler, type->alignment);
-    compiler->raw_arrays = op.fold != CTF_FOLD_NONE;
+    compiler->raw_arrays = op.composite != CTF_COMPOSITE_NONE;
     for (uint32_t i = 0; i < op.count && !compiler->error.status; i++) {
         const struct ctf_member *member = &type->members[i];
 
@@ -306,10 +307,10 @@ static void compile_struct(struct ctf_compiler *compiler, struct ctf_node *node)
             compiler, lap_ctf_add_node(compiler, node, member->name, member->type, op.jump + i));
     }
     compiler->raw_arrays = raw_arrays;
-    if (op.fold) {
-        op.code = CTF_OP_FOLD;
+    if (op.composite) {
+        op.code = CTF_OP_COMPOSITE;
         op.padding = 0;
-        op.class = new_class(compiler, node, lap_ctf_dump_fold_type(op.fold));
+        op.class = new_class(compiler, node, lap_ctf_dump_composite_type(op.composite));
         lap_ctf_emit(compiler, op);
     }
 }

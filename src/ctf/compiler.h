@@ -33,7 +33,7 @@ struct ctf_compiler {
     uint32_t slots; /* Taken so far in that frame. */
     unsigned roles;
     bool reads_event_header; /* Some length or selector is there. */
-    bool raw_arrays;         /* Arrays of plain integers are read as bytes, for a fold. */
+    bool raw_arrays;         /* Arrays of plain integers are read as bytes, for a composite. */
 
     LAP_VEC(struct ctf_op) ops;
     struct ctf_op run; /* Not yet among the ops. */

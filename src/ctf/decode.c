@@ -213,7 +213,7 @@ LAP_ALWAYS_INLINE enum ctf_outcome read_string(struct ctf_machine *machine, cons
         return unterminated(machine, start, 8);
     *field = (struct lap_field){op->class, .text = text, .count = (uint32_t)(end - text)};
     machine->position = start + 8 * ((uint64_t)field->count + 1);
-    if (op->fold)
+    if (op->composite)
         lap_ctf_dump_mark_cut(field);
     return CTF_DONE;
 }
@@ -388,8 +388,8 @@ enum ctf_outcome lap_ctf_execute(struct ctf_machine *machine, const struct ctf_o
             frame[op->slot] =
                 (struct lap_field){op->class, .items = frame + op->jump, .count = op->count};
             break;
-        case CTF_OP_FOLD:
-            outcome = lap_ctf_dump_fold(machine, op, frame + op->jump, &frame[op->slot]);
+        case CTF_OP_COMPOSITE:
+            outcome = lap_ctf_dump_compose(machine, op, frame + op->jump, &frame[op->slot]);
             break;
         case CTF_OP_ARRAY:
             outcome = read_array(machine, op, &frame[op->slot]);

@@ -35,11 +35,11 @@ static const struct {
     const char *name;
     const char *members; /* i: an integer; b: bytes; w: 64-bit words; s: a string. */
     enum lap_type type;
-} folds[] = {
-    [CTF_FOLD_BYTES] = {"lastlap_bytes", "iib", LAP_TYPE_BYTES},
-    [CTF_FOLD_BACKTRACE] = {"lastlap_backtrace", "iiw", LAP_TYPE_BACKTRACE},
-    [CTF_FOLD_REFERENCE] = {"lastlap_reference", "iiiiiibib", LAP_TYPE_REFERENCE},
-    [CTF_FOLD_TYPED_REFERENCE] = {"lastlap_typed_reference", "iiiiiibibs", LAP_TYPE_REFERENCE},
+} composites[] = {
+    [CTF_COMPOSITE_BYTES] = {"lastlap_bytes", "iib", LAP_TYPE_BYTES},
+    [CTF_COMPOSITE_BACKTRACE] = {"lastlap_backtrace", "iiw", LAP_TYPE_BACKTRACE},
+    [CTF_COMPOSITE_REFERENCE] = {"lastlap_reference", "iiiiiibib", LAP_TYPE_REFERENCE},
+    [CTF_COMPOSITE_TYPED_REFERENCE] = {"lastlap_typed_reference", "iiiiiibibs", LAP_TYPE_REFERENCE},
 };
 
 int lap_ctf_dump_recognise(struct ctf_metadata *metadata, struct lap_error *err)
@@ -104,23 +104,24 @@ static char letter_of(const struct ctf_type *type)
 }
 
 /* A structure that has a known name and other members is shown as the structure that it is. */
-enum ctf_fold lap_ctf_dump_fold_of(const struct ctf_type *type)
+enum ctf_composite lap_ctf_dump_composite_of(const struct ctf_type *type)
 {
-    for (enum ctf_fold fold = CTF_FOLD_BYTES; type->name && fold < LAP_COUNT(folds); fold++) {
-        const char *members = folds[fold].members;
+    for (enum ctf_composite composite = CTF_COMPOSITE_BYTES;
+         type->name && composite < LAP_COUNT(composites); composite++) {
+        const char *members = composites[composite].members;
         size_t same = 0;
 
         while (same < type->member_count && letter_of(type->members[same].type) == members[same])
             same++;
-        if (!members[same] && strcmp(type->name, folds[fold].name) == 0)
-            return fold;
+        if (!members[same] && strcmp(type->name, composites[composite].name) == 0)
+            return composite;
     }
-    return CTF_FOLD_NONE;
+    return CTF_COMPOSITE_NONE;
 }
 
-enum lap_type lap_ctf_dump_fold_type(enum ctf_fold fold)
+enum lap_type lap_ctf_dump_composite_type(enum ctf_composite composite)
 {
-    return folds[fold].type;
+    return composites[composite].type;
 }
 
 static const char *event_env(const struct ctf_metadata *metadata, uint64_t id, const char *what)
@@ -159,8 +160,9 @@ void lap_ctf_dump_describe(const struct ctf_metadata *metadata, struct ctf_event
     body->has_extras = ends_in_extras(event->payload);
 }
 
-static enum ctf_outcome fold_reference(struct ctf_machine *machine, const struct lap_field *members,
-                                       bool typed, struct lap_field *out)
+static enum ctf_outcome compose_reference(struct ctf_machine *machine,
+                                          const struct lap_field *members, bool typed,
+                                          struct lap_field *out)
 {
     struct lap_reference *reference = lap_ctf_take_bytes(machine, sizeof *reference);
     uint64_t state = members[STATE].uint, flags = members[FLAGS].uint;
@@ -188,20 +190,21 @@ static enum ctf_outcome fold_reference(struct ctf_machine *machine, const struct
     return CTF_DONE;
 }
 
-enum ctf_outcome lap_ctf_dump_fold(struct ctf_machine *machine, const struct ctf_op *op,
-                                   const struct lap_field *members, struct lap_field *out)
+enum ctf_outcome lap_ctf_dump_compose(struct ctf_machine *machine, const struct ctf_op *op,
+                                      const struct lap_field *members, struct lap_field *out)
 {
     const struct lap_field *array = &members[2];
 
     *out = (struct lap_field){.class = op->class};
-    if (op->fold == CTF_FOLD_BYTES) {
+    if (op->composite == CTF_COMPOSITE_BYTES) {
         out->bytes = array->bytes;
         out->count = array->count;
         out->cut = array->count < members[0].uint;
         return CTF_DONE;
     }
-    if (op->fold != CTF_FOLD_BACKTRACE)
-        return fold_reference(machine, members, op->fold == CTF_FOLD_TYPED_REFERENCE, out);
+    if (op->composite != CTF_COMPOSITE_BACKTRACE)
+        return compose_reference(machine, members, op->composite == CTF_COMPOSITE_TYPED_REFERENCE,
+                                 out);
 
     /* In the stream the frames are not aligned. */
     void *frames = lap_ctf_take_bytes(machine, array->count);

@@ -11,8 +11,8 @@ int lap_ctf_dump_recognise(struct ctf_metadata *metadata, struct lap_error *err)
 /* For the compiler. */
 const char *lap_ctf_dump_name(struct lap_pool *pool, const char *escaped);
 enum lap_type lap_ctf_dump_unsigned_type(const struct ctf_type *type);
-enum ctf_fold lap_ctf_dump_fold_of(const struct ctf_type *type);
-enum lap_type lap_ctf_dump_fold_type(enum ctf_fold fold);
+enum ctf_composite lap_ctf_dump_composite_of(const struct ctf_type *type);
+enum lap_type lap_ctf_dump_composite_type(enum ctf_composite composite);
 void lap_ctf_dump_describe(const struct ctf_metadata *metadata, struct ctf_event_class *event,
                            struct ctf_body *body);
 
@@ -29,8 +29,8 @@ static inline void lap_ctf_dump_mark_cut(struct lap_field *string)
     }
 }
 
-enum ctf_outcome lap_ctf_dump_fold(struct ctf_machine *machine, const struct ctf_op *op,
-                                   const struct lap_field *members, struct lap_field *out);
+enum ctf_outcome lap_ctf_dump_compose(struct ctf_machine *machine, const struct ctf_op *op,
+                                      const struct lap_field *members, struct lap_field *out);
 
 /* Gathers the members of every element of a `lastlap_extra`. */
 enum ctf_outcome lap_ctf_dump_extras(struct ctf_machine *machine, const struct lap_field *array,

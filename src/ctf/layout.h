@@ -36,7 +36,7 @@ enum ctf_opcode {
     CTF_OP_JUMP,
     CTF_OP_NULL,
     CTF_OP_COPY,
-    CTF_OP_FOLD,
+    CTF_OP_COMPOSITE,
 };
 
 struct ctf_number {
@@ -78,7 +78,7 @@ struct ctf_op {
     uint64_t length; /* Unless `place` exists. */
     struct ctf_place place;
     const struct ctf_type *type;
-    enum ctf_fold fold;
+    enum ctf_composite composite;
     bool is_plain; /* A run whose numbers all start on a byte and have no roles. */
     bool big_endian;
     uint8_t frame; /* Of an array's elements. */

@@ -81,13 +81,13 @@ struct ctf_location {
 };
 
 /* A structure of a lastlap dump that is read as one value. */
-enum ctf_fold {
-    CTF_FOLD_NONE,
-    CTF_FOLD_BYTES,
-    CTF_FOLD_BACKTRACE,
-    CTF_FOLD_REFERENCE,
-    CTF_FOLD_TYPED_REFERENCE,
-    CTF_FOLD_STRING, /* Any string, which may end in the mark of a cut. */
+enum ctf_composite {
+    CTF_COMPOSITE_NONE,
+    CTF_COMPOSITE_BYTES,
+    CTF_COMPOSITE_BACKTRACE,
+    CTF_COMPOSITE_REFERENCE,
+    CTF_COMPOSITE_TYPED_REFERENCE,
+    CTF_COMPOSITE_STRING, /* Any string, which may end in the mark of a cut. */
 };
 
 struct ctf_member {

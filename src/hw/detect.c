@@ -4,7 +4,7 @@
 #include "build_features.h"
 #include "hw/bundle.h"
 #include "hw/hw.h"
-#include "hw/perf_format.h"
+#include "hw/perf/format.h"
 
 #include <sys/stat.h>
 #if LAP_HAVE_HW

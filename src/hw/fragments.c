@@ -8,7 +8,7 @@
 
 #include "base/macros.h"
 #include "base/search.h"
-#include "hw/perf_format.h"
+#include "hw/perf/format.h"
 
 #include <inttypes.h>
 

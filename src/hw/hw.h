@@ -1,7 +1,7 @@
 /*
  * Hardware trace as an input: finding it, reading it, and its calls as events.
  *
- * Without libipt, OpenCSD and their companions the functions that open give LAP_UNSUPPORTED.
+ * Without libipt, OpenCSD and what they need, the functions that open give LAP_UNSUPPORTED.
  */
 #ifndef LAP_HW_HW_H
 #define LAP_HW_HW_H

@@ -2,7 +2,7 @@
 read_sources += files(
     'detect.c',
     'fragments.c',
-    'perf_write.c',
+    'perf/write.c',
     'recording.c',
     'streams.c',
 )
@@ -29,22 +29,22 @@ if have_hw
     read_sources += files(
         'bundle.c',
         'calls.c',
-        'etm_flow.c',
-        'etm_plan.c',
-        'etm_tree.c',
+        'coresight/flow.c',
+        'coresight/plan.c',
+        'coresight/tree.c',
         'image.c',
         'open.c',
-        'perf_read.c',
-        'perf_records.c',
+        'perf/read.c',
+        'perf/records.c',
         'plan.c',
-        'pt_flow.c',
-        'pt_plan.c',
-        'pt_query.c',
+        'pt/flow.c',
+        'pt/plan.c',
+        'pt/query.c',
+        'pt/x86.c',
         'reader.c',
         'sites.c',
         'source.c',
         'step.c',
-        'x86.c',
     )
 else
     read_sources += files('absent.c')

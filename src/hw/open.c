@@ -4,7 +4,7 @@
 #include "base/out.h"
 #include "hw/bundle.h"
 #include "hw/detect.h"
-#include "hw/perf_read.h"
+#include "hw/perf/read.h"
 
 #include <errno.h>
 #include <fcntl.h>

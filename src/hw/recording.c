@@ -3,7 +3,7 @@
 #include "base/cursor.h"
 #include "base/macros.h"
 #include "hw/hw.h"
-#include "hw/perf_format.h"
+#include "hw/perf/format.h"
 
 void lap_hw_recording_free(struct lap_hw_recording *recording)
 {

@@ -8,7 +8,7 @@
 #include "base/macros.h"
 #include "base/map.h"
 #include "hw/image.h"
-#include "hw/x86.h"
+#include "hw/pt/x86.h"
 
 /* x86 instructions from a site up to the first branch. */
 struct lap_x86_block {

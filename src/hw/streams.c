@@ -1,6 +1,6 @@
 #include "hw/streams.h"
 
-#include "hw/perf_format.h"
+#include "hw/perf/format.h"
 
 #define MAX_OVERLAP_TRIALS 16
 

@@ -15,7 +15,7 @@
 #define MAX_REPORTS 100
 
 struct part_stream {
-    struct lap_stream stream;
+    struct lap_cpu_stream stream;
     struct dat *dat;
     const struct lap_dat_part *part;
     struct lap_cursor rest;  /* Of the part, in the file. */
@@ -100,7 +100,7 @@ static int next_chunk(struct part_stream *stream, struct lap_error *err)
     return 1;
 }
 
-static void convert_times(const struct lap_dat_container *container, struct lap_stream *stream)
+static void convert_times(const struct lap_dat_container *container, struct lap_cpu_stream *stream)
 {
     LAP_VEC_FOR (record, &stream->records) {
         uint64_t time = (uint64_t)record->time;
@@ -119,7 +119,7 @@ static int load_page(struct part_stream *stream, struct lap_error *err)
     const uint8_t *bytes = lap_cursor_take(&stream->pages, size);
     struct lap_page page;
 
-    if (!lap_stream_load(&stream->stream, &container->decoder->layout, bytes, size, &page))
+    if (!lap_cpu_stream_load(&stream->stream, &container->decoder->layout, bytes, size, &page))
         return lap_fail_memory(err);
     if (container->multiplier || container->offset_ns)
         convert_times(container, &stream->stream);
@@ -133,7 +133,7 @@ static int load_page(struct part_stream *stream, struct lap_error *err)
     return 1;
 }
 
-static int fetch(struct lap_stream *self, struct lap_error *err)
+static int fetch(struct lap_cpu_stream *self, struct lap_error *err)
 {
     struct part_stream *stream = LAP_CONTAINER(self, struct part_stream, stream);
     int status = 1;
@@ -145,7 +145,7 @@ static int fetch(struct lap_stream *self, struct lap_error *err)
         stream->cut = false;
     }
     if (stream->damaged)
-        lap_stream_lose(self, 0, "damaged");
+        lap_cpu_stream_lose(self, 0, "damaged");
     stream->damaged = false;
     return status > 0 ? load_page(stream, err) : status;
 }
@@ -155,7 +155,7 @@ static int open_part(struct dat *dat, const struct lap_dat_part *part, struct pa
 {
     const struct lap_file *file = &dat->container.file;
     struct lap_cursor whole = {file->data, file->size, .big_endian = dat->container.big_endian};
-    int status = lap_stream_init(&stream->stream, &dat->mixer, part->cpu, err);
+    int status = lap_cpu_stream_init(&stream->stream, &dat->mixer, part->cpu, err);
 
     if (status < 0)
         return status;
@@ -179,7 +179,7 @@ static int open_part(struct dat *dat, const struct lap_dat_part *part, struct pa
     dat->source.bytes_total += stream->rest.size + stream->pages.size;
     if (dat->source.bytes_total > 2 * file->size)
         return lap_fail(err, LAP_BAD_DATA, part->offset, "the buffers of its CPUs overlap");
-    status = charge(dat, lap_page_capacity(part->page_size) * sizeof(struct lap_record),
+    status = charge(dat, lap_page_capacity(part->page_size) * sizeof(struct lap_ftrace_record),
                     part->offset, err);
     return status < 0 ? status : lap_mixer_poll(&dat->mixer, &stream->stream, err);
 }
@@ -223,7 +223,7 @@ static void close_dat(struct lap_source *self)
     struct dat *dat = LAP_CONTAINER(self, struct dat, source);
 
     for (size_t i = 0; dat->streams && i < dat->container.parts.count; i++) {
-        lap_stream_free(&dat->streams[i].stream);
+        lap_cpu_stream_free(&dat->streams[i].stream);
         LAP_VEC_FREE(&dat->streams[i].chunk);
     }
     free(dat->streams);

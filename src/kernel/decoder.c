@@ -121,7 +121,7 @@ LAP_ALWAYS_INLINE void read_numbers(const struct lap_format *format, const uint8
 }
 
 LAP_ALWAYS_INLINE void read_fields(struct lap_decoder *decoder, const struct lap_format *format,
-                                   const struct lap_record *record)
+                                   const struct lap_ftrace_record *record)
 {
     if (LAP_UNLIKELY(decoder->layout.big_endian))
         read_numbers(format, record->data, true);
@@ -171,7 +171,7 @@ struct lap_format *lap_decoder_format(struct lap_decoder *decoder, uint16_t id)
 }
 
 static inline const struct lap_format *format_of(struct lap_decoder *decoder,
-                                                 const struct lap_record *record)
+                                                 const struct lap_ftrace_record *record)
 {
     uint16_t id = lap_record_id(record, decoder->layout.big_endian);
     const struct lap_format *format =
@@ -186,7 +186,7 @@ static inline const struct lap_format *format_of(struct lap_decoder *decoder,
     return format;
 }
 
-static void append_stack(struct lap_decoder *decoder, const struct lap_record *record)
+static void append_stack(struct lap_decoder *decoder, const struct lap_ftrace_record *record)
 {
     static const struct lap_field_class class = {"stack", LAP_TYPE_ARRAY};
     const struct lap_format *format = format_of(decoder, record);
@@ -209,8 +209,8 @@ static bool is_bystander(const struct lap_model *model, struct lap_event_tasks t
     return model->tasks.filtered && !model->tasks.epoch && tasks.named && !tasks.named->followed;
 }
 
-bool lap_decoder_decode(struct lap_decoder *decoder, const struct lap_record *record,
-                        const struct lap_origin *origin, const struct lap_record *stack)
+bool lap_decoder_decode(struct lap_decoder *decoder, const struct lap_ftrace_record *record,
+                        const struct lap_origin *origin, const struct lap_ftrace_record *stack)
 {
     const struct lap_format *format = format_of(decoder, record);
     struct lap_event *event = &decoder->event;
@@ -280,7 +280,7 @@ static const struct lap_field *earlier_name(const struct lap_task_event *event, 
     return event->tid && event->tid->sint == tid ? event->detail : NULL;
 }
 
-void lap_decoder_preview(struct lap_decoder *decoder, const struct lap_record *records,
+void lap_decoder_preview(struct lap_decoder *decoder, const struct lap_ftrace_record *records,
                          size_t count)
 {
     struct lap_tasks *tasks = &decoder->model.tasks;

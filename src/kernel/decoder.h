@@ -52,8 +52,8 @@ struct lap_format *lap_decoder_format(struct lap_decoder *decoder, uint16_t id);
  * Fills decoder->event, with the frames of `stack` appended if that is not NULL. False if the
  * record gives no event: it is hidden, or it is unreadable, which is reported.
  */
-bool lap_decoder_decode(struct lap_decoder *decoder, const struct lap_record *record,
-                        const struct lap_origin *origin, const struct lap_record *stack);
+bool lap_decoder_decode(struct lap_decoder *decoder, const struct lap_ftrace_record *record,
+                        const struct lap_origin *origin, const struct lap_ftrace_record *stack);
 
 struct lap_kernel_loss {
     int64_t from_ns, until_ns;
@@ -66,11 +66,11 @@ void lap_decoder_lose(struct lap_decoder *decoder, const struct lap_kernel_loss 
                       const struct lap_origin *origin);
 
 /* Learns the name of the task that is running when a CPU's records begin, from a later one. */
-void lap_decoder_preview(struct lap_decoder *decoder, const struct lap_record *records,
+void lap_decoder_preview(struct lap_decoder *decoder, const struct lap_ftrace_record *records,
                          size_t count);
 
 /* fields.c: fills format->values from a record that has format->min_size bytes. */
 void lap_decoder_read_others(struct lap_decoder *decoder, const struct lap_format *format,
-                             const struct lap_record *record);
+                             const struct lap_ftrace_record *record);
 
 #endif

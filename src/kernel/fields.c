@@ -10,7 +10,7 @@
 
 /* As much of the field as is inside the record. */
 static inline struct lap_cursor locate(const struct lap_format_field *field,
-                                       const struct lap_record *record, bool big_endian)
+                                       const struct lap_ftrace_record *record, bool big_endian)
 {
     struct lap_cursor cursor = {record->data, record->size, .big_endian = big_endian};
     size_t size = field->placement == LAP_PLACED_TAIL ? SIZE_MAX : field->size;
@@ -136,7 +136,7 @@ static void read_arguments(struct lap_decoder *decoder, const struct lap_format_
 }
 
 LAP_OUT_OF_LINE void read_other(struct lap_decoder *decoder, const struct lap_format_field *field,
-                                const struct lap_record *record)
+                                const struct lap_ftrace_record *record)
 {
     struct lap_cursor bytes = locate(field, record, decoder->layout.big_endian);
 
@@ -170,7 +170,7 @@ LAP_OUT_OF_LINE void read_other(struct lap_decoder *decoder, const struct lap_fo
 }
 
 void lap_decoder_read_others(struct lap_decoder *decoder, const struct lap_format *format,
-                             const struct lap_record *record)
+                             const struct lap_ftrace_record *record)
 {
     for (size_t i = 0; i < format->other_count; i++) {
         const struct lap_format_field *field = format->others[i];

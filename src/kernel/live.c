@@ -31,7 +31,7 @@
 #define MAX_SCANS 4
 
 struct cpu_stream {
-    struct lap_stream stream;
+    struct lap_cpu_stream stream;
     struct live *live;
     const struct lap_instance_cpu *cpu;
     uint8_t *page;
@@ -49,7 +49,7 @@ struct live {
     bool in_round, stopped;
 };
 
-static int fetch(struct lap_stream *self, struct lap_error *err)
+static int fetch(struct lap_cpu_stream *self, struct lap_error *err)
 {
     struct cpu_stream *stream = LAP_CONTAINER(self, struct cpu_stream, stream);
     const struct live *live = stream->live;
@@ -58,7 +58,7 @@ static int fetch(struct lap_stream *self, struct lap_error *err)
 
     if (size <= 0)
         return (int)size;
-    if (!lap_stream_load(self, &live->instance.layout, stream->page, (size_t)size, &page))
+    if (!lap_cpu_stream_load(self, &live->instance.layout, stream->page, (size_t)size, &page))
         return lap_fail_memory(err);
     if (page.fault)
         return lap_fail(err, LAP_BAD_DATA, LAP_NO_OFFSET, "from the kernel, %s", page.fault);
@@ -101,7 +101,7 @@ static void close_live(struct lap_source *self)
     struct live *live = LAP_CONTAINER(self, struct live, source);
 
     for (size_t i = 0; live->streams && i < live->instance.cpus.count; i++) {
-        lap_stream_free(&live->streams[i].stream);
+        lap_cpu_stream_free(&live->streams[i].stream);
         free(live->streams[i].page);
     }
     free(live->streams);
@@ -189,7 +189,7 @@ static int open_streams(struct live *live, bool with_numa_node, struct lap_error
         struct cpu_stream *stream = &live->streams[i];
 
         *stream = (struct cpu_stream){{fetch}, live, &live->instance.cpus.items[i]};
-        int status = lap_stream_init(&stream->stream, &live->mixer, stream->cpu->number, err);
+        int status = lap_cpu_stream_init(&stream->stream, &live->mixer, stream->cpu->number, err);
         if (status < 0)
             return status;
         if (!(stream->page = malloc(live->instance.page_size)))

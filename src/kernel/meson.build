@@ -14,5 +14,4 @@ read_sources += files(
     'hints.c', 'instance.c', 'live.c', 'mixer.c', 'model.c', 'names.c', 'outer_ids.c', 'page.c',
     'printk.c', 'proc.c', 'roles.c', 'salvage.c', 'tasks.c',
 )
-tool_sources += files('dat_write.c')
 install_headers('../../include/lastlap/kernel.h', subdir: 'lastlap')

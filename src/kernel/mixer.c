@@ -5,7 +5,7 @@
 /* Interrupts can put records between an event and its stack. The search gives up after these. */
 #define MAX_STACK_DISTANCE 64
 
-void lap_stream_lose(struct lap_stream *stream, uint64_t count, const char *reason)
+void lap_cpu_stream_lose(struct lap_cpu_stream *stream, uint64_t count, const char *reason)
 {
     bool known = count && (!stream->loss.reason || stream->loss.count);
 
@@ -13,20 +13,20 @@ void lap_stream_lose(struct lap_stream *stream, uint64_t count, const char *reas
     stream->loss.reason = reason;
 }
 
-bool lap_stream_load(struct lap_stream *stream, const struct lap_page_layout *layout,
-                     const uint8_t *bytes, size_t size, struct lap_page *page)
+bool lap_cpu_stream_load(struct lap_cpu_stream *stream, const struct lap_page_layout *layout,
+                         const uint8_t *bytes, size_t size, struct lap_page *page)
 {
     if (!LAP_VEC_RESERVE(&stream->records, stream->records.count + lap_page_capacity(size)))
         return false;
     *page = lap_page_parse(layout, bytes, size, stream->records.items + stream->records.count);
     stream->records.count += page->count;
     if (page->missed)
-        lap_stream_lose(stream, page->lost, "overwritten");
+        lap_cpu_stream_lose(stream, page->lost, "overwritten");
     return true;
 }
 
 /* 1 if the stream has a record or a loss to give, and then *time is that of it. */
-static int find_head(struct lap_stream *stream, int64_t *time, struct lap_error *err)
+static int find_head(struct lap_cpu_stream *stream, int64_t *time, struct lap_error *err)
 {
     int status = 1;
 
@@ -71,7 +71,7 @@ static inline void sift_down(struct lap_mixer *mixer, struct lap_queued_stream m
 LAP_ALWAYS_INLINE int settle(struct lap_mixer *mixer, struct lap_error *err)
 {
     struct lap_queued_stream top = mixer->heap.items[0];
-    struct lap_stream *stream = top.stream;
+    struct lap_cpu_stream *stream = top.stream;
     int status = 1;
 
     mixer->top_is_stale = false;
@@ -87,7 +87,7 @@ LAP_ALWAYS_INLINE int settle(struct lap_mixer *mixer, struct lap_error *err)
     return status;
 }
 
-int lap_mixer_poll(struct lap_mixer *mixer, struct lap_stream *stream, struct lap_error *err)
+int lap_mixer_poll(struct lap_mixer *mixer, struct lap_cpu_stream *stream, struct lap_error *err)
 {
     struct lap_queued_stream entry = {.stream = stream};
     int status = mixer->top_is_stale ? settle(mixer, err) : 0;
@@ -107,9 +107,9 @@ int lap_mixer_poll(struct lap_mixer *mixer, struct lap_stream *stream, struct la
 }
 
 /* Fetches another page, and keeps the records that have yet to be given out. */
-static int look_further(struct lap_stream *stream, struct lap_error *err)
+static int look_further(struct lap_cpu_stream *stream, struct lap_error *err)
 {
-    struct lap_record *records = stream->records.items;
+    struct lap_ftrace_record *records = stream->records.items;
     size_t count = stream->records.count - stream->position, size = 0;
 
     memmove(records, records + stream->position, count * sizeof *records);
@@ -129,8 +129,8 @@ static int look_further(struct lap_stream *stream, struct lap_error *err)
 }
 
 /* Takes out of the stream the stack of its next record: 1 if there is one. */
-static int take_stack(const struct lap_mixer *mixer, struct lap_stream *stream,
-                      struct lap_record *stack, struct lap_error *err)
+static int take_stack(const struct lap_mixer *mixer, struct lap_cpu_stream *stream,
+                      struct lap_ftrace_record *stack, struct lap_error *err)
 {
     enum lap_record_context context = lap_record_context(&stream->records.items[stream->position]);
 
@@ -144,7 +144,7 @@ static int take_stack(const struct lap_mixer *mixer, struct lap_stream *stream,
         if (stream->loss.reason && stream->position + distance >= stream->before_loss)
             return 0;
 
-        struct lap_record *first = &stream->records.items[stream->position];
+        struct lap_ftrace_record *first = &stream->records.items[stream->position];
         if (lap_record_context(first + distance) > context)
             continue;
         if (lap_record_id(first + distance, mixer->decoder.layout.big_endian) != mixer->stack_id)
@@ -157,7 +157,7 @@ static int take_stack(const struct lap_mixer *mixer, struct lap_stream *stream,
     return 0;
 }
 
-static void give_loss(struct lap_mixer *mixer, struct lap_stream *stream)
+static void give_loss(struct lap_mixer *mixer, struct lap_cpu_stream *stream)
 {
     struct lap_kernel_loss *loss = &stream->loss;
     bool goes_on = stream->position < stream->records.count;
@@ -169,17 +169,17 @@ static void give_loss(struct lap_mixer *mixer, struct lap_stream *stream)
 }
 
 /* 1 if the stream's next record made an event, 0 if it made none, or a lap_status. */
-static inline int give_record(struct lap_mixer *mixer, struct lap_stream *stream,
+static inline int give_record(struct lap_mixer *mixer, struct lap_cpu_stream *stream,
                               struct lap_error *err)
 {
-    struct lap_record stack;
+    struct lap_ftrace_record stack;
     int has_stack = 0;
 
     if (LAP_UNLIKELY(mixer->stack_id >= 0) &&
         (has_stack = take_stack(mixer, stream, &stack, err)) < 0)
         return has_stack;
 
-    struct lap_record *record = &stream->records.items[stream->position++];
+    struct lap_ftrace_record *record = &stream->records.items[stream->position++];
     if (mixer->never_back)
         mixer->floor_ns = record->time = LAP_MAX(record->time, mixer->floor_ns);
     stream->last_ns = record->time;
@@ -197,7 +197,7 @@ int lap_mixer_next(struct lap_mixer *mixer, const struct lap_event **out, struct
         if (!mixer->heap.count || mixer->heap.items[0].time > mixer->horizon_ns)
             return 0;
 
-        struct lap_stream *stream = mixer->heap.items[0].stream;
+        struct lap_cpu_stream *stream = mixer->heap.items[0].stream;
         mixer->top_is_stale = true;
         if (LAP_UNLIKELY(stream->loss.reason) && stream->position >= stream->before_loss) {
             give_loss(mixer, stream);
@@ -221,7 +221,7 @@ void lap_mixer_preview(struct lap_mixer *mixer)
 
     LAP_VEC_SORT(&mixer->heap, compare_queued); /* Which is still a heap. */
     LAP_VEC_FOR (entry, &mixer->heap) {
-        const struct lap_stream *stream = entry->stream;
+        const struct lap_cpu_stream *stream = entry->stream;
 
         if (stream->records.count)
             first_ns = LAP_MIN(first_ns, stream->records.items[0].time);
@@ -230,8 +230,8 @@ void lap_mixer_preview(struct lap_mixer *mixer)
     mixer->floor_ns = first_ns == INT64_MAX ? 0 : first_ns;
 }
 
-int lap_stream_init(struct lap_stream *stream, struct lap_mixer *mixer, int32_t cpu,
-                    struct lap_error *err)
+int lap_cpu_stream_init(struct lap_cpu_stream *stream, struct lap_mixer *mixer, int32_t cpu,
+                        struct lap_error *err)
 {
     if (cpu < 0 || cpu >= LAP_MAX_CPUS)
         return lap_fail(err, LAP_OVER_LIMIT, LAP_NO_OFFSET, "CPU %u is beyond the limit of %d CPUs",
@@ -242,7 +242,7 @@ int lap_stream_init(struct lap_stream *stream, struct lap_mixer *mixer, int32_t 
     return stream->origin.cpu ? 0 : lap_fail_memory(err);
 }
 
-void lap_stream_free(struct lap_stream *stream)
+void lap_cpu_stream_free(struct lap_cpu_stream *stream)
 {
     LAP_VEC_FREE(&stream->records);
     free(stream->carried);

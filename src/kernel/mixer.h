@@ -10,15 +10,15 @@
 #include "kernel/decoder.h"
 
 /* One CPU's pages. Embedded in what supplies them. */
-struct lap_stream {
+struct lap_cpu_stream {
     /*
-     * Calls lap_stream_load() with the next page and returns 1; or returns 0 if there is none now,
-     * or a lap_status. The page before may be overwritten.
+     * Calls lap_cpu_stream_load() with the next page and returns 1; or returns 0 if there is none
+     * now, or a lap_status. The page before may be overwritten.
      */
-    int (*fetch)(struct lap_stream *self, struct lap_error *err);
+    int (*fetch)(struct lap_cpu_stream *self, struct lap_error *err);
     struct lap_origin origin;
 
-    LAP_VEC(struct lap_record) records;
+    LAP_VEC(struct lap_ftrace_record) records;
     size_t position;
     int64_t last_ns;             /* Of the last record that was given out. */
     struct lap_kernel_loss loss; /* If it has a reason, it comes... */
@@ -29,7 +29,7 @@ struct lap_stream {
 
 struct lap_queued_stream {
     int64_t time;
-    struct lap_stream *stream;
+    struct lap_cpu_stream *stream;
 };
 
 struct lap_mixer {
@@ -46,19 +46,19 @@ void lap_mixer_init(struct lap_mixer *mixer);
 void lap_mixer_free(struct lap_mixer *mixer);
 
 /* numa_node and instance may be set afterwards. */
-int lap_stream_init(struct lap_stream *stream, struct lap_mixer *mixer, int32_t cpu,
-                    struct lap_error *err);
-void lap_stream_free(struct lap_stream *stream);
+int lap_cpu_stream_init(struct lap_cpu_stream *stream, struct lap_mixer *mixer, int32_t cpu,
+                        struct lap_error *err);
+void lap_cpu_stream_free(struct lap_cpu_stream *stream);
 
 /* Appends a page's records; *page says what it held. False when out of memory. */
-bool lap_stream_load(struct lap_stream *stream, const struct lap_page_layout *layout,
-                     const uint8_t *bytes, size_t size, struct lap_page *page);
+bool lap_cpu_stream_load(struct lap_cpu_stream *stream, const struct lap_page_layout *layout,
+                         const uint8_t *bytes, size_t size, struct lap_page *page);
 
 /* Events are missing before the stream's next record. */
-void lap_stream_lose(struct lap_stream *stream, uint64_t count, const char *reason);
+void lap_cpu_stream_lose(struct lap_cpu_stream *stream, uint64_t count, const char *reason);
 
 /* Queues a stream that is new or ran dry, if it has something now. */
-int lap_mixer_poll(struct lap_mixer *mixer, struct lap_stream *stream, struct lap_error *err);
+int lap_mixer_poll(struct lap_mixer *mixer, struct lap_cpu_stream *stream, struct lap_error *err);
 
 /* For a file, once every stream is queued: looks at how each one begins. */
 void lap_mixer_preview(struct lap_mixer *mixer);

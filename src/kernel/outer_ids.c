@@ -14,7 +14,7 @@
 struct probe {
     struct lap_instance instance;
     uint8_t *page;
-    struct lap_record *records;
+    struct lap_ftrace_record *records;
 };
 
 static void close_probe(struct probe *probe)

@@ -48,7 +48,7 @@ static uint32_t read_special(struct lap_cursor *cursor, uint32_t type, uint32_t 
 
 /* Inlined once for each byte order, since this loop sees every event. */
 LAP_ALWAYS_INLINE void read_records(struct lap_cursor cursor, bool big_endian,
-                                    struct lap_record *records, struct lap_page *page)
+                                    struct lap_ftrace_record *records, struct lap_page *page)
 {
     uint64_t time = (uint64_t)page->time;
     size_t count = 0, start = 0;
@@ -79,7 +79,7 @@ LAP_ALWAYS_INLINE void read_records(struct lap_cursor cursor, bool big_endian,
             cursor.overrun = true;
             break;
         }
-        records[count++] = (struct lap_record){(int64_t)time, data, size};
+        records[count++] = (struct lap_ftrace_record){(int64_t)time, data, size};
     }
     page->count = count;
     if (cursor.overrun && !page->fault) {
@@ -89,7 +89,7 @@ LAP_ALWAYS_INLINE void read_records(struct lap_cursor cursor, bool big_endian,
 }
 
 struct lap_page lap_page_parse(const struct lap_page_layout *layout, const uint8_t *bytes,
-                               size_t size, struct lap_record *records)
+                               size_t size, struct lap_ftrace_record *records)
 {
     struct lap_cursor cursor = {bytes, size, .big_endian = layout->big_endian};
     struct lap_page page = {.time = (int64_t)lap_cursor_u64(&cursor)};

@@ -19,7 +19,7 @@ struct lap_page_layout {
     uint8_t header_size;
 };
 
-struct lap_record {
+struct lap_ftrace_record {
     int64_t time;
     const uint8_t *data;
     uint32_t size; /* At least LAP_RECORD_MIN_SIZE. */
@@ -41,9 +41,9 @@ static inline size_t lap_page_capacity(size_t page_size)
 
 /* Fills `records`, which has room for lap_page_capacity(size) of them. They point into `bytes`. */
 struct lap_page lap_page_parse(const struct lap_page_layout *layout, const uint8_t *bytes,
-                               size_t size, struct lap_record *records);
+                               size_t size, struct lap_ftrace_record *records);
 
-static inline uint16_t lap_record_id(const struct lap_record *record, bool big_endian)
+static inline uint16_t lap_record_id(const struct lap_ftrace_record *record, bool big_endian)
 {
     uint16_t id;
 
@@ -51,7 +51,7 @@ static inline uint16_t lap_record_id(const struct lap_record *record, bool big_e
     return big_endian ? __builtin_bswap16(id) : id;
 }
 
-static inline int32_t lap_record_tid(const struct lap_record *record, bool big_endian)
+static inline int32_t lap_record_tid(const struct lap_ftrace_record *record, bool big_endian)
 {
     uint32_t tid;
 
@@ -66,7 +66,7 @@ enum lap_record_context {
     LAP_IN_NMI,
 };
 
-static inline enum lap_record_context lap_record_context(const struct lap_record *record)
+static inline enum lap_record_context lap_record_context(const struct lap_ftrace_record *record)
 {
     uint8_t flags = record->data[LAP_RECORD_FLAGS];
 

@@ -2,7 +2,7 @@
 
 #include "hw/hw.h"
 #include "open/open.h"
-#include "open/pack.h"
+#include "pack/pack.h"
 
 #include <sys/stat.h>
 

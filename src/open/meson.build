@@ -1,12 +1,1 @@
-read_sources += files('clocks.c', 'folders.c', 'open.c', 'pack.c', 'reader.c', 'unpacked.c')
-
-pack_dependencies = [
-    dependency('libarchive', required: get_option('pack')),
-    dependency('libzstd', required: get_option('pack')),
-]
-have_pack = pack_dependencies[0].found() and pack_dependencies[1].found()
-features.set10('LAP_HAVE_PACK', have_pack)
-if have_pack
-    read_dependencies += pack_dependencies
-    tool_sources += files('pack_fields.c', 'pack_scrub.c', 'pack_write.c', '../base/compress.c')
-endif
+read_sources += files('clocks.c', 'folders.c', 'open.c', 'reader.c', 'unpacked.c')

@@ -2,7 +2,7 @@
 
 #include "hw/hw.h"
 #include "kernel/dat.h"
-#include "open/pack.h"
+#include "pack/pack.h"
 
 #include <fcntl.h>
 #include <libgen.h>

@@ -1,7 +1,7 @@
 /* Finds the traces among the files of a pack. */
 #include "open/opener.h"
 
-#include "open/pack.h"
+#include "pack/pack.h"
 
 /* The files whose names start with one folder's. They are neighbours, since a pack is sorted. */
 struct folder {

@@ -11,9 +11,9 @@
 
 static struct lap_arena *own_arena(void)
 {
-    struct lap_life *life = lap_life();
+    struct lap_session *session = lap_session();
 
-    return life ? life->arena : NULL;
+    return session ? session->arena : NULL;
 }
 
 __attribute__((used)) const struct lap_copy lap_this_copy = {

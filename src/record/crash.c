@@ -51,18 +51,18 @@ void lap_crash_prepare(void)
     crash.spare_size = crash.spare == MAP_FAILED ? 0 : crash.spare_size;
 }
 
-void lap_crash_wait(struct lap_life *life)
+void lap_crash_wait(struct lap_session *session)
 {
     int saved = errno;
 
-    while (atomic_load(&life->frozen) && atomic_load(&crash.dumper) != lap_gettid())
-        syscall(SYS_futex, &life->frozen, FUTEX_WAIT_PRIVATE, 1, NULL);
+    while (atomic_load(&session->frozen) && atomic_load(&crash.dumper) != lap_gettid())
+        syscall(SYS_futex, &session->frozen, FUTEX_WAIT_PRIVATE, 1, NULL);
     errno = saved;
 }
 
-bool lap_crash_was_just_dumped(const struct lap_life *life)
+bool lap_crash_was_just_dumped(const struct lap_session *session)
 {
-    uint64_t dumped_ns = atomic_load(&life->crash_dumped_ns);
+    uint64_t dumped_ns = atomic_load(&session->crash_dumped_ns);
 
     return dumped_ns && lap_clock_ns(CLOCK_MONOTONIC) - dumped_ns < SAME_CRASH_S * LAP_NS_PER_S;
 }
@@ -76,10 +76,10 @@ bool lap_crash_has_joined(int32_t tid)
 }
 
 /* Sends every event to the library, which sees the freeze. A writer's next packet undoes this. */
-static void divert_writers(struct lap_life *life)
+static void divert_writers(struct lap_session *session)
 {
-    for (uint32_t i = 0; i < LAP_MIN(atomic_load(&life->writer_count), LAP_MAX_RINGS); i++) {
-        struct lap_writer *writer = life->writers[i];
+    for (uint32_t i = 0; i < LAP_MIN(atomic_load(&session->writer_count), LAP_MAX_RINGS); i++) {
+        struct lap_writer *writer = session->writers[i];
 
         if (writer) {
             writer->events_while_frozen = 0;
@@ -113,19 +113,19 @@ static void free_descriptors(void)
 
 static void write_crash(void *argument)
 {
-    struct lap_life *life = argument;
+    struct lap_session *session = argument;
     struct lap_self_dump dump;
 
     if (crash.spare_size)
         munmap(crash.spare, crash.spare_size);
     crash.spare_size = 0;
     free_descriptors();
-    lap_self_dump_open(&dump, life, true);
+    lap_self_dump_open(&dump, session, true);
     lap_crash_note(crash.signal);
     lap_proc_tasks(LAP_PROC_SELF, &dump.scratch, &dump.tasks);
     if (dump.tasks.count > 1)
         usleep(GRACE_US);
-    lap_park_others(life, &dump.tasks, crash.causes[0].signal);
+    lap_park_others(session, &dump.tasks, crash.causes[0].signal);
 
     dump.causes = crash.causes;
     dump.cause_threads = crash.threads;
@@ -149,49 +149,49 @@ __attribute__((always_inline)) static inline void join(uint32_t slot,
 
 int lap_crash_dump(const struct lap_signal *signal)
 {
-    struct lap_life *life = lap_life();
+    struct lap_session *session = lap_session();
     uint32_t thawed = 0;
 
     /* A child of vfork() must not stop its parent's threads. */
-    if (!life || life->identity.pid != getpid() || !crash.stack)
+    if (!session || session->identity.pid != getpid() || !crash.stack)
         return -ENODEV;
-    if (!atomic_load(&life->frozen) && lap_crash_was_just_dumped(life))
+    if (!atomic_load(&session->frozen) && lap_crash_was_just_dumped(session))
         return crash.status;
-    if (!atomic_compare_exchange_strong(&life->frozen, &thawed, 1)) {
+    if (!atomic_compare_exchange_strong(&session->frozen, &thawed, 1)) {
         if (atomic_load(&crash.dumper) != lap_gettid())
             join(1 + atomic_fetch_add(&crash.count, 1), signal);
-        lap_crash_wait(life);
+        lap_crash_wait(session);
         return crash.status;
     }
     atomic_store(&crash.dumper, lap_gettid());
-    divert_writers(life);
+    divert_writers(session);
     join(0, signal);
     crash.signal = signal;
-    lap_call_on_stack(write_crash, life, crash.stack + LAP_DUMP_STACK);
-    atomic_store(&life->crash_dumped_ns, lap_clock_ns(CLOCK_MONOTONIC));
+    lap_call_on_stack(write_crash, session, crash.stack + LAP_DUMP_STACK);
+    atomic_store(&session->crash_dumped_ns, lap_clock_ns(CLOCK_MONOTONIC));
     if (crash.status == 0)
-        life->arena->crash_dumped = LAP_CRASH_DUMPED;
+        session->arena->crash_dumped = LAP_CRASH_DUMPED;
     return crash.status;
 }
 
 void lap_crash_resume(void)
 {
-    struct lap_life *life = lap_life_if_begun();
+    struct lap_session *session = lap_session_if_begun();
 
-    if (!life || !atomic_load(&life->frozen) || atomic_load(&crash.dumper) != lap_gettid())
+    if (!session || !atomic_load(&session->frozen) || atomic_load(&crash.dumper) != lap_gettid())
         return;
     lap_park_release();
     for (size_t i = 0; i < MAX_CRASHERS; i++)
         crash.ready[i] = false;
     crash.count = 0;
     crash.dumper = 0;
-    atomic_store(&life->frozen, 0);
-    syscall(SYS_futex, &life->frozen, FUTEX_WAKE_PRIVATE, INT_MAX);
+    atomic_store(&session->frozen, 0);
+    syscall(SYS_futex, &session->frozen, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
 int lap_recorder_crash(int number, const void *info, const void *context)
 {
-    LAP_SHIELDED;
+    LAP_CRITICAL_SECTION;
     int status = lap_crash_dump(&(struct lap_signal){number, info, context});
 
     lap_crash_resume();
@@ -215,13 +215,13 @@ static void save_stack(void *argument)
 void lap_crash_note(const struct lap_signal *signal)
 {
     static _Atomic uint32_t notes;
-    struct lap_life *life = lap_life_if_begun();
+    struct lap_session *session = lap_session_if_begun();
     struct lap_dump_thread thread;
 
-    if (!life)
+    if (!session)
         return;
 
-    struct lap_fault *fault = &life->arena->fault;
+    struct lap_fault *fault = &session->arena->fault;
     fault->tid = 0;
     if (!signal)
         return;
@@ -237,7 +237,7 @@ void lap_crash_note(const struct lap_signal *signal)
     memcpy(fault->registers, thread.registers, sizeof fault->registers);
     fault->saved.size = 0;
     if (thread.known && atomic_load(&notes) < SAVED_STACKS && prctl(PR_GET_DUMPABLE) == 1) {
-        LAP_SHIELDED;
+        LAP_CRITICAL_SECTION;
 
         atomic_fetch_add(&notes, 1);
         lap_call_on_new_stack(save_stack, fault);

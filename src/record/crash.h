@@ -26,7 +26,7 @@ bool lap_call_on_new_stack(void (*work)(void *), void *argument);
 
 /* snapshot.c */
 struct lap_self_dump {
-    struct lap_life *life;
+    struct lap_session *session;
     bool crash;
     struct lap_scratch scratch;
     lap_task_list tasks; /* Those with no registers are looked up in /proc. */
@@ -36,13 +36,13 @@ struct lap_self_dump {
     uint64_t time_ns;
 };
 
-void lap_self_dump_open(struct lap_self_dump *dump, struct lap_life *life, bool crash);
+void lap_self_dump_open(struct lap_self_dump *dump, struct lap_session *session, bool crash);
 int lap_self_dump_write(struct lap_self_dump *dump);
 int lap_snapshot_for(struct lap_dump_cause cause);
 int lap_recorder_snapshot(const char *reason);
 
 /* park.c. Stops the other threads in a signal handler, which gives their registers. */
-void lap_park_others(struct lap_life *life, lap_task_list *tasks, int fatal_signal);
+void lap_park_others(struct lap_session *session, lap_task_list *tasks, int fatal_signal);
 void lap_park_release(void);
 bool lap_crash_has_joined(int32_t tid);
 
@@ -55,8 +55,8 @@ void lap_crash_resume(void);
 int lap_recorder_crash(int number, const void *info, const void *context);
 
 /* Blocks while another thread dumps a crash. */
-void lap_crash_wait(struct lap_life *life);
-bool lap_crash_was_just_dumped(const struct lap_life *life);
+void lap_crash_wait(struct lap_session *session);
+bool lap_crash_was_just_dumped(const struct lap_session *session);
 
 /* Leaves the signal in the arena, for `lastlap recover` if there is no dump; NULL withdraws it. */
 void lap_crash_note(const struct lap_signal *signal);

@@ -63,7 +63,7 @@ static void measure(struct record *record)
 /* Ticks since the writer's base, which is moved if it is too long ago. */
 static uint64_t read_elapsed(struct lap_writer *writer)
 {
-    uint64_t ns_per_tick = writer->life->identity.ns_per_tick;
+    uint64_t ns_per_tick = writer->session->identity.ns_per_tick;
     uint64_t now =
         ns_per_tick == LAP_COUNTER_IS_CLOCK ? lap_clock_ns(CLOCK_MONOTONIC) : lap_counter_();
 
@@ -159,7 +159,7 @@ static void write_record(struct lap_writer *writer, struct record *record, bool 
             lap_note_store(writer, start, (size_t)(end - start), writer->last.note, &time);
 
         if (!note)
-            lap_count_loss(writer->life, is_note ? LAP_LOST_NOTES : LAP_LOST_EXTRAS);
+            lap_count_loss(writer->session, is_note ? LAP_LOST_NOTES : LAP_LOST_EXTRAS);
         if (note && is_note) {
             writer->last.note = note;
             if (writer->end - writer->fast.cursor < LAP_INSTANT_RECORD)
@@ -227,7 +227,7 @@ static uint64_t write_locked(struct lap_writer *writer, const struct lap_site_ *
     } else if (lap_extra_belongs(writer, record->id, state, frame, record->caller)) {
         write_record(writer, record, false);
     } else {
-        lap_count_loss(writer->life, LAP_LOST_EXTRAS);
+        lap_count_loss(writer->session, LAP_LOST_EXTRAS);
     }
     writer->last.cursor = writer->fast.cursor;
     return state;
@@ -263,9 +263,9 @@ static void emit(struct lap_writer *writer, const struct lap_site_ *site, struct
     const struct lap_plan *plan = &lap_recorder.plans[record->id];
     uint64_t duration_ns = 0;
 
-    if (LAP_UNLIKELY(atomic_load_explicit(&writer->life->frozen, memory_order_relaxed)) &&
+    if (LAP_UNLIKELY(atomic_load_explicit(&writer->session->frozen, memory_order_relaxed)) &&
         writer->events_while_frozen++ >= EVENTS_WHILE_FROZEN)
-        lap_crash_wait(writer->life);
+        lap_crash_wait(writer->session);
 
     uint64_t state = lock(writer, frame);
     if (plan->slow_ns && site->kind == LAP_KIND_END_)
@@ -276,7 +276,7 @@ static void emit(struct lap_writer *writer, const struct lap_site_ *site, struct
     atomic_signal_fence(memory_order_seq_cst);
     __atomic_store_n(&writer->fast.state, state, __ATOMIC_RELAXED);
     if (duration_ns > plan->slow_ns)
-        lap_span_was_late(writer->life, site->name, duration_ns, plan->slow_ns);
+        lap_span_was_late(writer->session, site->name, duration_ns, plan->slow_ns);
 }
 
 struct lap_writer_ *lap_emit(struct lap_site_ *site, struct lap_value_ *values, uintptr_t frame,
@@ -295,8 +295,8 @@ struct lap_writer_ *lap_emit(struct lap_site_ *site, struct lap_value_ *values, 
     if (LAP_LIKELY(writer && record.id)) {
         describe(site, &record);
         emit(writer, site, &record, frame, error);
-    } else if (lap_life_if_begun()) {
-        lap_count_loss(lap_life_if_begun(), record.id ? LAP_LOST_NO_RING : LAP_LOST_NO_SCHEMA);
+    } else if (lap_session_if_begun()) {
+        lap_count_loss(lap_session_if_begun(), record.id ? LAP_LOST_NO_RING : LAP_LOST_NO_SCHEMA);
     }
     *error_at = error;
     return own ? &own->fast : NULL;

@@ -39,13 +39,14 @@ static void watch(uint32_t name_hash)
     }
 
     /*
-     * In a child whose life has not begun, the sites would otherwise stay as the parent has them.
+     * In a child whose session has not begun, the sites would otherwise stay as the parent has
+     * them.
      */
-    struct lap_life *life = lap_recorder.latest_life ? lap_life() : NULL;
-    for (uint32_t id = LAP_FIRST_SCHEMA; life && id < LAP_MAX_SCHEMAS; id++) {
+    struct lap_session *session = lap_recorder.latest_session ? lap_session() : NULL;
+    for (uint32_t id = LAP_FIRST_SCHEMA; session && id < LAP_MAX_SCHEMAS; id++) {
         if (lap_recorder.plans[id].name_hash == name_hash) {
             lap_recorder.plans[id].watched = true;
-            lap_switch_out_of_line(life->arena, id);
+            lap_switch_out_of_line(session->arena, id);
         }
     }
 }
@@ -93,7 +94,7 @@ bool lap_extra_belongs(struct lap_writer *writer, uint32_t id, uint64_t state, u
     int32_t depth = lap_depth_below(state, frame);
 
     if (event->name_hash != lap_recorder.plans[id].name_hash ||
-        word != (writer->life->arena->words[event_id] | LAP_IDLE_))
+        word != (writer->session->arena->words[event_id] | LAP_IDLE_))
         return false;
     if (writer->last.context == LAP_CONTEXT_HANDLER)
         return context_of(caller) == LAP_CONTEXT_HANDLER;

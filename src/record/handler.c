@@ -123,12 +123,12 @@ static void dump_and_die(const struct lap_signal *signal, const struct lap_signa
     struct sigaction present = action_of(signal->number);
     /* Whoever called us may need a lock that a parked thread holds. */
     bool called_by_later = is_function(&present) && present.sa_sigaction != on_signal;
-    struct lap_shield shield = lap_shield_raise();
+    struct lap_critical critical = lap_critical_enter();
     int status = lap_crash_dump(cause);
-    struct lap_life *life = lap_life_if_begun();
+    struct lap_session *session = lap_session_if_begun();
 
-    if (status == 0 && life)
-        lap_life_end(life);
+    if (status == 0 && session)
+        lap_session_end(session);
     sigaction(signal->number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     /* The kernel drops what init sends itself, so init must not be left with its threads parked. */
     if (called_by_later || getpid() == 1)
@@ -137,9 +137,9 @@ static void dump_and_die(const struct lap_signal *signal, const struct lap_signa
         _exit(128 + signal->number);
     if (!(called_by_later && repeats(signal)))
         send_again(signal);
-    sigaddset(&shield.mask, signal->number);
+    sigaddset(&critical.mask, signal->number);
     if (called_by_later)
-        lap_shield_lower(&shield);
+        lap_critical_leave(&critical);
 }
 
 static bool is_abort(const struct lap_signal *signal)

@@ -93,28 +93,28 @@ void lap_modules_record_all(struct lap_arena *arena)
 }
 
 /* A backtrace meets a module after its event has read the clock, and must be named from it. */
-__attribute__((unused)) static uint64_t time_of_event(const struct lap_life *life)
+__attribute__((unused)) static uint64_t time_of_event(const struct lap_session *session)
 {
     const uint64_t less_than_loading_takes_ns = 5000;
     const struct lap_writer *writer = lap_own_writer;
-    struct lap_instant now = lap_instant_now(life->identity.ns_per_tick);
+    struct lap_instant now = lap_instant_now(session->identity.ns_per_tick);
 
     if (writer && !(writer->fast.state & LAP_IDLE_) && writer->last.counter)
         now.clock_ns -=
-            lap_ticks_to_ns(now.counter - writer->last.counter, life->identity.ns_per_tick);
+            lap_ticks_to_ns(now.counter - writer->last.counter, session->identity.ns_per_tick);
     return now.clock_ns - less_than_loading_takes_ns;
 }
 
 void lap_module_seen(uintptr_t address)
 {
 #if __GLIBC_PREREQ(2, 35)
-    const struct lap_life *life = lap_life_if_begun();
+    const struct lap_session *session = lap_session_if_begun();
     struct dl_find_object found;
 
-    if (!life || _dl_find_object((void *)address, &found) != 0 || !*found.dlfo_link_map->l_name)
+    if (!session || _dl_find_object((void *)address, &found) != 0 || !*found.dlfo_link_map->l_name)
         return;
-    record_module(life->arena, (uintptr_t)found.dlfo_map_start, found.dlfo_link_map->l_name,
-                  time_of_event(life));
+    record_module(session->arena, (uintptr_t)found.dlfo_map_start, found.dlfo_link_map->l_name,
+                  time_of_event(session));
 #else
     /* No lock-free way to ask: dumps then know only the libraries that are still loaded. */
     (void)address;

@@ -7,17 +7,17 @@
 uint32_t lap_note_store(const struct lap_writer *writer, const void *record, size_t size,
                         uint32_t parent, struct lap_instant *time)
 {
-    struct lap_life *life = writer->life;
-    struct lap_arena *arena = life->arena;
+    struct lap_session *session = writer->session;
+    struct lap_arena *arena = session->arena;
     uint32_t room = (uint32_t)(sizeof(struct lap_note) + LAP_ROUND_UP(size, 8));
-    uint32_t offset = atomic_load(&life->notes_used);
+    uint32_t offset = atomic_load(&session->notes_used);
 
     /* The time is taken anew with each try, so the notes' order is that of their times. */
     do {
         if (offset > sizeof arena->notes - room)
             return 0;
-        *time = lap_instant_now(life->identity.ns_per_tick);
-    } while (!atomic_compare_exchange_weak(&life->notes_used, &offset, offset + room));
+        *time = lap_instant_now(session->identity.ns_per_tick);
+    } while (!atomic_compare_exchange_weak(&session->notes_used, &offset, offset + room));
 
     struct lap_note *note = (void *)(arena->notes + offset);
     note->size = (uint32_t)size;

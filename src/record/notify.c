@@ -7,7 +7,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-void lap_notify(const struct lap_life *life, enum lap_notice_kind kind, bool crash,
+void lap_notify(const struct lap_session *session, enum lap_notice_kind kind, bool crash,
                 const char *path)
 {
     const struct lap_settings *settings = &lap_recorder.settings;
@@ -18,7 +18,7 @@ void lap_notify(const struct lap_life *life, enum lap_notice_kind kind, bool cra
     if (fd < 0)
         return;
 
-    struct lap_notice notice = {LAP_NOTICE_VERSION, kind, (uintptr_t)life->arena, crash};
+    struct lap_notice notice = {LAP_NOTICE_VERSION, kind, (uintptr_t)session->arena, crash};
     size_t size = offsetof(struct lap_notice, path) + LAP_FORMAT(notice.path, "%s", path) + 1;
     /* Binding to no name has the kernel pick one, to which the reply can go. */
     bool waits = kind == LAP_NOTICE_DUMPING && settings->supervisor_waits &&

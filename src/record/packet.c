@@ -15,21 +15,21 @@ enum {
 /* What only a system call can tell, at most every REFRESH_NS. */
 static void refresh(struct lap_writer *writer, uint64_t now_ns)
 {
-    struct lap_life *life = writer->life;
+    struct lap_session *session = writer->session;
     int saved = errno;
 
     writer->comm_ns = now_ns;
     prctl(PR_GET_NAME, writer->comm);
-    life->arena->undumpable = prctl(PR_GET_DUMPABLE) != 1;
-    if (life->crash_dumped_ns && !lap_crash_was_just_dumped(life))
-        life->arena->crash_dumped = life->crash_dumped_ns = 0;
+    session->arena->undumpable = prctl(PR_GET_DUMPABLE) != 1;
+    if (session->crash_dumped_ns && !lap_crash_was_just_dumped(session))
+        session->arena->crash_dumped = session->crash_dumped_ns = 0;
     errno = saved;
 }
 
 /* A hot thread fills a packet in microseconds, and reading the clock would be half of its cost. */
 static struct lap_instant start_of_packet(struct lap_writer *writer)
 {
-    uint64_t ns_per_tick = writer->life->identity.ns_per_tick;
+    uint64_t ns_per_tick = writer->session->identity.ns_per_tick;
 
     if (ns_per_tick != LAP_COUNTER_IS_CLOCK) {
         uint64_t counter = lap_counter_(), ticks = counter - writer->reading.counter;
@@ -77,7 +77,7 @@ void lap_packet_begin(struct lap_writer *writer)
     writer->fast.base = header.start.counter;
     /* If this undoes a freeze, the next packet's beginning still notices it. */
     writer->fast.limit =
-        atomic_load_explicit(&writer->life->frozen, memory_order_relaxed) ? 0 : writer->end;
+        atomic_load_explicit(&writer->session->frozen, memory_order_relaxed) ? 0 : writer->end;
 }
 
 void lap_packet_add_instant(struct lap_writer *writer, uint32_t id, struct lap_instant instant)

@@ -21,7 +21,7 @@ enum {
 };
 
 static struct {
-    struct lap_life *life;
+    struct lap_session *session;
     _Atomic(lap_task_list *) tasks;
     _Atomic int writing; /* Handlers that may be writing into the tasks. */
     int fatal_signal;
@@ -63,7 +63,7 @@ static void on_park_signal(int number, siginfo_t *info, void *context)
         }
     }
     atomic_fetch_sub(&parking.writing, 1);
-    lap_crash_wait(parking.life);
+    lap_crash_wait(parking.session);
     errno = saved;
 }
 
@@ -96,11 +96,11 @@ static bool is_awaited(const struct lap_proc_task *task)
            syscall(SYS_tgkill, getpid(), task->thread.tid, 0) == 0;
 }
 
-void lap_park_others(struct lap_life *life, lap_task_list *tasks, int fatal_signal)
+void lap_park_others(struct lap_session *session, lap_task_list *tasks, int fatal_signal)
 {
     uint64_t give_up_ns = lap_clock_ns(CLOCK_MONOTONIC) + WAIT_MS * LAP_NS_PER_MS;
 
-    parking.life = life;
+    parking.session = session;
     parking.fatal_signal = fatal_signal;
     atomic_store(&parking.tasks, tasks);
     take_signal();

@@ -1,10 +1,10 @@
 /*
  * The recorder's state, in three lifetimes:
  *
- *   lap_recorder   settings and call sites. Plain memory, which a forked child inherits.
- *   lap_life       one process's arena and rings. It is reached through a page that the kernel
- * wipes in a child, so after any kind of fork the first event starts a new life. lap_writer     one
- * ring, and the thread that has it now. Wiped in a child too.
+ * - struct lap_recorder: settings and call sites. Plain memory, which a forked child inherits.
+ * - struct lap_session: one process's arena and rings. It is reached through a page that the kernel
+ *   wipes in a child, so after any kind of fork the first event starts a new session.
+ * - struct lap_writer: one ring, and the thread that has it now. Wiped in a child too.
  *
  * Apart from lap_start(), everything here is async-signal-safe and takes neither heap nor lock.
  */
@@ -45,7 +45,7 @@ struct lap_plan {
 struct lap_recorder {
     _Atomic bool started;
     struct lap_settings settings;
-    struct lap_identity identity; /* What each life starts from. */
+    struct lap_identity identity; /* What each session starts from. */
 
     /*
      * The arena once more, read-only and at an address that never changes: call sites load their
@@ -53,10 +53,10 @@ struct lap_recorder {
      */
     struct lap_arena *view;
     struct lap_wiped_page {
-        struct lap_life *_Atomic life;
+        struct lap_session *_Atomic session;
         _Atomic uint32_t failures;
     } * wiped;
-    struct lap_life *_Atomic latest_life; /* In a child, the parent's. */
+    struct lap_session *_Atomic latest_session; /* In a child, the parent's. */
 
     struct lap_plan plans[LAP_MAX_SCHEMAS];
     _Atomic uint32_t secret_count;
@@ -65,7 +65,7 @@ struct lap_recorder {
 
 extern struct lap_recorder lap_recorder;
 
-struct lap_life {
+struct lap_session {
     struct lap_arena *arena;
     struct lap_identity identity;
     _Atomic bool view_is_ours;
@@ -96,7 +96,7 @@ enum lap_context {
 struct lap_writer {
     struct lap_writer_ fast; /* Its limit is `end`, or 0 to send every event to the library. */
     uintptr_t end;
-    struct lap_life *life;
+    struct lap_session *session;
     struct lap_ring *entry;
     struct lap_ring_place place;
     uint64_t sequence, heartbeats;
@@ -142,17 +142,17 @@ enum {
     LAP_SITE_ODD_FORMAT = 1 << 16
 };
 
-/* shield.c. Keeps signals, cancellation and changes of errno from a rare, longer piece of work. */
-struct lap_shield {
+/* thread.c. Keeps signals, cancellation and changes of errno from a rare, longer piece of work. */
+struct lap_critical {
     sigset_t mask;
     int cancel_state, saved_errno;
 };
 
-struct lap_shield lap_shield_raise(void);
-void lap_shield_lower(const struct lap_shield *shield);
-#define LAP_SHIELDED                                                                               \
-    __attribute__((cleanup(lap_shield_lower), unused)) const struct lap_shield shield =            \
-        lap_shield_raise()
+struct lap_critical lap_critical_enter(void);
+void lap_critical_leave(const struct lap_critical *critical);
+#define LAP_CRITICAL_SECTION                                                                       \
+    __attribute__((cleanup(lap_critical_leave), unused)) const struct lap_critical critical =      \
+        lap_critical_enter()
 
 void *lap_map_private(size_t size); /* Zeroed, or NULL. */
 int32_t lap_gettid(void);
@@ -165,24 +165,24 @@ int lap_recorder_start(const struct lap_config *config);
 int lap_recorder_secret(const void *start, size_t size);
 void lap_recorder_leaving(bool leaving);
 
-/* life.c. NULL before lap_start(), or if no arena can be had. */
-struct lap_life *lap_life(void);
-struct lap_life *lap_life_if_begun(void);
-void lap_life_publish(struct lap_life *life);
-void lap_life_end(struct lap_life *life);
+/* session.c. NULL before lap_start(), or if no arena can be had. */
+struct lap_session *lap_session(void);
+struct lap_session *lap_session_if_begun(void);
+void lap_session_publish(struct lap_session *session);
+void lap_session_end(struct lap_session *session);
 
-static inline void lap_count_loss(const struct lap_life *life, enum lap_loss_counter counter)
+static inline void lap_count_loss(const struct lap_session *session, enum lap_loss_counter counter)
 {
-    atomic_fetch_add_explicit(&life->arena->losses[counter], 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&session->arena->losses[counter], 1, memory_order_relaxed);
 }
 
 /* storage.c */
-int lap_storage_create(struct lap_life *life);
-int lap_storage_show(const struct lap_life *life);
-bool lap_storage_name(struct lap_life *life);
-void lap_storage_destroy(struct lap_life *life);
-void lap_storage_close_inherited(const struct lap_life *life);
-bool lap_storage_add_ring(struct lap_life *life, uint64_t size, struct lap_ring_place *place);
+int lap_storage_create(struct lap_session *session);
+int lap_storage_show(const struct lap_session *session);
+bool lap_storage_name(struct lap_session *session);
+void lap_storage_destroy(struct lap_session *session);
+void lap_storage_close_inherited(const struct lap_session *session);
+bool lap_storage_add_ring(struct lap_session *session, uint64_t size, struct lap_ring_place *place);
 
 /* writers.c. The thread's writer is claimed on first use; NULL if there is none to be had. */
 extern LAP_THREAD_LOCAL struct lap_writer *lap_own_writer;
@@ -192,7 +192,7 @@ static inline struct lap_writer *lap_writer_own(void)
 {
     struct lap_writer *writer = lap_own_writer;
 
-    return writer && writer->life ? writer : lap_writer_claim_own();
+    return writer && writer->session ? writer : lap_writer_claim_own();
 }
 
 /* The first of the thread's writers that is not in the middle of a record. */
@@ -236,7 +236,7 @@ uint32_t lap_note_store(const struct lap_writer *writer, const void *record, siz
 /* spans.c. Ending returns how long the span took, or 0 if its beginning is unknown. */
 void lap_span_begin(struct lap_writer *writer, const struct lap_plan *plan);
 uint64_t lap_span_end(struct lap_writer *writer, const struct lap_plan *plan);
-void lap_span_was_late(struct lap_life *life, const char *name, uint64_t duration_ns,
+void lap_span_was_late(struct lap_session *session, const char *name, uint64_t duration_ns,
                        uint64_t limit_ns);
 
 /* modules.c */
@@ -244,7 +244,7 @@ void lap_modules_record_all(struct lap_arena *arena);
 void lap_module_seen(uintptr_t address);
 
 /* notify.c */
-void lap_notify(const struct lap_life *life, enum lap_notice_kind kind, bool crash,
+void lap_notify(const struct lap_session *session, enum lap_notice_kind kind, bool crash,
                 const char *path);
 
 #endif

@@ -54,7 +54,7 @@ static uint32_t add_extra_schema(struct lap_arena *arena, struct lap_schema *sch
 }
 
 /* Returns whether the site's events need the library every time. */
-static bool make_plan(struct lap_life *life, const struct lap_site_ *site,
+static bool make_plan(struct lap_session *session, const struct lap_site_ *site,
                       struct lap_schema *schema, struct lap_plan *plan)
 {
     const struct lap_settings *settings = &lap_recorder.settings;
@@ -64,30 +64,30 @@ static bool make_plan(struct lap_life *life, const struct lap_site_ *site,
     if (site->kind == LAP_KIND_BEGIN_ || site->kind == LAP_KIND_END_)
         plan->slow_ns = lap_rules_slow(lap_text_of(settings->slow), site->name);
     if (extras && site->kind != LAP_KIND_EXTRA_ && !plan->extras) {
-        plan->extra_id = (uint16_t)add_extra_schema(life->arena, schema, extras);
+        plan->extra_id = (uint16_t)add_extra_schema(session->arena, schema, extras);
         /* Release, with lap_emit(): another site with this schema may be recording already. */
         __atomic_store_n(&plan->extras, plan->extra_id ? extras : 0, __ATOMIC_RELEASE);
     }
     if (lap_extra_is_watched(plan->name_hash))
         plan->watched = true;
     return plan->slow_ns || plan->extras || plan->watched ||
-           life->identity.ns_per_tick == LAP_COUNTER_IS_CLOCK;
+           session->identity.ns_per_tick == LAP_COUNTER_IS_CLOCK;
 }
 
 uint32_t lap_site_register(struct lap_site_ *site)
 {
-    struct lap_life *life = site->version == LAP_SITE_VERSION_ ? lap_life() : NULL;
+    struct lap_session *session = site->version == LAP_SITE_VERSION_ ? lap_session() : NULL;
     char argument_names[LAP_MAX_FIELDS][8];
     struct lap_schema schema;
 
-    if (!life)
+    if (!session)
         return 0;
 
-    LAP_SHIELDED;
+    LAP_CRITICAL_SECTION;
     describe(site, &schema);
 
     bool odd = schema.format.size && lap_format_describe(site, &schema, argument_names);
-    uint32_t id = lap_schema_add(life->arena, &schema);
+    uint32_t id = lap_schema_add(session->arena, &schema);
     if (!id) {
         __atomic_store_n(&site->word, &refused_word, __ATOMIC_RELEASE);
         return refused_word;
@@ -97,10 +97,10 @@ uint32_t lap_site_register(struct lap_site_ *site)
     if (!plan->name_hash && !schema.format.size)
         warn_of_duplicates(&schema);
     lap_module_seen((uintptr_t)site);
-    if (make_plan(life, site, &schema, plan) || odd)
-        lap_switch_out_of_line(life->arena, id);
+    if (make_plan(session, site, &schema, plan) || odd)
+        lap_switch_out_of_line(session->arena, id);
 
-    uint32_t word = lap_switch_update(life->arena, id, site->name);
+    uint32_t word = lap_switch_update(session->arena, id, site->name);
     site->library_use = id | (odd ? LAP_SITE_ODD_FORMAT : 0);
     /* Release: lap_emit() acquires it, and lap_word_() reads only through it. */
     __atomic_store_n(&site->word, (const uint32_t *)&lap_recorder.view->words[id],

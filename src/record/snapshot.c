@@ -11,15 +11,15 @@ enum {
     READING_TIME_S = 5
 };
 
-void lap_self_dump_open(struct lap_self_dump *dump, struct lap_life *life, bool crash)
+void lap_self_dump_open(struct lap_self_dump *dump, struct lap_session *session, bool crash)
 {
     *dump = (struct lap_self_dump){
-        .life = life,
+        .session = session,
         .crash = crash,
         .time_ns = lap_clock_ns(CLOCK_MONOTONIC),
     };
-    atomic_fetch_add(&life->arena->dumping, 1);
-    lap_notify(life, LAP_NOTICE_DUMPING, crash, "");
+    atomic_fetch_add(&session->arena->dumping, 1);
+    lap_notify(session, LAP_NOTICE_DUMPING, crash, "");
 }
 
 static bool is_cause(const struct lap_self_dump *dump, int32_t tid)
@@ -53,7 +53,8 @@ static void list_threads(struct lap_self_dump *dump, struct lap_dump_request *re
 
 static void tell(const struct lap_self_dump *dump, int status, const struct lap_dump_result *result)
 {
-    const char *hint = dump->crash && dump->life->identity.path[0] ? "; try 'lastlap recover'" : "";
+    const char *hint =
+        dump->crash && dump->session->identity.path[0] ? "; try 'lastlap recover'" : "";
 
     if (status < 0)
         lap_say("cannot write a dump in %s: %s%s", result->path[0] ? result->path : "its folder",
@@ -63,18 +64,18 @@ static void tell(const struct lap_self_dump *dump, int status, const struct lap_
                 result->path);
     else if (dump->crash || strcmp(dump->causes[0].kind, "snapshot") != 0)
         lap_say("dump written to %s", result->path);
-    lap_notify(dump->life, LAP_NOTICE_DUMPED, dump->crash, status < 0 ? "" : result->path);
+    lap_notify(dump->session, LAP_NOTICE_DUMPED, dump->crash, status < 0 ? "" : result->path);
 }
 
 int lap_self_dump_write(struct lap_self_dump *dump)
 {
-    struct lap_life *life = dump->life;
+    struct lap_session *session = dump->session;
     struct lap_dump_result result = {0};
     lap_mapping_list mappings = {0};
     struct lap_own_memory own;
     struct lap_dump_request request = {
-        .arena_address = (uintptr_t)life->arena,
-        .identity = &life->identity,
+        .arena_address = (uintptr_t)session->arena,
+        .identity = &session->identity,
         .memory = &own.memory,
         .undumpable = prctl(PR_GET_DUMPABLE) != 1,
         .running = !dump->crash,
@@ -84,7 +85,7 @@ int lap_self_dump_write(struct lap_self_dump *dump)
         .deadline_ns = dump->time_ns + READING_TIME_S * LAP_NS_PER_S,
     };
 
-    lap_life_publish(life);
+    lap_session_publish(session);
     list_threads(dump, &request);
     lap_proc_mappings(LAP_PROC_SELF, &dump->scratch, &mappings);
     request.mappings = mappings.items;
@@ -96,12 +97,12 @@ int lap_self_dump_write(struct lap_self_dump *dump)
     lap_own_memory_close(&own);
     tell(dump, status, &result);
     lap_scratch_free(&dump->scratch);
-    atomic_fetch_sub(&life->arena->dumping, 1);
+    atomic_fetch_sub(&session->arena->dumping, 1);
     return status < 0 ? status : -result.incomplete;
 }
 
 struct snapshot {
-    struct lap_life *life;
+    struct lap_session *session;
     struct lap_dump_cause cause;
     struct lap_dump_thread thread;
     int status;
@@ -113,7 +114,7 @@ static void take_snapshot(void *argument)
     struct snapshot *snapshot = argument;
     struct lap_self_dump dump;
 
-    lap_self_dump_open(&dump, snapshot->life, false);
+    lap_self_dump_open(&dump, snapshot->session, false);
     lap_proc_tasks(LAP_PROC_SELF, &dump.scratch, &dump.tasks);
     dump.causes = &snapshot->cause;
     dump.cause_threads = &snapshot->thread;
@@ -123,10 +124,10 @@ static void take_snapshot(void *argument)
 
 int lap_snapshot_for(struct lap_dump_cause cause)
 {
-    struct snapshot snapshot = {.life = lap_life(), .cause = cause, .status = -ENOMEM};
-    LAP_SHIELDED;
+    struct snapshot snapshot = {.session = lap_session(), .cause = cause, .status = -ENOMEM};
+    LAP_CRITICAL_SECTION;
 
-    if (!snapshot.life)
+    if (!snapshot.session)
         return -ENODEV;
     LAP_THREAD_HERE(&snapshot.thread);
     snapshot.cause.tid = snapshot.thread.tid;

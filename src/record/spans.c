@@ -34,19 +34,20 @@ uint64_t lap_span_end(struct lap_writer *writer, const struct lap_plan *plan)
     return 0;
 }
 
-void lap_span_was_late(struct lap_life *life, const char *name, uint64_t duration_ns,
+void lap_span_was_late(struct lap_session *session, const char *name, uint64_t duration_ns,
                        uint64_t limit_ns)
 {
-    uint64_t now_ns = lap_clock_ns(CLOCK_MONOTONIC), last_ns = atomic_load(&life->slow_dumped_ns);
+    uint64_t now_ns = lap_clock_ns(CLOCK_MONOTONIC),
+             last_ns = atomic_load(&session->slow_dumped_ns);
 
     /* A span that was open during the last such dump may be late only because of it. */
     if ((last_ns && (last_ns > now_ns - duration_ns ||
                      now_ns - last_ns < lap_recorder.settings.slow_interval_ns)) ||
-        !atomic_compare_exchange_strong(&life->slow_dumped_ns, &last_ns, UINT64_MAX)) {
-        lap_count_loss(life, LAP_LOST_TRIGGERS);
+        !atomic_compare_exchange_strong(&session->slow_dumped_ns, &last_ns, UINT64_MAX)) {
+        lap_count_loss(session, LAP_LOST_TRIGGERS);
         return;
     }
     lap_snapshot_for((struct lap_dump_cause){
         .kind = "slow", .reason = name, .duration_ns = duration_ns, .limit_ns = limit_ns});
-    atomic_store(&life->slow_dumped_ns, lap_clock_ns(CLOCK_MONOTONIC));
+    atomic_store(&session->slow_dumped_ns, lap_clock_ns(CLOCK_MONOTONIC));
 }

@@ -62,7 +62,7 @@ static void apply_settings(struct lap_identity *identity)
     memcpy(identity->refs, settings->refs, sizeof identity->refs);
 }
 
-/* Until the first life begins, the view is private memory that holds what it will start with. */
+/* Until the first session begins, the view is private memory that holds what it will start with. */
 static int prepare(void)
 {
     struct lap_recorder *recorder = &lap_recorder;
@@ -86,12 +86,12 @@ static int reconfigure(void)
 {
     apply_settings(&lap_recorder.identity);
 
-    struct lap_life *life = lap_life();
-    if (!life)
+    struct lap_session *session = lap_session();
+    if (!session)
         return -ENOMEM;
-    apply_settings(&life->identity);
-    lap_life_publish(life);
-    lap_switches_set(life->arena, lap_text_of(lap_recorder.settings.events));
+    apply_settings(&session->identity);
+    lap_session_publish(session);
+    lap_switches_set(session->arena, lap_text_of(lap_recorder.settings.events));
     return 0;
 }
 
@@ -102,7 +102,7 @@ static int start(const struct lap_config *config)
     bool was_deferred = lap_recorder.settings.flags & LAP_START_DEFERRED;
 
     if (again && !config && !was_deferred)
-        return lap_life() ? 0 : -ENOMEM;
+        return lap_session() ? 0 : -ENOMEM;
 
     int status = lap_settings_read(config, &settings);
     if (status < 0 || (again && (settings.flags & LAP_START_DEFERRED)))
@@ -116,14 +116,14 @@ static int start(const struct lap_config *config)
     else if (!again || was_deferred || !lap_handler_is_installed())
         lap_handler_install();
     lap_copies_start_sites();
-    return (settings.flags & LAP_START_DEFERRED) || lap_life() ? 0 : -ENOMEM;
+    return (settings.flags & LAP_START_DEFERRED) || lap_session() ? 0 : -ENOMEM;
 }
 
 int lap_recorder_start(const struct lap_config *config)
 {
     /* The pid of a process that is in here, so that a forked child does not wait for its parent. */
     static _Atomic pid_t starting;
-    LAP_SHIELDED;
+    LAP_CRITICAL_SECTION;
 
     for (pid_t self = getpid(); atomic_exchange(&starting, self) == self;)
         usleep(100);
@@ -149,13 +149,14 @@ int lap_recorder_secret(const void *start, size_t size)
     while (!atomic_compare_exchange_weak(&lap_recorder.secret_count, &count, count + 1));
     lap_recorder.secrets[count] = range;
     /*
-     * With the fence in lap_life_publish(): a life that begins now gets it from us or from there.
+     * With the fence in lap_session_publish(): a session that begins now gets it from us or from
+     * there.
      */
     atomic_thread_fence(memory_order_seq_cst);
 
-    struct lap_life *life = lap_life_if_begun();
-    if (life)
-        life->arena->secrets[count] = range;
+    struct lap_session *session = lap_session_if_begun();
+    if (session)
+        session->arena->secrets[count] = range;
     return 0;
 }
 
@@ -165,10 +166,10 @@ void lap_recorder_leaving(bool leaving)
         return;
     lap_handler_before_exit();
 
-    struct lap_life *life = lap_life_if_begun();
-    if (life && life->identity.pid == getpid()) {
-        lap_crash_wait(life);
-        life->arena->crash_dumped = leaving ? LAP_CRASH_DUMPED : 0;
+    struct lap_session *session = lap_session_if_begun();
+    if (session && session->identity.pid == getpid()) {
+        lap_crash_wait(session);
+        session->arena->crash_dumped = leaving ? LAP_CRASH_DUMPED : 0;
     }
 }
 
@@ -176,6 +177,6 @@ void lap_recorder_leaving(bool leaving)
 __attribute__((destructor(101))) static void end_of_process(void)
 {
     lap_recorder_leaving(true);
-    if (lap_life_if_begun())
-        lap_life_end(lap_life_if_begun());
+    if (lap_session_if_begun())
+        lap_session_end(lap_session_if_begun());
 }

@@ -41,37 +41,37 @@ void lap_signal_stack_ensure(void **stack)
     sigaltstack(&(stack_t){.ss_sp = *stack, .ss_size = SIGNAL_STACK}, NULL);
 }
 
-static uint32_t writer_count(struct lap_life *life)
+static uint32_t writer_count(struct lap_session *session)
 {
-    uint32_t count = atomic_load(&life->writer_count);
+    uint32_t count = atomic_load(&session->writer_count);
 
     return LAP_MIN(count, LAP_MAX_RINGS);
 }
 
-static void find_dead(struct lap_life *life, uint32_t probes)
+static void find_dead(struct lap_session *session, uint32_t probes)
 {
-    uint32_t count = writer_count(life), first = atomic_fetch_add(&life->next_probe, probes);
+    uint32_t count = writer_count(session), first = atomic_fetch_add(&session->next_probe, probes);
 
     for (uint32_t i = 0; i < LAP_MIN(probes, count); i++) {
-        struct lap_writer *writer = life->writers[(first + i) % count];
+        struct lap_writer *writer = session->writers[(first + i) % count];
         int32_t tid = writer ? atomic_load(&writer->tid) : 0;
 
-        if (tid && syscall(SYS_tgkill, life->identity.pid, tid, 0) < 0 && errno == ESRCH) {
-            writer->death = atomic_fetch_add(&life->deaths, 1);
+        if (tid && syscall(SYS_tgkill, session->identity.pid, tid, 0) < 0 && errno == ESRCH) {
+            writer->death = atomic_fetch_add(&session->deaths, 1);
             atomic_compare_exchange_strong(&writer->tid, &tid, 0);
         }
     }
 }
 
-static struct lap_writer *take_dead(struct lap_life *life, int32_t tid, uint32_t keep)
+static struct lap_writer *take_dead(struct lap_session *session, int32_t tid, uint32_t keep)
 {
     for (;;) {
         struct lap_writer *oldest = NULL;
         uint32_t dead = 0;
         int32_t none = 0;
 
-        for (uint32_t i = 0; i < writer_count(life); i++) {
-            struct lap_writer *writer = life->writers[i];
+        for (uint32_t i = 0; i < writer_count(session); i++) {
+            struct lap_writer *writer = session->writers[i];
 
             if (writer && !atomic_load(&writer->tid) && (!dead++ || writer->death < oldest->death))
                 oldest = writer;
@@ -83,44 +83,44 @@ static struct lap_writer *take_dead(struct lap_life *life, int32_t tid, uint32_t
     }
 }
 
-static struct lap_writer *make_writer(struct lap_life *life, int32_t tid)
+static struct lap_writer *make_writer(struct lap_session *session, int32_t tid)
 {
     struct lap_writer *writer =
-        writer_count(life) < LAP_MAX_RINGS ? lap_map_private(sizeof *writer) : NULL;
+        writer_count(session) < LAP_MAX_RINGS ? lap_map_private(sizeof *writer) : NULL;
 
     if (!writer)
         return NULL;
-    if (!lap_storage_add_ring(life, lap_recorder.settings.ring, &writer->place)) {
+    if (!lap_storage_add_ring(session, lap_recorder.settings.ring, &writer->place)) {
         munmap(writer, sizeof *writer);
         return NULL;
     }
 
     /* Past the end only if threads raced for the last entries; those rings are then left unused. */
-    uint32_t index = atomic_fetch_add(&life->writer_count, 1);
+    uint32_t index = atomic_fetch_add(&session->writer_count, 1);
     if (index >= LAP_MAX_RINGS)
         return NULL;
     madvise(writer, sizeof *writer, MADV_WIPEONFORK);
-    writer->life = life;
+    writer->session = session;
     writer->tid = tid;
-    writer->entry = &life->arena->rings[index];
+    writer->entry = &session->arena->rings[index];
     writer->entry->place = writer->place;
-    life->arena->ring_count = writer_count(life);
-    life->writers[index] = writer;
+    session->arena->ring_count = writer_count(session);
+    session->writers[index] = writer;
     return writer;
 }
 
-static struct lap_writer *claim(struct lap_life *life)
+static struct lap_writer *claim(struct lap_session *session)
 {
     int32_t tid = lap_gettid();
 
-    find_dead(life, PROBES);
+    find_dead(session, PROBES);
 
-    struct lap_writer *writer = take_dead(life, tid, KEPT_DEAD_RINGS);
+    struct lap_writer *writer = take_dead(session, tid, KEPT_DEAD_RINGS);
     if (!writer)
-        writer = make_writer(life, tid);
+        writer = make_writer(session, tid);
     if (!writer) {
-        find_dead(life, LAP_MAX_RINGS);
-        writer = take_dead(life, tid, 0);
+        find_dead(session, LAP_MAX_RINGS);
+        writer = take_dead(session, tid, 0);
     }
     if (!writer)
         return NULL;
@@ -134,20 +134,20 @@ static struct lap_writer *claim(struct lap_life *life)
 }
 
 /* Claims into *slot, unless a signal handler has just done so. */
-static struct lap_writer *claim_into(struct lap_life *life, struct lap_writer **slot)
+static struct lap_writer *claim_into(struct lap_session *session, struct lap_writer **slot)
 {
     if (refusals % RETRY_AFTER == 0) {
-        LAP_SHIELDED;
+        LAP_CRITICAL_SECTION;
 
         /* A child of vfork() would take its parent's threads for dead. */
-        if (!(*slot && (*slot)->life) && life->identity.pid == getpid())
-            *slot = claim(life);
-        if (*slot && (*slot)->life) {
+        if (!(*slot && (*slot)->session) && session->identity.pid == getpid())
+            *slot = claim(session);
+        if (*slot && (*slot)->session) {
             if (slot == &lap_own_writer)
                 lap_signal_stack_ensure(&(*slot)->signal_stack);
             return *slot;
         }
-        if (life->identity.pid != getpid())
+        if (session->identity.pid != getpid())
             return NULL;
     }
     refusals++;
@@ -156,9 +156,9 @@ static struct lap_writer *claim_into(struct lap_life *life, struct lap_writer **
 
 struct lap_writer *lap_writer_claim_own(void)
 {
-    struct lap_life *life = lap_life();
+    struct lap_session *session = lap_session();
 
-    return life ? claim_into(life, &lap_own_writer) : NULL;
+    return session ? claim_into(session, &lap_own_writer) : NULL;
 }
 
 /*
@@ -177,14 +177,14 @@ struct lap_writer *lap_writer_find_idle(struct lap_writer *writer, uintptr_t fra
 {
     for (int depth = 1; writer && !(writer->fast.state & LAP_IDLE_); depth++) {
         if (was_abandoned(writer, frame)) {
-            LAP_SHIELDED;
+            LAP_CRITICAL_SECTION;
 
             lap_packet_begin(writer);
             writer->fast.state = LAP_IDLE_;
         } else if (depth == MAX_NESTING) {
             return NULL;
         } else {
-            writer = writer->nested ? writer->nested : claim_into(writer->life, &writer->nested);
+            writer = writer->nested ? writer->nested : claim_into(writer->session, &writer->nested);
         }
     }
     return writer;

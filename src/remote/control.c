@@ -3,18 +3,19 @@
 
 #include <errno.h>
 
-static bool refuse_change(struct lap_session *session)
+static bool refuse_change(struct lap_gdb_session *session)
 {
-    return lap_session_refuse(session, EROFS, "a dump cannot be changed");
+    return lap_gdb_session_refuse(session, EROFS, "a dump cannot be changed");
 }
 
-static bool conclude(struct lap_session *session, bool done, const char *failure)
+static bool conclude(struct lap_gdb_session *session, bool done, const char *failure)
 {
-    return done ? lap_session_reply(session, "OK") : lap_session_refuse(session, EIO, failure);
+    return done ? lap_gdb_session_reply(session, "OK")
+                : lap_gdb_session_refuse(session, EIO, failure);
 }
 
 /* The values of the registers from `first` on, and then perhaps a thread. */
-static bool write_some_registers(struct lap_session *session, struct lap_cursor *arguments,
+static bool write_some_registers(struct lap_gdb_session *session, struct lap_cursor *arguments,
                                  size_t first, size_t count)
 {
     struct lap_target *target = session->target;
@@ -28,19 +29,19 @@ static bool write_some_registers(struct lap_session *session, struct lap_cursor 
     for (size_t i = 0; i < count; i++)
         if (!lap_packet_take_bytes(arguments, values[i], registers[i].size))
             return false;
-    if (!lap_session_take_thread(session, arguments, &tid))
-        return lap_session_refuse(session, ESRCH, "no such thread");
+    if (!lap_gdb_session_take_thread(session, arguments, &tid))
+        return lap_gdb_session_refuse(session, ESRCH, "no such thread");
     for (size_t i = 0; done && i < count; i++)
         done = target->control->write_register(target, tid, &registers[i], values[i]);
     return conclude(session, done, "the register cannot be written");
 }
 
-static bool write_registers(struct lap_session *session, struct lap_cursor *arguments)
+static bool write_registers(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     return write_some_registers(session, arguments, 0, session->target->registers.count);
 }
 
-static bool write_register(struct lap_session *session, struct lap_cursor *arguments)
+static bool write_register(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     uint64_t number;
 
@@ -49,7 +50,7 @@ static bool write_register(struct lap_session *session, struct lap_cursor *argum
            write_some_registers(session, arguments, number, 1);
 }
 
-static bool write_memory(struct lap_session *session, struct lap_cursor *arguments)
+static bool write_memory(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     struct lap_target *target = session->target;
     uint8_t bytes[LAP_PACKET_MAX / 2];
@@ -65,7 +66,8 @@ static bool write_memory(struct lap_session *session, struct lap_cursor *argumen
 }
 
 /* Debuggers set some breakpoints unasked, so a dump accepts them. They are never reached. */
-static bool set_breakpoint(struct lap_session *session, struct lap_cursor *arguments, bool present)
+static bool set_breakpoint(struct lap_gdb_session *session, struct lap_cursor *arguments,
+                           bool present)
 {
     struct lap_target *target = session->target;
     uint64_t address, kind;
@@ -76,33 +78,33 @@ static bool set_breakpoint(struct lap_session *session, struct lap_cursor *argum
                     "there is no code at that address");
 }
 
-static bool insert_breakpoint(struct lap_session *session, struct lap_cursor *arguments)
+static bool insert_breakpoint(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     return set_breakpoint(session, arguments, true);
 }
 
-static bool remove_breakpoint(struct lap_session *session, struct lap_cursor *arguments)
+static bool remove_breakpoint(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     return set_breakpoint(session, arguments, false);
 }
 
-static bool pass_signals(struct lap_session *session, struct lap_cursor *arguments)
+static bool pass_signals(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     uint64_t number;
 
     session->target->passed_signals = 0;
     while (lap_packet_take_number(arguments, &number)) {
-        int signal = lap_session_signal_from_client(session, number);
+        int signal = lap_gdb_session_signal_from_client(session, number);
 
         if (signal)
             session->target->passed_signals |= UINT64_C(1) << (signal - 1);
         lap_packet_take(arguments, ";");
     }
-    return lap_session_reply(session, "OK");
+    return lap_gdb_session_reply(session, "OK");
 }
 
 /* Text for the debugger's console. It may be sent only while the target is thought to run. */
-static void say(struct lap_session *session, const char *text)
+static void say(struct lap_gdb_session *session, const char *text)
 {
     lap_out_char(&session->reply, 'O');
     lap_out_hex(&session->reply, text, strlen(text));
@@ -110,22 +112,22 @@ static void say(struct lap_session *session, const char *text)
     session->reply.used = 0;
 }
 
-static bool resume(struct lap_session *session, const struct lap_action *actions, size_t count)
+static bool resume(struct lap_gdb_session *session, const struct lap_action *actions, size_t count)
 {
     struct lap_target *target = session->target;
 
-    lap_session_forget_trace(session);
+    lap_gdb_session_forget_trace(session);
     if (!target->control)
         say(session, "lastlap: this is a dump, and cannot run\n");
     else if (target->threads.count)
         target->control->resume(target, actions, count);
     if (!target->running)
-        lap_session_write_stop(session, &target->stop);
+        lap_gdb_session_write_stop(session, &target->stop);
     return true;
 }
 
 /* "c", "s", "CSIGNAL" or "SSIGNAL". */
-static bool take_action(const struct lap_session *session, struct lap_cursor *arguments,
+static bool take_action(const struct lap_gdb_session *session, struct lap_cursor *arguments,
                         struct lap_action *out)
 {
     uint8_t letter = lap_cursor_u8(arguments);
@@ -135,12 +137,12 @@ static bool take_action(const struct lap_session *session, struct lap_cursor *ar
         !((letter == 'C' || letter == 'S') && lap_packet_take_number(arguments, &number)))
         return false;
     *out = (struct lap_action){LAP_ALL_THREADS, letter == 's' || letter == 'S',
-                               lap_session_signal_from_client(session, number)};
+                               lap_gdb_session_signal_from_client(session, number)};
     return true;
 }
 
 /* The old form: the action is the selected thread's, and the others continue. */
-static bool resume_selected(struct lap_session *session, struct lap_cursor *arguments)
+static bool resume_selected(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     struct lap_action actions[] = {{0}, {.tid = LAP_ALL_THREADS}};
     bool chosen = lap_target_has_thread(session->target, session->selected_to_run);
@@ -152,7 +154,7 @@ static bool resume_selected(struct lap_session *session, struct lap_cursor *argu
     return resume(session, actions, chosen && actions[0].step ? 1 : 2);
 }
 
-static bool resume_each(struct lap_session *session, struct lap_cursor *arguments)
+static bool resume_each(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     /* An action takes two bytes or more. */
     LAP_AUTO_FREE struct lap_action *actions = calloc(arguments->size / 2, sizeof(*actions));
@@ -160,9 +162,9 @@ static bool resume_each(struct lap_session *session, struct lap_cursor *argument
     size_t count = 0;
 
     if (lap_packet_take(arguments, "?"))
-        return lap_session_reply(session, "vCont;c;C;s;S");
+        return lap_gdb_session_reply(session, "vCont;c;C;s;S");
     if (!actions)
-        return lap_session_refuse(session, ENOMEM, "out of memory");
+        return lap_gdb_session_refuse(session, ENOMEM, "out of memory");
     while (lap_packet_take(arguments, ";")) {
         struct lap_action *action = &actions[count++];
 
@@ -177,34 +179,34 @@ static bool resume_each(struct lap_session *session, struct lap_cursor *argument
     if (!count || lap_cursor_left(arguments))
         return false;
     return any ? resume(session, actions, count)
-               : lap_session_refuse(session, ESRCH, "no such thread");
+               : lap_gdb_session_refuse(session, ESRCH, "no such thread");
 }
 
-static bool detach(struct lap_session *session, struct lap_cursor *arguments)
+static bool detach(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     /* "D1" asks to leave the process stopped, which nobody would then undo. */
     (void)arguments;
     if (session->target->control)
         session->target->control->detach(session->target);
     session->over = true;
-    return lap_session_reply(session, "OK");
+    return lap_gdb_session_reply(session, "OK");
 }
 
 /* lldb sends "k" when it merely quits, so that lets the process go. It wants to hear of an end. */
-static bool leave(struct lap_session *session, struct lap_cursor *arguments)
+static bool leave(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     detach(session, arguments);
     session->reply.used = 0;
-    return lap_session_reply(session, "W00");
+    return lap_gdb_session_reply(session, "W00");
 }
 
-static bool kill_process(struct lap_session *session, struct lap_cursor *arguments)
+static bool kill_process(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     (void)arguments;
     if (session->target->control)
         session->target->control->kill(session->target);
     session->over = true;
-    return lap_session_reply(session, "OK");
+    return lap_gdb_session_reply(session, "OK");
 }
 
 const struct lap_handler lap_control_handlers[] = {

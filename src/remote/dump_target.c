@@ -18,8 +18,8 @@ struct dump_target {
     struct lap_target target;
     const struct lap_process *process;
     struct lap_symbols *symbols;
-    LAP_VEC(struct lap_memory_piece) constants; /* They point into the files. */
-    struct lap_memory_piece vdso;
+    LAP_VEC(struct lap_saved_memory_piece) constants; /* They point into the files. */
+    struct lap_saved_memory_piece vdso;
     const char *loader; /* As the program names it. */
     struct lap_pool pool;
 };
@@ -73,7 +73,7 @@ static size_t read_memory(struct lap_target *target, uint64_t address, uint8_t *
     size_t done = 0, count;
 
     do {
-        count = lap_memory_read(target->captured, address + done, out + done, size - done);
+        count = lap_saved_memory_read(target->captured, address + done, out + done, size - done);
         if (!count)
             count = read_constants(dump_of(target), address + done, out + done, size - done);
         done += count;
@@ -148,7 +148,8 @@ static bool add_segments(struct dump_target *dump, struct lap_cursor image,
     lap_cursor_seek(&table, header->e_phoff);
     for (unsigned i = 0; i < header->e_phnum && lap_cursor_copy(&table, &segment, sizeof(segment));
          i++) {
-        struct lap_memory_piece piece = {library->bias + segment.p_vaddr, NULL, segment.p_filesz};
+        struct lap_saved_memory_piece piece = {library->bias + segment.p_vaddr, NULL,
+                                               segment.p_filesz};
 
         if (lap_cursor_seek(&image, segment.p_offset))
             piece.bytes = lap_cursor_take(&image, piece.size);
@@ -168,7 +169,7 @@ static bool add_segments(struct dump_target *dump, struct lap_cursor image,
 static bool add_vdso(struct dump_target *dump, const struct lap_module *module,
                      struct lap_cursor image)
 {
-    struct lap_memory_piece whole = {module->start, image.data, image.size};
+    struct lap_saved_memory_piece whole = {module->start, image.data, image.size};
     struct lap_library library = {module->path, module->start, module->start, true};
 
     dump->vdso = whole;

@@ -14,13 +14,13 @@
 #define GDB_UNKNOWN_ERROR 9999
 
 /* The protocol's error numbers are Linux's up to EROFS. */
-static bool fail(struct lap_session *session, int number)
+static bool fail(struct lap_gdb_session *session, int number)
 {
     lap_out_format(&session->reply, "F-1,%x", number <= EROFS ? number : GDB_UNKNOWN_ERROR);
     return true;
 }
 
-static bool give(struct lap_session *session, const void *data, size_t size)
+static bool give(struct lap_gdb_session *session, const void *data, size_t size)
 {
     lap_out_format(&session->reply, "F%zx;", size);
     lap_out_bytes(&session->reply, data, size);
@@ -28,13 +28,13 @@ static bool give(struct lap_session *session, const void *data, size_t size)
 }
 
 /* There is only one process whose view of the files could be meant. */
-static bool choose_file_system(struct lap_session *session, struct lap_cursor *arguments)
+static bool choose_file_system(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     (void)arguments;
-    return lap_session_reply(session, "F0");
+    return lap_gdb_session_reply(session, "F0");
 }
 
-static bool open_file(struct lap_session *session, struct lap_cursor *arguments)
+static bool open_file(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     char path[PATH_MAX];
     size_t size = 0;
@@ -64,7 +64,7 @@ static bool open_file(struct lap_session *session, struct lap_cursor *arguments)
 }
 
 /* NULL unless the client has opened it. */
-static int *take_file(const struct lap_session *session, struct lap_cursor *arguments)
+static int *take_file(const struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     uint64_t number;
 
@@ -75,7 +75,7 @@ static int *take_file(const struct lap_session *session, struct lap_cursor *argu
     return NULL;
 }
 
-static bool read_file(struct lap_session *session, struct lap_cursor *arguments)
+static bool read_file(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     const int *fd = take_file(session, arguments);
     uint8_t bytes[LAP_PACKET_MAX / 2];
@@ -91,7 +91,7 @@ static bool read_file(struct lap_session *session, struct lap_cursor *arguments)
     return count < 0 ? fail(session, errno) : give(session, bytes, (size_t)count);
 }
 
-static bool describe_file(struct lap_session *session, struct lap_cursor *arguments)
+static bool describe_file(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     const int *fd = take_file(session, arguments);
     struct stat status;
@@ -114,7 +114,7 @@ static bool describe_file(struct lap_session *session, struct lap_cursor *argume
     return give(session, &description, sizeof(description));
 }
 
-static bool close_file(struct lap_session *session, struct lap_cursor *arguments)
+static bool close_file(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     int *fd = take_file(session, arguments);
 
@@ -122,7 +122,7 @@ static bool close_file(struct lap_session *session, struct lap_cursor *arguments
         return fail(session, EBADF);
     close(*fd);
     *fd = session->files.items[--session->files.count];
-    return lap_session_reply(session, "F0");
+    return lap_gdb_session_reply(session, "F0");
 }
 
 /* `line` goes on after the addresses, with the permissions, offset, device, inode and name. */
@@ -142,7 +142,7 @@ static void write_region(struct lap_out *out, uint64_t start, uint64_t end, stru
     lap_out_char(out, ';');
 }
 
-static bool describe_region(struct lap_session *session, struct lap_cursor *arguments)
+static bool describe_region(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     struct lap_target *target = session->target;
     uint64_t address, next = UINT64_MAX;
@@ -156,7 +156,7 @@ static bool describe_region(struct lap_session *session, struct lap_cursor *argu
     FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
 
     if (!maps)
-        return lap_session_refuse(session, EIO, "the memory map cannot be read");
+        return lap_gdb_session_refuse(session, EIO, "the memory map cannot be read");
     lap_take_fd(&fd);
     while (!session->reply.used && fgets(text, sizeof(text), maps)) {
         char *rest;
@@ -170,7 +170,7 @@ static bool describe_region(struct lap_session *session, struct lap_cursor *argu
     }
     fclose(maps);
     if (!session->reply.used && target->captured)
-        return lap_session_refuse(session, ENODATA, "a dump knows only where its modules are");
+        return lap_gdb_session_refuse(session, ENODATA, "a dump knows only where its modules are");
     if (!session->reply.used)
         lap_out_format(&session->reply, "start:%" PRIx64 ";size:%" PRIx64 ";", address,
                        next - address);

@@ -4,14 +4,14 @@
 #include <errno.h>
 #include <inttypes.h>
 
-static bool tell_stop(struct lap_session *session, struct lap_cursor *arguments)
+static bool tell_stop(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     (void)arguments;
-    lap_session_write_stop(session, &session->target->stop);
+    lap_gdb_session_write_stop(session, &session->target->stop);
     return true;
 }
 
-static bool tell_thread_stop(struct lap_session *session, struct lap_cursor *arguments)
+static bool tell_thread_stop(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     const struct lap_target *target = session->target;
     struct lap_stop bystander = {LAP_STOP_NONE};
@@ -19,29 +19,30 @@ static bool tell_thread_stop(struct lap_session *session, struct lap_cursor *arg
     if (!lap_packet_take_thread(arguments, &bystander.tid))
         return false;
     if (!lap_target_has_thread(target, bystander.tid))
-        return lap_session_refuse(session, ESRCH, "no such thread");
-    lap_session_write_stop(session, bystander.tid == target->stop.tid ? &target->stop : &bystander);
+        return lap_gdb_session_refuse(session, ESRCH, "no such thread");
+    lap_gdb_session_write_stop(session,
+                               bystander.tid == target->stop.tid ? &target->stop : &bystander);
     return true;
 }
 
 /* So a debugger that quits detaches, where it would kill a process that it had started. */
-static bool tell_attached(struct lap_session *session, struct lap_cursor *arguments)
+static bool tell_attached(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     (void)arguments;
-    return lap_session_reply(session, "1");
+    return lap_gdb_session_reply(session, "1");
 }
 
-static bool tell_current_thread(struct lap_session *session, struct lap_cursor *arguments)
+static bool tell_current_thread(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     /* qCRC starts the same way. */
     if (lap_cursor_left(arguments))
         return true;
     lap_out_string(&session->reply, "QC");
-    lap_session_write_thread(session, session->target->stop.tid, &session->reply);
+    lap_gdb_session_write_thread(session, session->target->stop.tid, &session->reply);
     return true;
 }
 
-static bool tell_host(struct lap_session *session, struct lap_cursor *arguments)
+static bool tell_host(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     /* Unless the vendor is the one that lldb was built for, it takes this for another machine. */
     const char *triple = session->target->registers.arch == LAP_ARCH_X86_64
@@ -51,10 +52,10 @@ static bool tell_host(struct lap_session *session, struct lap_cursor *arguments)
     (void)arguments;
     lap_out_string(&session->reply, "triple:");
     lap_out_hex(&session->reply, triple, strlen(triple));
-    return lap_session_reply(session, ";ostype:linux;endian:little;ptrsize:8;");
+    return lap_gdb_session_reply(session, ";ostype:linux;endian:little;ptrsize:8;");
 }
 
-static bool tell_process(struct lap_session *session, struct lap_cursor *arguments)
+static bool tell_process(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     /* qProcessInfoPID asks about other processes. */
     if (lap_cursor_left(arguments))
@@ -63,34 +64,34 @@ static bool tell_process(struct lap_session *session, struct lap_cursor *argumen
     return tell_host(session, arguments);
 }
 
-static bool list_threads(struct lap_session *session, struct lap_cursor *arguments)
+static bool list_threads(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     (void)arguments;
     LAP_VEC_FOR (tid, &session->target->threads) {
         lap_out_char(&session->reply, session->reply.used ? ',' : 'm');
-        lap_session_write_thread(session, *tid, &session->reply);
+        lap_gdb_session_write_thread(session, *tid, &session->reply);
     }
-    return session->reply.used || lap_session_reply(session, "l");
+    return session->reply.used || lap_gdb_session_reply(session, "l");
 }
 
-static bool end_list(struct lap_session *session, struct lap_cursor *arguments)
+static bool end_list(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     (void)arguments;
-    return lap_session_reply(session, "l");
+    return lap_gdb_session_reply(session, "l");
 }
 
-static bool tell_alive(struct lap_session *session, struct lap_cursor *arguments)
+static bool tell_alive(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     int32_t tid;
 
     if (!lap_packet_take_thread(arguments, &tid))
         return false;
     if (!lap_target_has_thread(session->target, tid))
-        return lap_session_refuse(session, ESRCH, "no such thread");
-    return lap_session_reply(session, "OK");
+        return lap_gdb_session_refuse(session, ESRCH, "no such thread");
+    return lap_gdb_session_reply(session, "OK");
 }
 
-static bool write_register(struct lap_session *session, int32_t tid, size_t number)
+static bool write_register(struct lap_gdb_session *session, int32_t tid, size_t number)
 {
     struct lap_target *target = session->target;
     const struct lap_register *which = &target->registers.items[number];
@@ -104,13 +105,13 @@ static bool write_register(struct lap_session *session, int32_t tid, size_t numb
     return known;
 }
 
-static bool read_registers(struct lap_session *session, struct lap_cursor *arguments)
+static bool read_registers(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     const struct lap_target *target = session->target;
     int32_t tid;
 
-    if (!lap_session_take_thread(session, arguments, &tid))
-        return lap_session_refuse(session, ESRCH, "no such thread");
+    if (!lap_gdb_session_take_thread(session, arguments, &tid))
+        return lap_gdb_session_refuse(session, ESRCH, "no such thread");
     for (size_t number = 0; number < target->registers.count; number++) {
         const struct lap_register *which = &target->registers.items[number];
         size_t start = session->reply.used;
@@ -123,22 +124,22 @@ static bool read_registers(struct lap_session *session, struct lap_cursor *argum
     return true;
 }
 
-static bool read_register(struct lap_session *session, struct lap_cursor *arguments)
+static bool read_register(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     uint64_t number;
     int32_t tid;
 
     if (!lap_packet_take_number(arguments, &number) || number >= session->target->registers.count)
         return false;
-    if (!lap_session_take_thread(session, arguments, &tid))
-        return lap_session_refuse(session, ESRCH, "no such thread");
+    if (!lap_gdb_session_take_thread(session, arguments, &tid))
+        return lap_gdb_session_refuse(session, ESRCH, "no such thread");
     /* lldb would make up a value for "xx". */
     if (!write_register(session, tid, number) && session->lldb)
-        return lap_session_refuse(session, ENODATA, "the register was not captured");
+        return lap_gdb_session_refuse(session, ENODATA, "the register was not captured");
     return true;
 }
 
-static bool read_memory(struct lap_session *session, struct lap_cursor *arguments)
+static bool read_memory(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     struct lap_target *target = session->target;
     uint8_t bytes[LAP_PACKET_MAX / 2];
@@ -151,9 +152,9 @@ static bool read_memory(struct lap_session *session, struct lap_cursor *argument
     size_t known = length ? target->read_memory(target, address, bytes, length) : 0;
 
     if (!known)
-        return lap_session_refuse(session, EFAULT,
-                                  target->captured ? "the memory is not in the dump"
-                                                   : "the memory cannot be read");
+        return lap_gdb_session_refuse(session, EFAULT,
+                                      target->captured ? "the memory is not in the dump"
+                                                       : "the memory cannot be read");
     lap_out_hex(&session->reply, bytes, known);
     return true;
 }
@@ -174,12 +175,12 @@ static void write_xml_text(struct lap_out *out, const char *text)
     lap_out_close(&safe);
 }
 
-static void write_threads(struct lap_session *session, struct lap_out *out)
+static void write_threads(struct lap_gdb_session *session, struct lap_out *out)
 {
     lap_out_string(out, "<threads>\n");
     LAP_VEC_FOR (tid, &session->target->threads) {
         lap_out_string(out, "<thread id=\"");
-        lap_session_write_thread(session, *tid, out);
+        lap_gdb_session_write_thread(session, *tid, out);
         lap_out_string(out, "\" name=\"");
         write_xml_text(out, session->target->thread_name(session->target, *tid));
         lap_out_string(out, "\"/>\n");
@@ -202,14 +203,14 @@ static void write_library(struct lap_out *out, const struct lap_library *library
  * lldb learns of the program from this list, and then forgets where everything is loaded. So it is
  * told only the first time; it asks again before it shows anything.
  */
-static bool is_listed(const struct lap_session *session, const struct lap_library *library)
+static bool is_listed(const struct lap_gdb_session *session, const struct lap_library *library)
 {
     if (library->path == session->target->executable)
         return session->lldb && !session->libraries_listed;
     return session->lldb || !library->is_vdso;
 }
 
-static void write_libraries(struct lap_session *session, struct lap_out *out)
+static void write_libraries(struct lap_gdb_session *session, struct lap_out *out)
 {
     const struct lap_target *target = session->target;
 
@@ -220,7 +221,7 @@ static void write_libraries(struct lap_session *session, struct lap_out *out)
     lap_out_string(out, "</library-list-svr4>\n");
 }
 
-static bool write_object(struct lap_session *session, struct lap_cursor *arguments)
+static bool write_object(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     const struct lap_target *target = session->target;
     struct lap_out *out = &session->reply;
@@ -244,7 +245,7 @@ static bool write_object(struct lap_session *session, struct lap_cursor *argumen
 }
 
 /* Makes the whole object, and keeps the part that was asked for. 'l' says that it is the last. */
-static bool read_object(struct lap_session *session, struct lap_cursor *arguments)
+static bool read_object(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     struct lap_out *out = &session->reply;
     struct lap_cursor name = *arguments;

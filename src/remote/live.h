@@ -24,7 +24,7 @@ struct lap_live_thread {
     struct lap_stop pending; /* Not yet reported. */
 };
 
-struct lap_live {
+struct lap_live_target {
     struct lap_target target;
     struct lap_map threads; /* By tid; the same ones as target.threads. */
     lap_id_list newborn;    /* Seen to stop before their parent told of them. */
@@ -45,7 +45,7 @@ struct lap_live {
 int lap_live_open_memory(int32_t tid);
 
 /* Reads what exec changes, through a thread that is alive. */
-int lap_live_load_image(struct lap_live *live, int32_t tid, struct lap_error *err);
+int lap_live_load_image(struct lap_live_target *live, int32_t tid, struct lap_error *err);
 
 /* live_run.c */
 int lap_live_attach(struct lap_target *target, struct lap_error *err);
@@ -55,9 +55,9 @@ void lap_live_interrupt(struct lap_target *target);
 void lap_live_kill(struct lap_target *target);
 void lap_live_detach(struct lap_target *target);
 
-static inline struct lap_live *lap_live_of(struct lap_target *target)
+static inline struct lap_live_target *lap_live_of(struct lap_target *target)
 {
-    return LAP_CONTAINER(target, struct lap_live, target);
+    return LAP_CONTAINER(target, struct lap_live_target, target);
 }
 
 #endif

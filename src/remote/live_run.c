@@ -22,12 +22,12 @@ static long request(int what, int32_t tid, long number)
     return ptrace(what, tid, NULL, (void *)number);
 }
 
-static struct lap_live_thread *find_thread(const struct lap_live *live, int32_t tid)
+static struct lap_live_thread *find_thread(const struct lap_live_target *live, int32_t tid)
 {
     return lap_map_get(&live->threads, (uint64_t)tid);
 }
 
-static struct lap_live_thread *add_thread(struct lap_live *live, int32_t tid)
+static struct lap_live_thread *add_thread(struct lap_live_target *live, int32_t tid)
 {
     LAP_AUTO_FREE struct lap_live_thread *thread = calloc(1, sizeof(*thread));
     lap_id_list *list = &live->target.threads;
@@ -50,7 +50,7 @@ static bool remove_id(lap_id_list *list, int32_t id)
     return false;
 }
 
-static void remove_thread(struct lap_live *live, int32_t tid)
+static void remove_thread(struct lap_live_target *live, int32_t tid)
 {
     struct lap_live_thread *thread = lap_map_remove(&live->threads, (uint64_t)tid);
 
@@ -63,7 +63,7 @@ static void remove_thread(struct lap_live *live, int32_t tid)
         lap_collector_thread_ended(live->target.collector, tid);
 }
 
-static void remove_all_threads(struct lap_live *live)
+static void remove_all_threads(struct lap_live_target *live)
 {
     const lap_id_list *list = &live->target.threads;
 
@@ -71,14 +71,14 @@ static void remove_all_threads(struct lap_live *live)
         remove_thread(live, list->items[list->count - 1]);
 }
 
-static void set_running(struct lap_live *live, struct lap_live_thread *thread, bool running)
+static void set_running(struct lap_live_target *live, struct lap_live_thread *thread, bool running)
 {
     live->running_count += (size_t)running - thread->running;
     thread->running = running;
 }
 
 /* Returns the signal to end the thread's stop with. In some stops it can only be sent. */
-static int take_signal(const struct lap_live *live, struct lap_live_thread *thread)
+static int take_signal(const struct lap_live_target *live, struct lap_live_thread *thread)
 {
     int signal = thread->to_deliver;
 
@@ -91,7 +91,7 @@ static int take_signal(const struct lap_live *live, struct lap_live_thread *thre
 }
 
 /* If this fails the thread has been killed, and its end will be reported. */
-static void run(struct lap_live *live, struct lap_live_thread *thread)
+static void run(struct lap_live_target *live, struct lap_live_thread *thread)
 {
     request(thread->stepping ? PTRACE_SINGLESTEP : PTRACE_CONT, thread->tid,
             take_signal(live, thread));
@@ -103,13 +103,13 @@ static void set_pending(struct lap_live_thread *thread, enum lap_stop_kind kind,
     thread->pending = (struct lap_stop){kind, thread->tid, signal};
 }
 
-static bool is_passed(const struct lap_live *live, int signal)
+static bool is_passed(const struct lap_live_target *live, int signal)
 {
     return live->target.passed_signals >> (signal - 1) & 1;
 }
 
 /* True if the thread has just met one of the debugger's breakpoints; it is then put back on it. */
-static bool rewind_breakpoint(struct lap_live *live, int32_t tid, const siginfo_t *info)
+static bool rewind_breakpoint(struct lap_live_target *live, int32_t tid, const siginfo_t *info)
 {
     struct lap_target *target = &live->target;
     uint64_t pc = 0;
@@ -126,7 +126,7 @@ static bool rewind_breakpoint(struct lap_live *live, int32_t tid, const siginfo_
            target->control->write_register(target, tid, target->registers.pc, (uint8_t *)&pc);
 }
 
-static void note_signal(struct lap_live *live, struct lap_live_thread *thread, int signal)
+static void note_signal(struct lap_live_target *live, struct lap_live_thread *thread, int signal)
 {
     siginfo_t info = {0};
 
@@ -164,7 +164,7 @@ static bool has_trap_queued(int32_t tid)
     return false;
 }
 
-static void note_interrupt(struct lap_live *live, struct lap_live_thread *thread, int signal)
+static void note_interrupt(struct lap_live_target *live, struct lap_live_thread *thread, int signal)
 {
     if (has_trap_queued(thread->tid)) {
         run(live, thread);
@@ -175,7 +175,7 @@ static void note_interrupt(struct lap_live *live, struct lap_live_thread *thread
     }
 }
 
-static void release_child(struct lap_live *live, int32_t child, bool borrows_memory)
+static void release_child(struct lap_live_target *live, int32_t child, bool borrows_memory)
 {
     LAP_AUTO_CLOSE int memory = lap_live_open_memory(child);
 
@@ -184,7 +184,7 @@ static void release_child(struct lap_live *live, int32_t child, bool borrows_mem
     request(PTRACE_DETACH, child, 0);
 }
 
-static void adopt_thread(struct lap_live *live, int32_t tid)
+static void adopt_thread(struct lap_live_target *live, int32_t tid)
 {
     struct lap_collector *collector = live->target.collector;
     struct lap_live_thread *thread = add_thread(live, tid);
@@ -202,7 +202,7 @@ static void adopt_thread(struct lap_live *live, int32_t tid)
     }
 }
 
-static void note_birth(struct lap_live *live, int32_t parent, int event)
+static void note_birth(struct lap_live_target *live, int32_t parent, int event)
 {
     unsigned long message = 0;
     int status = PTRACE_EVENT_STOP << 16;
@@ -223,7 +223,7 @@ static void note_birth(struct lap_live *live, int32_t parent, int event)
 }
 
 /* Whichever thread called exec is now the only one, and has the main thread's id. */
-static void note_exec(struct lap_live *live)
+static void note_exec(struct lap_live_target *live)
 {
     struct lap_collector *collector = live->target.collector;
     int32_t pid = live->target.pid;
@@ -243,7 +243,7 @@ static void note_exec(struct lap_live *live)
     live->news = true;
 }
 
-static void note_stop(struct lap_live *live, struct lap_live_thread *thread, int status)
+static void note_stop(struct lap_live_target *live, struct lap_live_thread *thread, int status)
 {
     int event = status >> 16;
 
@@ -270,7 +270,7 @@ static void note_stop(struct lap_live *live, struct lap_live_thread *thread, int
 }
 
 /* Handles one event. False if there is none. */
-static bool take_event(struct lap_live *live, int wait_options)
+static bool take_event(struct lap_live_target *live, int wait_options)
 {
     int status;
     pid_t tid = waitpid(-1, &status, __WALL | wait_options);
@@ -295,7 +295,7 @@ static bool take_event(struct lap_live *live, int wait_options)
     return tid > 0;
 }
 
-static void wait_until_stopped(struct lap_live *live)
+static void wait_until_stopped(struct lap_live_target *live)
 {
     while (!live->ended && (live->running_count || !live->target.threads.count))
         take_event(live, 0);
@@ -305,7 +305,7 @@ static void wait_until_stopped(struct lap_live *live)
  * The single-step flag outlasts the step, and would kill a process whose tracer had died. Only a
  * plain resume clears it; the interrupt stops the thread again before its next instruction.
  */
-static void clear_step_flags(struct lap_live *live)
+static void clear_step_flags(struct lap_live_target *live)
 {
     LAP_MAP_FOR (slot, &live->threads) {
         struct lap_live_thread *thread = slot->value;
@@ -320,7 +320,7 @@ static void clear_step_flags(struct lap_live *live)
     wait_until_stopped(live);
 }
 
-static void stop_threads(struct lap_live *live)
+static void stop_threads(struct lap_live_target *live)
 {
     live->stopping = true;
     LAP_MAP_FOR (slot, &live->threads)
@@ -338,7 +338,7 @@ static void stop_threads(struct lap_live *live)
  * Makes one thread's news the target's. Others that are at a breakpoint will meet it again, and a
  * debugger starts a step afresh after any stop, so those are forgotten; the rest wait their turn.
  */
-static void report(struct lap_live *live, enum lap_stop_kind otherwise)
+static void report(struct lap_live_target *live, enum lap_stop_kind otherwise)
 {
     struct lap_target *target = &live->target;
     int status = live->last_status;
@@ -373,7 +373,7 @@ static void report(struct lap_live *live, enum lap_stop_kind otherwise)
 }
 
 /* Returns how many threads were new, or a lap_status. */
-static int seize_threads(struct lap_live *live, struct lap_error *err)
+static int seize_threads(struct lap_live_target *live, struct lap_error *err)
 {
     lap_id_list threads = {0};
     int status = lap_machine_threads(live->target.pid, &threads, err);
@@ -397,7 +397,7 @@ static int seize_threads(struct lap_live *live, struct lap_error *err)
 
 int lap_live_attach(struct lap_target *target, struct lap_error *err)
 {
-    struct lap_live *live = lap_live_of(target);
+    struct lap_live_target *live = lap_live_of(target);
     int status;
 
     if (faccessat(live->folder, "status", F_OK, 0) < 0)
@@ -424,7 +424,7 @@ static const struct lap_action *action_for(int32_t tid, const struct lap_action 
 
 void lap_live_resume(struct lap_target *target, const struct lap_action *actions, size_t count)
 {
-    struct lap_live *live = lap_live_of(target);
+    struct lap_live_target *live = lap_live_of(target);
 
     live->all_run = true;
     LAP_MAP_FOR (slot, &live->threads) {
@@ -464,7 +464,7 @@ void lap_live_resume(struct lap_target *target, const struct lap_action *actions
 
 void lap_live_check(struct lap_target *target)
 {
-    struct lap_live *live = lap_live_of(target);
+    struct lap_live_target *live = lap_live_of(target);
     int budget = EVENTS_PER_CHECK;
 
     while (!live->news && !live->ended && --budget && take_event(live, WNOHANG))
@@ -484,7 +484,7 @@ void lap_live_interrupt(struct lap_target *target)
 
 void lap_live_kill(struct lap_target *target)
 {
-    struct lap_live *live = lap_live_of(target);
+    struct lap_live_target *live = lap_live_of(target);
 
     if (live->ended || kill(target->pid, SIGKILL) < 0)
         return;
@@ -495,7 +495,7 @@ void lap_live_kill(struct lap_target *target)
 
 void lap_live_detach(struct lap_target *target)
 {
-    struct lap_live *live = lap_live_of(target);
+    struct lap_live_target *live = lap_live_of(target);
 
     if (target->running || live->running_count)
         stop_threads(live);

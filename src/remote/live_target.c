@@ -93,7 +93,7 @@ static bool write_memory(struct lap_target *target, uint64_t address, const void
 
 static bool set_breakpoint(struct lap_target *target, uint64_t address, bool present)
 {
-    struct lap_live *live = lap_live_of(target);
+    struct lap_live_target *live = lap_live_of(target);
 
     if (!present)
         lap_breakpoints_remove(&live->breakpoints, address);
@@ -102,7 +102,7 @@ static bool set_breakpoint(struct lap_target *target, uint64_t address, bool pre
 
 static const char *thread_name(struct lap_target *target, int32_t tid)
 {
-    struct lap_live *live = lap_live_of(target);
+    struct lap_live_target *live = lap_live_of(target);
 
     lap_machine_read(live->name, sizeof(live->name), "/proc/%d/task/%d/comm", target->pid, tid);
     return live->name;
@@ -132,7 +132,7 @@ int lap_live_open_memory(int32_t tid)
 }
 
 /* The program's name, unless that is now another file's or none's: then the link itself. */
-static void find_executable(struct lap_live *live, int32_t tid)
+static void find_executable(struct lap_live_target *live, int32_t tid)
 {
     char link[64];
     struct stat running, named;
@@ -146,7 +146,7 @@ static void find_executable(struct lap_live *live, int32_t tid)
         snprintf(live->executable, sizeof(live->executable), "%s", link);
 }
 
-int lap_live_load_image(struct lap_live *live, int32_t tid, struct lap_error *err)
+int lap_live_load_image(struct lap_live_target *live, int32_t tid, struct lap_error *err)
 {
     struct lap_target *target = &live->target;
     char path[64], header[EI_NIDENT];
@@ -179,7 +179,7 @@ int lap_live_load_image(struct lap_live *live, int32_t tid, struct lap_error *er
 
 static void close_live(struct lap_target *target)
 {
-    struct lap_live *live = lap_live_of(target);
+    struct lap_live_target *live = lap_live_of(target);
 
     lap_live_detach(target);
     lap_collector_close(target->collector);
@@ -194,7 +194,7 @@ static void close_live(struct lap_target *target)
 }
 
 /* The main thread may have ended before the others, and its files then say nothing. */
-static int load_through_any_thread(struct lap_live *live, struct lap_error *err)
+static int load_through_any_thread(struct lap_live_target *live, struct lap_error *err)
 {
     lap_id_list threads = {0};
     int32_t alive = 0;
@@ -246,7 +246,7 @@ int lap_live_target_open(pid_t pid, struct lap_target **out, struct lap_error *e
         !lap_parse_uint(lap_machine_field(text, "Tgid"), &group))
         return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET, "there is no process %d", pid);
 
-    struct lap_live *live = calloc(1, sizeof(*live));
+    struct lap_live_target *live = calloc(1, sizeof(*live));
 
     if (!live)
         return lap_fail_memory(err);

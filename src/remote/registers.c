@@ -65,9 +65,9 @@ static const struct run aarch64[] = {
     {0},
 };
 
-void lap_registers_list(enum lap_arch arch, struct lap_registers *out)
+void lap_registers_list(enum lap_arch arch, struct lap_gdb_registers *out)
 {
-    *out = (struct lap_registers){.arch = arch};
+    *out = (struct lap_gdb_registers){.arch = arch};
     for (const struct run *run = arch == LAP_ARCH_X86_64 ? x86_64 : aarch64; run->name; run++) {
         for (int i = 0; i < (int)LAP_MAX(run->count, 1); i++) {
             struct lap_register *next = &out->items[out->count++];
@@ -90,7 +90,7 @@ void lap_registers_list(enum lap_arch arch, struct lap_registers *out)
     }
 }
 
-const struct lap_register *lap_registers_find(const struct lap_registers *registers,
+const struct lap_register *lap_registers_find(const struct lap_gdb_registers *registers,
                                               const char *name)
 {
     for (size_t i = 0; i < registers->count; i++)
@@ -118,7 +118,7 @@ static void describe_vector_type(struct lap_out *out)
     lap_out_string(out, "<field name=\"uint128\" type=\"uint128\"/></union>\n");
 }
 
-void lap_registers_describe(const struct lap_registers *registers, struct lap_out *out)
+void lap_registers_describe(const struct lap_gdb_registers *registers, struct lap_out *out)
 {
     lap_out_format(out,
                    "<?xml version=\"1.0\"?>\n<target version=\"1.0\">\n"

@@ -16,7 +16,7 @@ struct lap_register {
 };
 
 /* In the order of the protocol's register numbers. */
-struct lap_registers {
+struct lap_gdb_registers {
     enum lap_arch arch;
     struct lap_register items[72];
     size_t count;
@@ -24,13 +24,13 @@ struct lap_registers {
 };
 
 /* The architecture is not LAP_ARCH_UNKNOWN. */
-void lap_registers_list(enum lap_arch arch, struct lap_registers *out);
+void lap_registers_list(enum lap_arch arch, struct lap_gdb_registers *out);
 
 /* NULL if there is none. */
-const struct lap_register *lap_registers_find(const struct lap_registers *registers,
+const struct lap_register *lap_registers_find(const struct lap_gdb_registers *registers,
                                               const char *name);
 
 /* Writes target.xml. */
-void lap_registers_describe(const struct lap_registers *registers, struct lap_out *out);
+void lap_registers_describe(const struct lap_gdb_registers *registers, struct lap_out *out);
 
 #endif

@@ -108,13 +108,13 @@ static bool send_all(struct lap_out *wire, int output, int signals)
 }
 
 /* False when the debugger has gone. */
-static bool receive(struct lap_session *session, int input, int output, int signals)
+static bool receive(struct lap_gdb_session *session, int input, int output, int signals)
 {
     uint8_t bytes[16384];
     ssize_t count = read(input, bytes, sizeof(bytes));
 
     for (ssize_t used = 0; used < count && !session->over && !session->wire.error;) {
-        used += (ssize_t)lap_session_feed(session, bytes + used, (size_t)(count - used));
+        used += (ssize_t)lap_gdb_session_feed(session, bytes + used, (size_t)(count - used));
         if (!send_all(&session->wire, output, signals))
             return false;
     }
@@ -124,8 +124,8 @@ static bool receive(struct lap_session *session, int input, int output, int sign
 int lap_server_run(struct lap_target *target, int input, int output, int signals,
                    struct lap_error *err)
 {
-    LAP_AUTO(lap_session_close) struct lap_session *session = NULL;
-    int status = lap_session_open(target, &session, err);
+    LAP_AUTO(lap_gdb_session_close) struct lap_gdb_session *session = NULL;
+    int status = lap_gdb_session_open(target, &session, err);
 
     if (status == 0 && target->attach)
         status = target->attach(target, err);
@@ -138,7 +138,7 @@ int lap_server_run(struct lap_target *target, int input, int output, int signals
         if (wake == WAKE_END || (wake == WAKE_READY && !receive(session, input, output, signals)))
             return 0;
         /* Whatever woke the server: any of the waits above may have taken a SIGCHLD. */
-        lap_session_check(session);
+        lap_gdb_session_check(session);
         if (!send_all(&session->wire, output, signals))
             return 0;
     }

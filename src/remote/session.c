@@ -2,9 +2,10 @@
 
 #include <errno.h>
 
-int lap_session_open(struct lap_target *target, struct lap_session **out, struct lap_error *err)
+int lap_gdb_session_open(struct lap_target *target, struct lap_gdb_session **out,
+                         struct lap_error *err)
 {
-    LAP_AUTO(lap_session_close) struct lap_session *session = calloc(1, sizeof(*session));
+    LAP_AUTO(lap_gdb_session_close) struct lap_gdb_session *session = calloc(1, sizeof(*session));
 
     if (!session)
         return lap_fail_memory(err);
@@ -19,50 +20,51 @@ int lap_session_open(struct lap_target *target, struct lap_session **out, struct
     return status;
 }
 
-void lap_session_close(struct lap_session *session)
+void lap_gdb_session_close(struct lap_gdb_session *session)
 {
     if (!session)
         return;
     LAP_VEC_FOR (fd, &session->files)
         close(*fd);
     LAP_VEC_FREE(&session->files);
-    lap_session_forget_trace(session);
+    lap_gdb_session_forget_trace(session);
     lap_out_close(&session->wire);
     lap_out_close(&session->reply);
     free(session);
 }
 
-bool lap_session_reply(struct lap_session *session, const char *text)
+bool lap_gdb_session_reply(struct lap_gdb_session *session, const char *text)
 {
     lap_out_string(&session->reply, text);
     return true;
 }
 
-void lap_session_explain(struct lap_session *session, int number, const char *text)
+void lap_gdb_session_explain(struct lap_gdb_session *session, int number, const char *text)
 {
     session->reply.used = 0;
     lap_out_format(&session->reply, "E%02x;", number);
     lap_out_hex(&session->reply, text, strlen(text));
 }
 
-bool lap_session_refuse(struct lap_session *session, int number, const char *text)
+bool lap_gdb_session_refuse(struct lap_gdb_session *session, int number, const char *text)
 {
-    lap_session_explain(session, number, text);
+    lap_gdb_session_explain(session, number, text);
     /* gdb would take anything longer for data. */
     if (!session->error_texts)
         session->reply.used = strlen("E00");
     return true;
 }
 
-void lap_session_write_thread(const struct lap_session *session, int32_t tid, struct lap_out *out)
+void lap_gdb_session_write_thread(const struct lap_gdb_session *session, int32_t tid,
+                                  struct lap_out *out)
 {
     if (session->multiprocess)
         lap_out_format(out, "p%x.", (unsigned)session->target->pid);
     lap_out_format(out, "%x", (unsigned)tid);
 }
 
-bool lap_session_take_thread(const struct lap_session *session, struct lap_cursor *arguments,
-                             int32_t *out)
+bool lap_gdb_session_take_thread(const struct lap_gdb_session *session,
+                                 struct lap_cursor *arguments, int32_t *out)
 {
     *out = session->selected;
     if (lap_packet_take(arguments, ";thread:") && !lap_packet_take_thread(arguments, out))
@@ -77,7 +79,7 @@ static bool offers(const struct lap_cursor *arguments, const char *feature)
     return memmem(arguments->data, arguments->size, feature, strlen(feature)) != NULL;
 }
 
-static bool agree_features(struct lap_session *session, struct lap_cursor *arguments)
+static bool agree_features(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     session->multiprocess = offers(arguments, "multiprocess+");
     session->breakpoint_reasons = offers(arguments, "swbreak+");
@@ -92,29 +94,29 @@ static bool agree_features(struct lap_session *session, struct lap_cursor *argum
     return true;
 }
 
-static bool stop_acknowledging(struct lap_session *session, struct lap_cursor *arguments)
+static bool stop_acknowledging(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     (void)arguments;
     session->no_acknowledgements = true;
-    return lap_session_reply(session, "OK");
+    return lap_gdb_session_reply(session, "OK");
 }
 
 /* lldb takes a server that knows this packet for its own, and sends it Linux's signal numbers. */
-static bool accept_thread_suffix(struct lap_session *session, struct lap_cursor *arguments)
+static bool accept_thread_suffix(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     (void)arguments;
     session->lldb = true;
-    return lap_session_reply(session, "OK");
+    return lap_gdb_session_reply(session, "OK");
 }
 
-static bool enable_error_texts(struct lap_session *session, struct lap_cursor *arguments)
+static bool enable_error_texts(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     (void)arguments;
     session->error_texts = true;
-    return lap_session_reply(session, "OK");
+    return lap_gdb_session_reply(session, "OK");
 }
 
-static bool select_thread(struct lap_session *session, struct lap_cursor *arguments)
+static bool select_thread(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     bool to_run = lap_packet_take(arguments, "c");
     int32_t tid;
@@ -122,9 +124,9 @@ static bool select_thread(struct lap_session *session, struct lap_cursor *argume
     if ((!to_run && !lap_packet_take(arguments, "g")) || !lap_packet_take_thread(arguments, &tid))
         return false;
     if (tid > LAP_ANY_THREAD && !lap_target_has_thread(session->target, tid))
-        return lap_session_refuse(session, ESRCH, "no such thread");
+        return lap_gdb_session_refuse(session, ESRCH, "no such thread");
     *(to_run ? &session->selected_to_run : &session->selected) = tid;
-    return lap_session_reply(session, "OK");
+    return lap_gdb_session_reply(session, "OK");
 }
 
 static const struct lap_handler session_handlers[] = {
@@ -136,7 +138,7 @@ static const struct lap_handler session_handlers[] = {
     {0},
 };
 
-static void dispatch(struct lap_session *session)
+static void dispatch(struct lap_gdb_session *session)
 {
     static const struct lap_handler *const topics[] = {session_handlers, lap_inspect_handlers,
                                                        lap_control_handlers, lap_file_handlers,
@@ -148,28 +150,28 @@ static void dispatch(struct lap_session *session)
             if (!lap_packet_take(&arguments, handler->prefix))
                 continue;
             if (!handler->handle(session, &arguments))
-                lap_session_refuse(session, EINVAL, "malformed packet");
+                lap_gdb_session_refuse(session, EINVAL, "malformed packet");
             return;
         }
     }
 }
 
-static void send_reply(struct lap_session *session)
+static void send_reply(struct lap_gdb_session *session)
 {
     if (session->reply.error) {
         session->reply.error = 0;
-        lap_session_refuse(session, ENOMEM, "out of memory");
+        lap_gdb_session_refuse(session, ENOMEM, "out of memory");
     }
     lap_packet_write(&session->wire, session->reply.data, session->reply.used);
 }
 
-static void acknowledge(struct lap_session *session, char mark)
+static void acknowledge(struct lap_gdb_session *session, char mark)
 {
     if (!session->no_acknowledgements)
         lap_out_char(&session->wire, mark);
 }
 
-static void answer(struct lap_session *session, bool too_long)
+static void answer(struct lap_gdb_session *session, bool too_long)
 {
     acknowledge(session, '+');
     session->greeted = true;
@@ -180,23 +182,23 @@ static void answer(struct lap_session *session, bool too_long)
         return;
     session->reply.used = 0;
     if (too_long)
-        lap_session_refuse(session, E2BIG, "the packet is longer than PacketSize");
+        lap_gdb_session_refuse(session, E2BIG, "the packet is longer than PacketSize");
     else
         dispatch(session);
     if (!session->target->running)
         send_reply(session);
 }
 
-static void report_any_stop(struct lap_session *session)
+static void report_any_stop(struct lap_gdb_session *session)
 {
     if (session->target->running)
         return;
     session->reply.used = 0;
-    lap_session_write_stop(session, &session->target->stop);
+    lap_gdb_session_write_stop(session, &session->target->stop);
     send_reply(session);
 }
 
-void lap_session_check(struct lap_session *session)
+void lap_gdb_session_check(struct lap_gdb_session *session)
 {
     if (!session->target->running)
         return;
@@ -204,7 +206,7 @@ void lap_session_check(struct lap_session *session)
     report_any_stop(session);
 }
 
-static void react(struct lap_session *session, enum lap_packet_event event)
+static void react(struct lap_gdb_session *session, enum lap_packet_event event)
 {
     struct lap_target *target = session->target;
 
@@ -235,7 +237,7 @@ static void react(struct lap_session *session, enum lap_packet_event event)
     }
 }
 
-size_t lap_session_feed(struct lap_session *session, const uint8_t *bytes, size_t size)
+size_t lap_gdb_session_feed(struct lap_gdb_session *session, const uint8_t *bytes, size_t size)
 {
     enum lap_packet_event event = LAP_PACKET_NOTHING;
     size_t used = 0;

@@ -9,7 +9,7 @@
 #include "remote/packet.h"
 #include "remote/target.h"
 
-struct lap_session {
+struct lap_gdb_session {
     struct lap_target *target;
     struct lap_out wire; /* To be sent; whoever sends it empties it. */
     bool over;
@@ -28,15 +28,16 @@ struct lap_session {
     struct lap_packet_reader reader;
 };
 
-int lap_session_open(struct lap_target *target, struct lap_session **out, struct lap_error *err);
-void lap_session_close(struct lap_session *session);
-LAP_DEFINE_AUTO(struct lap_session, lap_session_close)
+int lap_gdb_session_open(struct lap_target *target, struct lap_gdb_session **out,
+                         struct lap_error *err);
+void lap_gdb_session_close(struct lap_gdb_session *session);
+LAP_DEFINE_AUTO(struct lap_gdb_session, lap_gdb_session_close)
 
 /* Takes bytes up to the end of the first packet, and returns how many. */
-size_t lap_session_feed(struct lap_session *session, const uint8_t *bytes, size_t size);
+size_t lap_gdb_session_feed(struct lap_gdb_session *session, const uint8_t *bytes, size_t size);
 
 /* Call after SIGCHLD: tells the client if the process has stopped. */
-void lap_session_check(struct lap_session *session);
+void lap_gdb_session_check(struct lap_gdb_session *session);
 
 /* The rest is for the handlers. */
 
@@ -45,7 +46,7 @@ struct lap_handler {
     /*
      * False if the arguments are malformed. A handler that leaves the target running has no reply.
      */
-    bool (*handle)(struct lap_session *session, struct lap_cursor *arguments);
+    bool (*handle)(struct lap_gdb_session *session, struct lap_cursor *arguments);
 };
 
 /* Each ends with a zeroed entry. */
@@ -53,25 +54,27 @@ extern const struct lap_handler lap_inspect_handlers[], lap_control_handlers[], 
     lap_trace_handlers[];
 
 /* These return true, for a handler to return. `number` is an errno. */
-bool lap_session_reply(struct lap_session *session, const char *text);
-bool lap_session_refuse(struct lap_session *session, int number, const char *text);
+bool lap_gdb_session_reply(struct lap_gdb_session *session, const char *text);
+bool lap_gdb_session_refuse(struct lap_gdb_session *session, int number, const char *text);
 
 /* An error with its text, whether or not the client has asked for texts. */
-void lap_session_explain(struct lap_session *session, int number, const char *text);
+void lap_gdb_session_explain(struct lap_gdb_session *session, int number, const char *text);
 
-void lap_session_write_thread(const struct lap_session *session, int32_t tid, struct lap_out *out);
+void lap_gdb_session_write_thread(const struct lap_gdb_session *session, int32_t tid,
+                                  struct lap_out *out);
 
 /*
  * Takes lldb's ";thread:TID;" if it is next; else gives the selected thread. False if it has gone.
  */
-bool lap_session_take_thread(const struct lap_session *session, struct lap_cursor *arguments,
-                             int32_t *out);
+bool lap_gdb_session_take_thread(const struct lap_gdb_session *session,
+                                 struct lap_cursor *arguments, int32_t *out);
 
 /* trace.c */
-void lap_session_forget_trace(struct lap_session *session);
+void lap_gdb_session_forget_trace(struct lap_gdb_session *session);
 
 /* stop.c */
-void lap_session_write_stop(struct lap_session *session, const struct lap_stop *stop);
-int lap_session_signal_from_client(const struct lap_session *session, uint64_t number); /* Or 0. */
+void lap_gdb_session_write_stop(struct lap_gdb_session *session, const struct lap_stop *stop);
+int lap_gdb_session_signal_from_client(const struct lap_gdb_session *session,
+                                       uint64_t number); /* Or 0. */
 
 #endif

@@ -9,7 +9,7 @@
 #define GDB_UNKNOWN_SIGNAL 143
 
 /* gdb has numbers of its own, the same on every system. */
-static int signal_for_client(const struct lap_session *session, int signal)
+static int signal_for_client(const struct lap_gdb_session *session, int signal)
 {
     static const uint8_t standard[] = {
         [SIGHUP] = 1,
@@ -55,7 +55,7 @@ static int signal_for_client(const struct lap_session *session, int signal)
     return signal == 32 ? 77 : signal == 64 ? 78 : signal + 12;
 }
 
-int lap_session_signal_from_client(const struct lap_session *session, uint64_t number)
+int lap_gdb_session_signal_from_client(const struct lap_gdb_session *session, uint64_t number)
 {
     for (int signal = 1; signal < SIGNAL_COUNT; signal++)
         if ((uint64_t)signal_for_client(session, signal) == number)
@@ -64,7 +64,7 @@ int lap_session_signal_from_client(const struct lap_session *session, uint64_t n
 }
 
 /* Each debugger expects the signal that its own server would have used, and does not pass it on. */
-static int stop_signal(const struct lap_session *session, const struct lap_stop *stop)
+static int stop_signal(const struct lap_gdb_session *session, const struct lap_stop *stop)
 {
     switch (stop->kind) {
     case LAP_STOP_ATTACHED:
@@ -93,7 +93,7 @@ static void write_text(struct lap_out *out, const char *key, const char *text)
  * lldb reads memory by aligned lines, and gives up on a line whose first byte is missing. So it is
  * handed the start of each piece unasked, with one line more for the reads that cross over.
  */
-static void write_unaligned_memory(const struct lap_memory *memory, struct lap_out *out)
+static void write_unaligned_memory(const struct lap_saved_memory *memory, struct lap_out *out)
 {
     LAP_VEC_FOR (piece, &memory->pieces) {
         size_t missing = piece->address % LLDB_LINE_SIZE;
@@ -106,7 +106,7 @@ static void write_unaligned_memory(const struct lap_memory *memory, struct lap_o
     }
 }
 
-static void write_lldb_keys(struct lap_session *session, const struct lap_stop *stop)
+static void write_lldb_keys(struct lap_gdb_session *session, const struct lap_stop *stop)
 {
     static const char *const reasons[LAP_STOP_KILLED] = {
         [LAP_STOP_ATTACHED] = "signal", [LAP_STOP_INTERRUPTED] = "signal",
@@ -128,7 +128,7 @@ static void write_lldb_keys(struct lap_session *session, const struct lap_stop *
     }
 }
 
-void lap_session_write_stop(struct lap_session *session, const struct lap_stop *stop)
+void lap_gdb_session_write_stop(struct lap_gdb_session *session, const struct lap_stop *stop)
 {
     struct lap_out *out = &session->reply;
 
@@ -143,7 +143,7 @@ void lap_session_write_stop(struct lap_session *session, const struct lap_stop *
     }
 
     lap_out_format(out, "T%02xthread:", signal_for_client(session, stop_signal(session, stop)));
-    lap_session_write_thread(session, stop->tid, out);
+    lap_gdb_session_write_thread(session, stop->tid, out);
     lap_out_char(out, ';');
     if (stop->kind != LAP_STOP_NONE)
         session->selected = stop->tid;

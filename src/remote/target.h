@@ -6,7 +6,7 @@
 #define LAP_REMOTE_TARGET_H
 
 #include "base/scope.h"
-#include "hw/capture/collector.h"
+#include "capture/perf/collector.h"
 #include "hw/recording.h"
 #include "remote/registers.h"
 #include "timeline/memory.h"
@@ -70,7 +70,7 @@ struct lap_target_control {
 struct lap_target {
     int32_t pid;
     const char *executable; /* On this machine; may be empty. */
-    struct lap_registers registers;
+    struct lap_gdb_registers registers;
     lap_id_list threads; /* Empty only when the process has gone. */
     bool running;
     struct lap_stop stop;
@@ -79,7 +79,7 @@ struct lap_target {
     LAP_VEC(uint64_t) auxiliary_vector;
 
     /* Of a dump, whose memory has holes and lacks the loader's list of libraries. */
-    const struct lap_memory *captured;
+    const struct lap_saved_memory *captured;
     LAP_VEC(struct lap_library) libraries;
 
     /* Intel PT: a dump's, or a live process's collector. If neither, `no_trace` says why. */
@@ -120,7 +120,7 @@ struct lap_symbol_paths;
 /* All of it outlives the target. */
 struct lap_dump_contents {
     const struct lap_process *process;
-    const struct lap_memory *memory;
+    const struct lap_saved_memory *memory;
     const struct lap_hw_recording *recording; /* Empty without hardware trace. */
     const struct lap_symbol_paths *symbol_paths;
     struct lap_problems *problems;

@@ -4,7 +4,7 @@
  */
 #include "remote/session.h"
 
-#include "hw/capture/snapshot.h"
+#include "capture/perf/snapshot.h"
 #include "hw/streams.h"
 
 #include <errno.h>
@@ -87,7 +87,7 @@ static bool get_threads(struct request *request, const struct lap_target *target
 }
 
 /* lldb shows trace only after a start of its own, so a dump agrees to that and changes nothing. */
-static int start(struct lap_session *session, struct request *request)
+static int start(struct lap_gdb_session *session, struct request *request)
 {
     struct lap_target *target = session->target;
     struct lap_collector_request wanted = {.limit = UINT64_MAX};
@@ -111,12 +111,12 @@ static int start(struct lap_session *session, struct request *request)
         status =
             lap_collector_start_process(target->collector, &wanted, &target->threads, request->err);
     LAP_VEC_FREE(&threads);
-    lap_session_forget_trace(session);
-    lap_session_reply(session, "OK");
+    lap_gdb_session_forget_trace(session);
+    lap_gdb_session_reply(session, "OK");
     return status;
 }
 
-static int stop(struct lap_session *session, struct request *request)
+static int stop(struct lap_gdb_session *session, struct request *request)
 {
     struct lap_collector *collector = session->target->collector;
     lap_id_list threads = {0};
@@ -128,8 +128,8 @@ static int stop(struct lap_session *session, struct request *request)
     else if (status == 0 && collector)
         lap_collector_stop(collector);
     LAP_VEC_FREE(&threads);
-    lap_session_forget_trace(session);
-    lap_session_reply(session, "OK");
+    lap_gdb_session_forget_trace(session);
+    lap_gdb_session_reply(session, "OK");
     return status;
 }
 
@@ -139,7 +139,7 @@ struct lap_trace_view {
     struct lap_pt_streams streams;
 };
 
-void lap_session_forget_trace(struct lap_session *session)
+void lap_gdb_session_forget_trace(struct lap_gdb_session *session)
 {
     if (!session->trace)
         return;
@@ -148,7 +148,7 @@ void lap_session_forget_trace(struct lap_session *session)
     free(LAP_TAKE(session->trace));
 }
 
-static int make_view(struct lap_session *session, struct lap_error *err)
+static int make_view(struct lap_gdb_session *session, struct lap_error *err)
 {
     struct lap_target *target = session->target;
     int status = 0;
@@ -166,7 +166,7 @@ static int make_view(struct lap_session *session, struct lap_error *err)
     if (status == 0)
         status = lap_pt_streams_make(view->recording, NULL, &view->streams, err);
     if (status < 0)
-        lap_session_forget_trace(session);
+        lap_gdb_session_forget_trace(session);
     return status;
 }
 
@@ -293,7 +293,7 @@ static void describe_cpus(const struct lap_trace_view *view, struct lap_out *out
     lap_out_char(out, ']');
 }
 
-static int get_state(struct lap_session *session, struct request *request)
+static int get_state(struct lap_gdb_session *session, struct request *request)
 {
     const struct lap_target *target = session->target;
     struct lap_out *out = &session->reply;
@@ -323,7 +323,7 @@ static int get_state(struct lap_session *session, struct request *request)
     return 0;
 }
 
-static int get_data(struct lap_session *session, struct request *request)
+static int get_data(struct lap_gdb_session *session, struct request *request)
 {
     const char *name = get_text(request, "kind");
     enum kind kind = KIND_CPU_INFO;
@@ -350,14 +350,14 @@ static int get_data(struct lap_session *session, struct request *request)
 }
 
 /* These packets' errors always have their text. */
-static bool fail(struct lap_session *session, const struct lap_error *err)
+static bool fail(struct lap_gdb_session *session, const struct lap_error *err)
 {
-    lap_session_explain(session, err->system_error ? err->system_error : EINVAL, err->message);
+    lap_gdb_session_explain(session, err->system_error ? err->system_error : EINVAL, err->message);
     return true;
 }
 
-static bool handle(struct lap_session *session, const struct lap_cursor *arguments,
-                   int (*operation)(struct lap_session *, struct request *))
+static bool handle(struct lap_gdb_session *session, const struct lap_cursor *arguments,
+                   int (*operation)(struct lap_gdb_session *, struct request *))
 {
     const struct lap_target *target = session->target;
     /* The payload ends in a NUL. */
@@ -379,31 +379,31 @@ static bool handle(struct lap_session *session, const struct lap_cursor *argumen
     return fail(session, &err);
 }
 
-static bool handle_supported(struct lap_session *session, struct lap_cursor *arguments)
+static bool handle_supported(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     (void)arguments;
     if (!session->target->recording && !session->target->collector)
         return fail(session, &session->target->no_trace);
-    return lap_session_reply(session, "{\"name\":\"" TRACE_TYPE
-                                      "\",\"description\":\"Intel Processor Trace\"}");
+    return lap_gdb_session_reply(session, "{\"name\":\"" TRACE_TYPE
+                                          "\",\"description\":\"Intel Processor Trace\"}");
 }
 
-static bool handle_start(struct lap_session *session, struct lap_cursor *arguments)
+static bool handle_start(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     return handle(session, arguments, start);
 }
 
-static bool handle_stop(struct lap_session *session, struct lap_cursor *arguments)
+static bool handle_stop(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     return handle(session, arguments, stop);
 }
 
-static bool handle_get_state(struct lap_session *session, struct lap_cursor *arguments)
+static bool handle_get_state(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     return handle(session, arguments, get_state);
 }
 
-static bool handle_get_data(struct lap_session *session, struct lap_cursor *arguments)
+static bool handle_get_data(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     return handle(session, arguments, get_data);
 }

@@ -3,17 +3,17 @@
 
 #include <errno.h>
 
-void lap_session_forget_trace(struct lap_session *session)
+void lap_gdb_session_forget_trace(struct lap_gdb_session *session)
 {
     (void)session;
 }
 
-static bool refuse(struct lap_session *session, struct lap_cursor *arguments)
+static bool refuse(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     (void)arguments;
-    lap_session_explain(session, ENOTSUP,
-                        "lastlap was built without hardware trace, which needs libipt-dev, "
-                        "libopencsd-dev and libjson-c-dev");
+    lap_gdb_session_explain(session, ENOTSUP,
+                            "lastlap was built without hardware trace, which needs libipt-dev, "
+                            "libopencsd-dev and libjson-c-dev");
     return true;
 }
 

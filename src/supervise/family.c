@@ -104,9 +104,9 @@ void lap_family_complete_dump(struct lap_family *family, pid_t pid, const char *
     uint64_t quota = family->settings.quota;
     char parent[LAP_MAX_PATH + 128];
 
-    if (!lap_companions_any(family->companions))
+    if (!lap_captures_any(family->captures))
         return;
-    lap_companions_save(family->companions, pid, dump);
+    lap_captures_save(family->captures, pid, dump);
     if (!quota && member && member->file && member->file->status.st_uid == geteuid())
         quota = member->file->identity.quota;
     LAP_FORMAT(parent, "%s", dump);
@@ -116,7 +116,7 @@ void lap_family_complete_dump(struct lap_family *family, pid_t pid, const char *
         lap_dump_enforce_quota(folder, quota ? quota : LAP_DEFAULT_QUOTA, strrchr(dump, '/') + 1);
 }
 
-/* Ends what lap_companions_pause() began. */
+/* Ends what lap_captures_pause() began. */
 static void finish_dump(struct lap_family *family, pid_t pid, const char *what, int status,
                         const struct lap_dump_result *result, const struct lap_error *err)
 {
@@ -127,7 +127,7 @@ static void finish_dump(struct lap_family *family, pid_t pid, const char *what, 
         lap_problem(family->settings.problems, LAP_WARNING, err->path, LAP_NO_OFFSET,
                     "process %d %s; %s", pid, what, err->message);
     }
-    lap_companions_resume(family->companions);
+    lap_captures_resume(family->captures);
 }
 
 static void recover(struct lap_family *family, const struct lap_member *member, int signal_number)
@@ -138,7 +138,7 @@ static void recover(struct lap_family *family, const struct lap_member *member, 
     if (!lap_arena_file_claim(member->file))
         return;
     if (!lap_arena_file_is_spent(member->file)) {
-        lap_companions_pause(family->companions);
+        lap_captures_pause(family->captures);
 
         int status =
             lap_recover_arena(member->file, signal_number, &family->settings, &result, &err);
@@ -175,7 +175,7 @@ static void dump_hang(struct lap_family *family, pid_t pid, const struct lap_dum
     struct lap_dump_result result;
     struct lap_error err;
 
-    lap_companions_pause(family->companions);
+    lap_captures_pause(family->captures);
 
     int status = lap_live_open(pid, &live, &err);
     if (status == 0)
@@ -230,7 +230,7 @@ static bool is_worth_recovering(const struct lap_arena_file *file, int signal_nu
     return !is_routine(signal_number) || is_set(file, offsetof(struct lap_arena, schemas_used));
 }
 
-/* For a program that the recorder could not reach: the cause, and what the companions have. */
+/* For a program that the recorder could not reach: the cause, and what the captures have. */
 static void dump_bare(struct lap_family *family, const char *program, int signal_number)
 {
     const char *slash = strrchr(program, '/');
@@ -246,7 +246,7 @@ static void dump_bare(struct lap_family *family, const char *program, int signal
 
     lap_identity_set_machine(&identity);
     LAP_FORMAT(identity.program, "%s", slash ? slash + 1 : program);
-    lap_companions_pause(family->companions);
+    lap_captures_pause(family->captures);
 
     int status = lap_write_dump(&request, geteuid(), &family->settings, &result, &err);
     finish_dump(family, family->command, "was killed and left no arena (is it static, or setuid?)",

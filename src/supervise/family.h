@@ -2,7 +2,7 @@
 #ifndef LAP_SUPERVISE_FAMILY_H
 #define LAP_SUPERVISE_FAMILY_H
 
-#include "supervise/companions.h"
+#include "supervise/captures.h"
 #include "supervise/heartbeats.h"
 
 struct lap_member {
@@ -17,7 +17,7 @@ struct lap_family {
     pid_t command; /* Its end is known from its wait status, and the others' from their locks. */
     uint64_t hang_ns, interval_ns;
     struct lap_dump_settings settings;
-    struct lap_companions *companions;
+    struct lap_captures *captures;
     LAP_VEC(struct lap_member) members;
 };
 
@@ -36,7 +36,7 @@ void lap_family_check_hangs(struct lap_family *family, uint64_t elapsed_ns);
 /* The command has ended: dumps it if a signal killed it and it has not dumped that itself. */
 void lap_family_bury_command(struct lap_family *family, const char *program, int signal_number);
 
-/* Adds the companions' traces to a dump, within the quota. They must be paused. */
+/* Adds the captures' traces to a dump, within the quota. They must be paused. */
 void lap_family_complete_dump(struct lap_family *family, pid_t pid, const char *dump);
 
 void lap_family_free(struct lap_family *family);

@@ -1,21 +1,17 @@
 tool_sources += files(
     'arenas.c',
+    'captures.c',
     'child.c',
-    'companions.c',
     'environment.c',
     'family.c',
     'heartbeats.c',
     'hold.c',
-    'hw.c',
     'inbox.c',
-    'kernel.c',
-    'kernel_ftrace.c',
-    'kernel_perf.c',
     'live.c',
-    'patient.c',
     'recover.c',
     'remote_memory.c',
     'supervisor.c',
+    'test_child.c',
     'writing.c',
 )
 tool_dependencies += [dependency('threads'), dependency('dl')]

@@ -19,7 +19,7 @@ enum {
     LETTERS_PER_ROUND = 256, /* So that a flood cannot hold up signals. */
 };
 
-/* A process that is writing a dump, for which the companions are paused. */
+/* A process that is writing a dump, for which the captures are paused. */
 struct dumper {
     pid_t pid;
     uint64_t since_ns;
@@ -43,7 +43,7 @@ static void release_dumpers(struct supervisor *supervisor, pid_t pid, uint64_t b
         if (dumper->pid != pid && dumper->since_ns >= before_ns)
             continue;
         *dumper = supervisor->dumpers.items[--supervisor->dumpers.count];
-        lap_companions_resume(supervisor->family.companions);
+        lap_captures_resume(supervisor->family.captures);
         if (pid)
             return;
     }
@@ -57,15 +57,15 @@ static void on_dumped(struct supervisor *supervisor, const struct lap_letter *le
     struct stat status;
 
     supervisor->command_dumped_crash |= pid == family->command && letter->notice.crash && *dump;
-    if (*dump && lap_companions_any(family->companions)) {
-        lap_companions_pause(family->companions);
+    if (*dump && lap_captures_any(family->captures)) {
+        lap_captures_pause(family->captures);
         if (letter->sender.uid == getuid() && lstat(dump, &status) == 0 &&
             status.st_uid == geteuid())
             lap_family_complete_dump(family, pid, dump);
         else
             lap_problem(family->settings.problems, LAP_WARNING, dump, LAP_NO_OFFSET,
                         "no kernel or hardware trace is added to another user's dump");
-        lap_companions_resume(family->companions);
+        lap_captures_resume(family->captures);
     }
     release_dumpers(supervisor, pid, 0);
 }
@@ -84,7 +84,7 @@ static void read_letters(struct supervisor *supervisor)
         } else if (letter.notice.kind == LAP_NOTICE_DUMPING) {
             if (LAP_VEC_PUSH(&supervisor->dumpers,
                              (struct dumper){letter.sender.pid, lap_clock_ns(CLOCK_MONOTONIC)}))
-                lap_companions_pause(supervisor->family.companions);
+                lap_captures_pause(supervisor->family.captures);
             lap_inbox_reply(&supervisor->inbox, &letter);
         }
     }
@@ -125,26 +125,26 @@ static int time_to_tick_ms(const struct supervisor *supervisor)
 
 static void wait_for_work(struct supervisor *supervisor)
 {
-    struct lap_companions *companions = supervisor->family.companions;
-    struct pollfd waits[LAP_MAX_COMPANIONS + 2] = {
-        [LAP_MAX_COMPANIONS] = {supervisor->inbox.fd, POLLIN},
+    struct lap_captures *captures = supervisor->family.captures;
+    struct pollfd waits[LAP_MAX_CAPTURES + 2] = {
+        [LAP_MAX_CAPTURES] = {supervisor->inbox.fd, POLLIN},
         {supervisor->child.signals, POLLIN},
     };
 
-    for (size_t i = 0; i < LAP_MAX_COMPANIONS; i++)
-        waits[i] = (struct pollfd){companions->items[i] ? companions->items[i]->fd : -1, POLLIN};
+    for (size_t i = 0; i < LAP_MAX_CAPTURES; i++)
+        waits[i] = (struct pollfd){captures->items[i] ? captures->items[i]->fd : -1, POLLIN};
     poll(waits, LAP_COUNT(waits), time_to_tick_ms(supervisor));
     /* Signals before letters, so that all that the command sent before it ended is read. */
     lap_child_take_signals(&supervisor->child);
     read_letters(supervisor);
-    for (size_t i = 0; i < LAP_MAX_COMPANIONS; i++)
+    for (size_t i = 0; i < LAP_MAX_CAPTURES; i++)
         if (waits[i].revents)
-            lap_companions_service(companions, i);
+            lap_captures_service(captures, i);
 }
 
 static int announce(const struct supervisor *supervisor, struct lap_error *err)
 {
-    bool waits = lap_companions_any(supervisor->family.companions);
+    bool waits = lap_captures_any(supervisor->family.captures);
     char pid[16];
 
     LAP_FORMAT(pid, "%d", getpid());
@@ -172,7 +172,7 @@ static int start(struct supervisor *supervisor, const char *const *command, stru
         return LAP_RUN_FAILED;
     supervisor->family.command = supervisor->child.pid;
     allow_more_descriptors();
-    lap_companions_attach(supervisor->family.companions, supervisor->child.pid);
+    lap_captures_attach(supervisor->family.captures, supervisor->child.pid);
 
     int error = lap_child_release(&supervisor->child);
     if (!error)
@@ -202,7 +202,7 @@ int lap_supervise(struct lap_supervision *supervision, int *wait_status, struct 
         .family = {.hang_ns = supervision->hang_ns,
                    .interval_ns = supervision->interval_ns,
                    .settings = supervision->settings,
-                   .companions = &supervision->companions},
+                   .captures = &supervision->captures},
         .tick_ns = LAP_MAX(LAP_MIN(tick_ns, LONGEST_TICK_MS * LAP_NS_PER_MS), LAP_NS_PER_MS),
     };
     int failure = start(&supervisor, supervision->command, err);

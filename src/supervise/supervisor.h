@@ -2,8 +2,8 @@
 #ifndef LAP_SUPERVISE_SUPERVISOR_H
 #define LAP_SUPERVISE_SUPERVISOR_H
 
+#include "supervise/captures.h"
 #include "supervise/child.h"
-#include "supervise/companions.h"
 #include "supervise/writing.h"
 
 struct lap_supervision {
@@ -11,7 +11,7 @@ struct lap_supervision {
     uint64_t hang_ns;     /* 0: hangs are not watched for. */
     uint64_t interval_ns; /* The least time between two hang dumps of a process. */
     struct lap_dump_settings settings;
-    struct lap_companions companions; /* Opened and closed by the caller. */
+    struct lap_captures captures; /* Opened and closed by the caller. */
 };
 
 /*

@@ -72,7 +72,7 @@ static struct lap_unit *unit_at(struct lap_binary *binary, uint64_t address)
     if (dwarf && !binary->units_indexed)
         index_units(binary, dwarf);
 
-    const struct lap_range *range = lap_ranges_find(&binary->unit_ranges, address);
+    const struct lap_address_range *range = lap_ranges_find(&binary->unit_ranges, address);
     struct lap_unit *unit = range ? &binary->units.items[range->item] : NULL;
     if (unit && !unit->indexed) {
         Dwarf_Die split = {0}; /* With -gsplit-dwarf the entries are in a .dwo file. */
@@ -88,7 +88,7 @@ static struct lap_unit *unit_at(struct lap_binary *binary, uint64_t address)
 bool lap_binary_function_at(struct lap_binary *binary, uint64_t address, Dwarf_Die *out)
 {
     const struct lap_unit *unit = unit_at(binary, address);
-    const struct lap_range *range = unit ? lap_ranges_find(&unit->ranges, address) : NULL;
+    const struct lap_address_range *range = unit ? lap_ranges_find(&unit->ranges, address) : NULL;
 
     if (range)
         *out = unit->functions.items[range->item];

@@ -7,12 +7,12 @@ bool lap_ranges_add(lap_ranges *ranges, uint64_t start, uint64_t end, size_t ite
 {
     if (start >= end || item > UINT32_MAX)
         return true;
-    return LAP_VEC_PUSH(ranges, (struct lap_range){start, end, 0, (uint32_t)item, rank});
+    return LAP_VEC_PUSH(ranges, (struct lap_address_range){start, end, 0, (uint32_t)item, rank});
 }
 
 static int compare(const void *left, const void *right)
 {
-    const struct lap_range *a = left, *b = right;
+    const struct lap_address_range *a = left, *b = right;
 
     if (a->start != b->start)
         return a->start < b->start ? -1 : 1;
@@ -30,7 +30,7 @@ void lap_ranges_sort(lap_ranges *ranges)
         range->reach = reach = LAP_MAX(reach, range->end);
 }
 
-const struct lap_range *lap_ranges_find(const lap_ranges *ranges, uint64_t address)
+const struct lap_address_range *lap_ranges_find(const lap_ranges *ranges, uint64_t address)
 {
     size_t low = LAP_PARTITION(i, ranges->count, ranges->items[i].start <= address);
 

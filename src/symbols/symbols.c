@@ -327,7 +327,7 @@ static struct lap_elf_symbol *symbol_at(struct lap_binary *binary, uint64_t addr
                                         uint64_t *start)
 {
     struct lap_symbol_table *table = table_of(binary);
-    const struct lap_range *range = lap_ranges_find(&table->ranges, address);
+    const struct lap_address_range *range = lap_ranges_find(&table->ranges, address);
     if (!range)
         return NULL;
 

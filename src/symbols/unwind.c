@@ -105,7 +105,7 @@ static enum lap_step step_by_rules(struct walk *walk, bool *signal)
         return LAP_STEP_NO_RULE;
 
     enum lap_step step =
-        lap_cfi_step(walk->target, binary, address - bias, &walk->registers, &caller, signal);
+        lap_symbols_step(walk->target, binary, address - bias, &walk->registers, &caller, signal);
     if (step == LAP_STEP_DONE)
         enter(walk, &caller, !*signal, LAP_FRAME_EXACT);
     return step;
@@ -264,8 +264,8 @@ static bool step(struct walk *walk, struct lap_unwound_frame *last, enum lap_sta
     return walk->frame.sp > last->sp || (walk->frame.sp == last->sp && !last->after_call);
 }
 
-int lap_unwind(struct lap_unwind_target *target, const struct lap_registers *registers,
-               size_t max_frames, struct lap_unwound *out, struct lap_error *err)
+int lap_symbols_unwind(struct lap_unwind_target *target, const struct lap_registers *registers,
+                       size_t max_frames, struct lap_unwound *out, struct lap_error *err)
 {
     struct walk walk = {.target = target, .arch = lap_arch_info(target->arch)};
     uint64_t value;

@@ -58,7 +58,7 @@ struct lap_unwound {
 };
 
 /* Replaces what *out holds, which starts zeroed and is the caller's to free. */
-int lap_unwind(struct lap_unwind_target *target, const struct lap_registers *registers,
-               size_t max_frames, struct lap_unwound *out, struct lap_error *err);
+int lap_symbols_unwind(struct lap_unwind_target *target, const struct lap_registers *registers,
+                       size_t max_frames, struct lap_unwound *out, struct lap_error *err);
 
 #endif

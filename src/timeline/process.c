@@ -126,7 +126,7 @@ static bool take_registers(struct lap_process *process, const struct lap_event *
 static bool take_stack(struct lap_process *process, const struct lap_event *event)
 {
     struct lap_thread *thread = thread_of(process, event);
-    struct lap_memory_piece piece = {.address = integer(event, "address")};
+    struct lap_saved_memory_piece piece = {.address = integer(event, "address")};
 
     piece.bytes = bytes(event, "memory", &process->pool, &piece.size);
     piece.size = LAP_MIN(piece.size, UINT64_MAX - piece.address);

@@ -18,7 +18,7 @@ struct lap_cause {
     uint64_t duration_ns, limit_ns;
 };
 
-struct lap_memory_piece {
+struct lap_saved_memory_piece {
     uint64_t address;
     const uint8_t *bytes;
     size_t size;
@@ -29,7 +29,7 @@ struct lap_thread {
     const char *comm;
     uint64_t registers[LAP_MAX_REGISTERS]; /* In the format's order for the architecture. */
     uint64_t known;                        /* Bit n: registers[n] was captured. */
-    LAP_VEC(struct lap_memory_piece) stack;
+    LAP_VEC(struct lap_saved_memory_piece) stack;
     const uint64_t *frames; /* In a scrubbed dump, a backtrace that stands in for the stack. */
     size_t frame_count;
     bool frames_cut;

@@ -1,7 +1,7 @@
 /*
  * A machine with a trace unit, for one that has none.
  *
- * simulated_system.c takes the place of the seam, src/hw/capture/system.c. It has the sysfs files
+ * simulated_system.c takes the place of the seam, src/capture/perf/system.c. It has the sysfs files
  * of an Intel CPU, and lays out rings as the kernel does; events that need no trace unit go to the
  * real kernel. simulated_cpu.c fills the rings with the Intel PT of threads that it single-steps.
  *

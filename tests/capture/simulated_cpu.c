@@ -2,7 +2,7 @@
 #include "capture/simulated.h"
 
 #include "base/macros.h"
-#include "hw/capture/machine.h"
+#include "capture/perf/machine.h"
 
 #include <err.h>
 #include <signal.h>

@@ -2,7 +2,7 @@
 #include "capture/simulated.h"
 
 #include "base/macros.h"
-#include "hw/capture/system.h"
+#include "capture/perf/system.h"
 
 #include <err.h>
 #include <errno.h>

@@ -10,8 +10,8 @@ int main(void)
 #else
 
 #include "base/macros.h"
+#include "capture/perf/snapshot.h"
 #include "capture/simulated.h"
-#include "hw/capture/snapshot.h"
 
 #include <ftw.h>
 #include <limits.h>

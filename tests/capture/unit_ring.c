@@ -1,7 +1,7 @@
 /* Rings and context-switch records, against the real kernel. */
 #include "base/macros.h"
-#include "hw/capture/machine.h"
-#include "hw/capture/ring.h"
+#include "capture/perf/machine.h"
+#include "capture/perf/ring.h"
 #include "hw/recording.h"
 
 #include <errno.h>
@@ -15,9 +15,10 @@
 
 #include <cmocka.h>
 
-static struct lap_ring_request request_for_self(void)
+static struct lap_perf_ring_request request_for_self(void)
 {
-    struct lap_ring_request request = {lap_ring_attributes(), gettid(), -1, .records = 4096};
+    struct lap_perf_ring_request request = {lap_perf_ring_attributes(), gettid(), -1,
+                                            .records = 4096};
 
     request.attr.use_clockid = 1;
     request.attr.clockid = CLOCK_MONOTONIC;
@@ -36,17 +37,17 @@ static void cause_records(int first, int count)
 }
 
 /* Checks that the records count up to `last`, and returns how many there are. */
-static int check_records(const struct lap_ring *ring, int last)
+static int check_records(const struct lap_perf_ring *ring, int last)
 {
-    lap_ring_bytes bytes = {0};
-    struct lap_ring_record record;
+    lap_perf_ring_bytes bytes = {0};
+    struct lap_perf_ring_record record;
     int count = 0, previous = 0;
 
-    assert_int_equal(lap_ring_read_records(ring, &bytes, NULL), 0);
+    assert_int_equal(lap_perf_ring_read_records(ring, &bytes, NULL), 0);
 
     struct lap_cursor records = lap_cursor_over(bytes.items, bytes.count);
 
-    for (; lap_ring_next(&records, &record); count++) {
+    for (; lap_perf_ring_next(&records, &record); count++) {
         assert_int_equal(record.header.type, PERF_RECORD_COMM);
         assert_int_equal(record.tid, gettid());
         lap_cursor_skip(&record.body, 8);
@@ -64,33 +65,33 @@ static int check_records(const struct lap_ring *ring, int last)
 
 static void a_drained_ring_gives_each_record_once_across_its_end(void **state)
 {
-    struct lap_ring_request request = request_for_self();
-    struct lap_ring ring;
+    struct lap_perf_ring_request request = request_for_self();
+    struct lap_perf_ring ring;
 
     (void)state;
     request.attr.comm = 1;
-    assert_int_equal(lap_ring_open(&request, &ring, NULL), 0);
+    assert_int_equal(lap_perf_ring_open(&request, &ring, NULL), 0);
     for (int first = 0; first < 5000; first += 50) {
         cause_records(first, 50);
         assert_int_equal(check_records(&ring, first + 49), 50);
         assert_int_equal(check_records(&ring, 0), 0);
     }
-    lap_ring_close(&ring);
+    lap_perf_ring_close(&ring);
 }
 
 static void an_overwritten_ring_gives_the_newest_records_oldest_first(void **state)
 {
-    struct lap_ring_request request = request_for_self();
-    struct lap_ring ring;
+    struct lap_perf_ring_request request = request_for_self();
+    struct lap_perf_ring ring;
 
     (void)state;
     request.attr.comm = request.attr.write_backward = 1;
-    assert_int_equal(lap_ring_open(&request, &ring, NULL), 0);
+    assert_int_equal(lap_perf_ring_open(&request, &ring, NULL), 0);
     assert_int_equal(check_records(&ring, 0), 0);
     cause_records(0, 10);
     assert_int_equal(check_records(&ring, 9), 10);
     assert_int_equal(check_records(&ring, 9), 10);
-    assert_false(lap_ring_has_overwritten(&ring));
+    assert_false(lap_perf_ring_has_overwritten(&ring));
 
     /* The head comes to lie at every place in the ring. Records take 48 or 56 bytes. */
     cause_records(10, 1990);
@@ -99,12 +100,12 @@ static void an_overwritten_ring_gives_the_newest_records_oldest_first(void **sta
         assert_in_range(check_records(&ring, number), ring.records_size / 56,
                         ring.records_size / 48);
     }
-    assert_true(lap_ring_has_overwritten(&ring));
+    assert_true(lap_perf_ring_has_overwritten(&ring));
 
-    lap_ring_enable(&ring, false);
+    lap_perf_ring_enable(&ring, false);
     cause_records(9000, 10);
     assert_true(check_records(&ring, 2599) > 0);
-    lap_ring_close(&ring);
+    lap_perf_ring_close(&ring);
 }
 
 static uint64_t now_ns(void)
@@ -116,20 +117,20 @@ static uint64_t now_ns(void)
 }
 
 /* Sleeps on one CPU, and checks that the records say so, as the hardware model reads them. */
-static void check_switches(struct lap_ring_request request, int cpu)
+static void check_switches(struct lap_perf_ring_request request, int cpu)
 {
     struct lap_hw_recording recording = {0};
-    lap_ring_bytes bytes = {0};
-    struct lap_ring ring;
+    lap_perf_ring_bytes bytes = {0};
+    struct lap_perf_ring ring;
     uint64_t time = now_ns();
     int count = 0;
 
     request.records = 1 << 18;
     request.attr.context_switch = request.attr.write_backward = 1;
-    assert_int_equal(lap_ring_open(&request, &ring, NULL), 0);
+    assert_int_equal(lap_perf_ring_open(&request, &ring, NULL), 0);
     for (int i = 0; i < 20; i++)
         usleep(500);
-    assert_int_equal(lap_ring_read_records(&ring, &bytes, NULL), 0);
+    assert_int_equal(lap_perf_ring_read_records(&ring, &bytes, NULL), 0);
     assert_int_equal(lap_hw_recording_add_switches(&recording, cpu, bytes.items, bytes.count, NULL),
                      0);
 
@@ -148,7 +149,7 @@ static void check_switches(struct lap_ring_request request, int cpu)
     assert_true(count >= 20);
     lap_hw_recording_free(&recording);
     LAP_VEC_FREE(&bytes);
-    lap_ring_close(&ring);
+    lap_perf_ring_close(&ring);
 }
 
 static int stay_on_this_cpu(void)
@@ -164,7 +165,7 @@ static int stay_on_this_cpu(void)
 
 static void context_switches_alternate_in_time_order(void **state)
 {
-    struct lap_ring_request request = request_for_self();
+    struct lap_perf_ring_request request = request_for_self();
 
     (void)state;
     request.cpu = stay_on_this_cpu();
@@ -173,7 +174,7 @@ static void context_switches_alternate_in_time_order(void **state)
 
 static void a_whole_cpu_records_context_switches(void **state)
 {
-    struct lap_ring_request request = request_for_self();
+    struct lap_perf_ring_request request = request_for_self();
 
     (void)state;
     request.pid = -1;
@@ -183,8 +184,8 @@ static void a_whole_cpu_records_context_switches(void **state)
 
 static void the_kernel_accepts_the_cgroup_as_a_filter(void **state)
 {
-    struct lap_ring_request request = request_for_self();
-    struct lap_ring ring;
+    struct lap_perf_ring_request request = request_for_self();
+    struct lap_perf_ring ring;
 
     (void)state;
     request.pid = lap_machine_open_cgroup(getpid());
@@ -192,24 +193,24 @@ static void the_kernel_accepts_the_cgroup_as_a_filter(void **state)
     request.cgroup = true;
     request.attr.comm = 1;
     assert_true(request.pid >= 0);
-    assert_int_equal(lap_ring_open(&request, &ring, NULL), 0);
+    assert_int_equal(lap_perf_ring_open(&request, &ring, NULL), 0);
     cause_records(0, 10);
     assert_int_equal(check_records(&ring, 9), 10);
-    lap_ring_close(&ring);
+    lap_perf_ring_close(&ring);
     close(request.pid);
 }
 
 static void an_event_without_trace_cannot_have_an_aux_ring(void **state)
 {
-    struct lap_ring_request request = request_for_self();
-    struct lap_ring ring;
+    struct lap_perf_ring_request request = request_for_self();
+    struct lap_perf_ring ring;
     struct lap_error err;
     int free_descriptor = dup(0);
 
     (void)state;
     close(free_descriptor);
     request.aux = 4096;
-    assert_int_equal(lap_ring_open(&request, &ring, &err), LAP_SYSTEM);
+    assert_int_equal(lap_perf_ring_open(&request, &ring, &err), LAP_SYSTEM);
     assert_non_null(strstr(err.message, "cannot map a trace buffer"));
     assert_null(ring.page);
     assert_int_equal(close(free_descriptor), -1);
@@ -242,16 +243,16 @@ int main(int count, char **arguments)
         cmocka_unit_test(an_event_without_trace_cannot_have_an_aux_ring),
         cmocka_unit_test(the_machine_lists_this_cpu_and_this_thread),
     };
-    struct lap_ring_request request = request_for_self();
-    struct lap_ring ring;
+    struct lap_perf_ring_request request = request_for_self();
+    struct lap_perf_ring ring;
     struct lap_error err;
 
     if (count == 2 && strcmp(arguments[1], "whole-cpu") == 0)
         return cmocka_run_group_tests(whole_cpu_tests, NULL, NULL);
-    if (lap_ring_open(&request, &ring, &err) < 0 && err.system_error != EINVAL) {
+    if (lap_perf_ring_open(&request, &ring, &err) < 0 && err.system_error != EINVAL) {
         printf("no perf events here: %s\n", err.message);
         return 77;
     }
-    lap_ring_close(&ring);
+    lap_perf_ring_close(&ring);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

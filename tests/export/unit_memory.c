@@ -11,11 +11,11 @@ enum {
     ABSENT = -1
 };
 
-static void check_against(const struct lap_memory *memory, const int *model)
+static void check_against(const struct lap_saved_memory *memory, const int *model)
 {
     for (size_t start = 0; start < SPACE; start++) {
         uint8_t bytes[SPACE];
-        size_t size = lap_memory_read(memory, BASE + start, bytes, sizeof bytes);
+        size_t size = lap_saved_memory_read(memory, BASE + start, bytes, sizeof bytes);
 
         assert_true(start + size == SPACE || model[start + size] == ABSENT);
         for (size_t i = 0; i < size; i++)
@@ -27,7 +27,7 @@ static void reads_give_the_last_bytes_added_and_stop_at_gaps(void **state)
 {
     (void)state;
     for (unsigned round = 0, seed = 1; round < 100; round++) {
-        LAP_SCOPED(lap_memory_free) struct lap_memory memory = {0};
+        LAP_SCOPED(lap_saved_memory_free) struct lap_saved_memory memory = {0};
         int model[SPACE];
 
         memset(model, ABSENT, sizeof model);
@@ -37,25 +37,25 @@ static void reads_give_the_last_bytes_added_and_stop_at_gaps(void **state)
 
             for (size_t i = 0; i < size; i++)
                 model[start + i] = bytes[i] = (uint8_t)rand_r(&seed);
-            assert_int_equal(lap_memory_add(&memory, BASE + start, bytes, size, NULL), 0);
+            assert_int_equal(lap_saved_memory_add(&memory, BASE + start, bytes, size, NULL), 0);
             if (added == round / 2)
-                assert_int_equal(lap_memory_seal(&memory, NULL), 0);
+                assert_int_equal(lap_saved_memory_seal(&memory, NULL), 0);
         }
-        assert_int_equal(lap_memory_seal(&memory, NULL), 0);
+        assert_int_equal(lap_saved_memory_seal(&memory, NULL), 0);
         check_against(&memory, model);
     }
 }
 
 static void memory_does_not_wrap_round_the_address_space(void **state)
 {
-    LAP_SCOPED(lap_memory_free) struct lap_memory memory = {0};
+    LAP_SCOPED(lap_saved_memory_free) struct lap_saved_memory memory = {0};
     char bytes[8];
 
     (void)state;
-    assert_int_equal(lap_memory_add(&memory, UINT64_MAX - 2, "abcdefgh", 8, NULL), 0);
-    assert_int_equal(lap_memory_seal(&memory, NULL), 0);
-    assert_int_equal(lap_memory_read(&memory, UINT64_MAX - 2, bytes, sizeof bytes), 2);
-    assert_int_equal(lap_memory_read(&memory, 0, bytes, sizeof bytes), 0);
+    assert_int_equal(lap_saved_memory_add(&memory, UINT64_MAX - 2, "abcdefgh", 8, NULL), 0);
+    assert_int_equal(lap_saved_memory_seal(&memory, NULL), 0);
+    assert_int_equal(lap_saved_memory_read(&memory, UINT64_MAX - 2, bytes, sizeof bytes), 2);
+    assert_int_equal(lap_saved_memory_read(&memory, 0, bytes, sizeof bytes), 0);
 }
 
 int main(void)

@@ -43,7 +43,7 @@ static void unwind_from(struct thread *thread, uint64_t address)
 
     registers.values[arch->pc] = address;
     registers.values[arch->sp] = registers.values[arch->fp] = STACK + address % 512 * 8;
-    lap_unwind(&thread->target, &registers, 8, &unwound, NULL);
+    lap_symbols_unwind(&thread->target, &registers, 8, &unwound, NULL);
     LAP_VEC_FREE(&unwound.frames);
 }
 

@@ -78,14 +78,14 @@ static void halt(struct lap_target *target)
     target->running = false;
 }
 
-static void feed(struct lap_session *session, const uint8_t *data, size_t size)
+static void feed(struct lap_gdb_session *session, const uint8_t *data, size_t size)
 {
     for (size_t used = 0; used < size && !session->over; session->wire.used = 0)
-        used += lap_session_feed(session, data + used, size - used);
-    lap_session_check(session);
+        used += lap_gdb_session_feed(session, data + used, size - used);
+    lap_gdb_session_check(session);
 }
 
-static void feed_lines(struct lap_session *session, const uint8_t *data, size_t size)
+static void feed_lines(struct lap_gdb_session *session, const uint8_t *data, size_t size)
 {
     LAP_SCOPED(lap_out_close) struct lap_out packet = {0};
 
@@ -104,8 +104,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct lap_target_control control = {
         write_register, write_memory, set_breakpoint, resume, halt, halt, halt, halt};
-    struct lap_memory captured = {
-        .pieces = {&(struct lap_memory_piece){MEMORY_START, memory, 99}, 1}};
+    struct lap_saved_memory captured = {
+        .pieces = {&(struct lap_saved_memory_piece){MEMORY_START, memory, 99}, 1}};
     struct lap_hw_recording recording = {
         .kind = LAP_HW_INTEL_PT,
         .clock = {1, 2, 3},
@@ -129,10 +129,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             .open_file = open_file,
             .control = size % 2 ? NULL : &control,
         };
-        LAP_AUTO(lap_session_close) struct lap_session *session = NULL;
+        LAP_AUTO(lap_gdb_session_close) struct lap_gdb_session *session = NULL;
 
         lap_registers_list(size % 3 ? LAP_ARCH_X86_64 : LAP_ARCH_AARCH64, &target.registers);
-        if (lap_session_open(&target, &session, NULL) == 0)
+        if (lap_gdb_session_open(&target, &session, NULL) == 0)
             (framed ? feed_lines : feed)(session, data, size);
     }
     return 0;

@@ -1,6 +1,6 @@
 /* Reads a pack both ways, and scrubs the dump in it. */
-#include "open/pack_scrub.h"
-#include "open/pack_write.h"
+#include "pack/scrub.h"
+#include "pack/write.h"
 
 #include <stdio.h>
 #include <sys/mman.h>

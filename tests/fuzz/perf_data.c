@@ -1,5 +1,5 @@
 /* Takes the input as a perf.data, and decodes the trace in it. */
-#include "hw/perf_read.h"
+#include "hw/perf/read.h"
 
 #include "fuzz/hardware.h"
 #include "fuzz/input_file.h"

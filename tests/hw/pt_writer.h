@@ -7,7 +7,7 @@
 #ifndef TESTS_HW_PT_WRITER_H
 #define TESTS_HW_PT_WRITER_H
 
-#include "hw/x86.h"
+#include "hw/pt/x86.h"
 
 struct pt_writer {
     void (*write)(struct pt_writer *self, const uint8_t *bytes, size_t size);

@@ -6,7 +6,7 @@
 #define TESTS_HW_STEPPER_H
 
 #include "base/vec.h"
-#include "hw/x86.h"
+#include "hw/pt/x86.h"
 
 #include <sys/types.h>
 

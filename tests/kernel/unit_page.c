@@ -10,7 +10,7 @@
 #define HEADER(type, delta) ((uint32_t)(delta) << 5 | (type))
 
 static const struct lap_page_layout layout = {.long_size = 8, .header_size = 16};
-static struct lap_record records[400];
+static struct lap_ftrace_record records[400];
 
 static void discarded_events_and_absolute_times_are_followed(void **state)
 {

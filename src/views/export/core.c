@@ -44,13 +44,13 @@ static const int8_t x86_64_order[] = {15, 14, 13,   12,   6,    3,    11,   10, 
 struct core {
     const struct lap_export *job;
     const struct lap_process *process;
-    struct lap_memory memory;
+    struct lap_saved_memory memory;
     struct lap_out notes, auxv, files;
 };
 
 static void end_core(struct core *core)
 {
-    lap_memory_free(&core->memory);
+    lap_saved_memory_free(&core->memory);
     lap_out_close(&core->notes);
     lap_out_close(&core->auxv);
     lap_out_close(&core->files);
@@ -203,7 +203,7 @@ static void put_file_start(struct lap_out *out, enum lap_arch arch, size_t segme
 
 static void put_file(const struct core *core, struct lap_out *out)
 {
-    const struct lap_memory_piece *pieces = core->memory.pieces.items;
+    const struct lap_saved_memory_piece *pieces = core->memory.pieces.items;
     size_t count = core->memory.pieces.count;
     Elf64_Phdr segment = {
         .p_type = PT_NOTE,
@@ -255,13 +255,13 @@ static int gather(struct core *core, struct lap_error *err)
     while ((status = source->next(source, &event, err)) > 0) {
         if (event->class->kind == LAP_EVENT_LOSS)
             lap_losses_record(core->job->losses, event);
-        status = lap_memory_add_references(&core->memory, event, err);
+        status = lap_saved_memory_add_references(&core->memory, event, err);
         if (status < 0)
             return status;
     }
     if (status == 0)
-        status = lap_memory_add_stacks(&core->memory, core->process, err);
-    return status < 0 ? status : lap_memory_seal(&core->memory, err);
+        status = lap_saved_memory_add_stacks(&core->memory, core->process, err);
+    return status < 0 ? status : lap_saved_memory_seal(&core->memory, err);
 }
 
 int lap_export_core(const struct lap_export *job, struct lap_out *out, struct lap_error *err)

@@ -124,7 +124,7 @@ static void put_pair(struct lap_out *out, uint64_t first, uint64_t second)
 
 /* The vDSO has no file, so a debugger reads all of it from memory. This machine's may match. */
 static int add_vdso(const struct lap_export *job, const struct lap_process *process,
-                    struct lap_memory *memory, struct lap_out *auxv, struct lap_error *err)
+                    struct lap_saved_memory *memory, struct lap_out *auxv, struct lap_error *err)
 {
     LAP_VEC_FOR (module, &process->modules) {
         bool is_vdso = !strchr(module->path, '/') && strstr(module->path, "vdso");
@@ -135,7 +135,7 @@ static int add_vdso(const struct lap_export *job, const struct lap_process *proc
 
         if (image) {
             put_pair(auxv, AT_SYSINFO_EHDR, module->start);
-            return lap_memory_add(memory, module->start, image, size, err);
+            return lap_saved_memory_add(memory, module->start, image, size, err);
         }
     }
     return 0;
@@ -213,8 +213,8 @@ static void put_tables(struct lap_out *out, image_list *images, uint64_t address
 }
 
 /* The program's dynamic section, with DT_DEBUG filled in as the loader does. */
-static int add_dynamic(struct lap_memory *memory, const struct image *program, uint64_t tables,
-                       struct lap_error *err)
+static int add_dynamic(struct lap_saved_memory *memory, const struct image *program,
+                       uint64_t tables, struct lap_error *err)
 {
     struct lap_cursor rest = bytes_at(program->binary, program->dynamic.p_vaddr);
     struct lap_cursor section = lap_cursor_slice(&rest, program->dynamic.p_filesz);
@@ -226,15 +226,15 @@ static int add_dynamic(struct lap_memory *memory, const struct image *program, u
          address += sizeof entry) {
         if (entry.d_tag == DT_DEBUG)
             entry.d_un.d_ptr = tables;
-        status = lap_memory_add(memory, address, &entry, sizeof entry, err);
+        status = lap_saved_memory_add(memory, address, &entry, sizeof entry, err);
     }
     return status;
 }
 
-static int add_tables(struct lap_memory *memory, image_list *images, struct lap_error *err)
+static int add_tables(struct lap_saved_memory *memory, image_list *images, struct lap_error *err)
 {
     LAP_SCOPED(lap_out_close) struct lap_out tables = {0};
-    const struct lap_memory_piece *next;
+    const struct lap_saved_memory_piece *next;
     uint64_t address = TABLES_ADDRESS;
 
     if (!images->count || !images->items[0].dynamic.p_filesz)
@@ -242,14 +242,15 @@ static int add_tables(struct lap_memory *memory, image_list *images, struct lap_
     if (lap_out_open(&tables, -1, err) < 0)
         return LAP_NO_MEMORY;
     put_tables(&tables, images, address);
-    while ((next = lap_memory_next(memory, address)) && next->address < address + tables.used &&
-           next->address + next->size < INT64_MAX)
+    while ((next = lap_saved_memory_next(memory, address)) &&
+           next->address < address + tables.used && next->address + next->size < INT64_MAX)
         address = LAP_ROUND_UP(next->address + next->size, PAGE);
     tables.used = 0;
     put_tables(&tables, images, address);
 
-    int status = tables.error ? lap_fail_memory(err)
-                              : lap_memory_add(memory, address, tables.data, tables.used, err);
+    int status = tables.error
+                     ? lap_fail_memory(err)
+                     : lap_saved_memory_add(memory, address, tables.data, tables.used, err);
     return status < 0 ? status : add_dynamic(memory, &images->items[0], address, err);
 }
 
@@ -276,8 +277,8 @@ static uint64_t find_export(const struct image *image, const char *name)
 }
 
 /* Makes a list head in the loader's `globals` empty. libc describes where each lies. */
-static int add_empty_list(struct lap_memory *memory, const struct image *libc, uint64_t globals,
-                          const char *description, struct lap_error *err)
+static int add_empty_list(struct lap_saved_memory *memory, const struct image *libc,
+                          uint64_t globals, const char *description, struct lap_error *err)
 {
     uint64_t address = find_export(libc, description);
     struct lap_cursor words = bytes_at(libc->binary, address - libc->module->bias);
@@ -285,14 +286,16 @@ static int add_empty_list(struct lap_memory *memory, const struct image *libc, u
     lap_cursor_skip(&words, 2 * sizeof(uint32_t)); /* Its size in bits, and a count. */
 
     uint64_t head = globals + lap_cursor_u32(&words), links[] = {head, head};
-    return address && !words.overrun ? lap_memory_add(memory, head, links, sizeof links, err) : 0;
+    return address && !words.overrun ? lap_saved_memory_add(memory, head, links, sizeof links, err)
+                                     : 0;
 }
 
 /*
  * glibc's libthread_db walks the lists of threads. If it cannot, gdb opens the core with a
  * screenful of warnings; if they are empty, it is content with the threads in the notes.
  */
-static int add_thread_lists(struct lap_memory *memory, image_list *images, struct lap_error *err)
+static int add_thread_lists(struct lap_saved_memory *memory, image_list *images,
+                            struct lap_error *err)
 {
     uint64_t globals = 0;
     int status = 0;
@@ -304,7 +307,7 @@ static int add_thread_lists(struct lap_memory *memory, image_list *images, struc
 
         if (!pointer)
             continue;
-        status = lap_memory_add(memory, pointer, &globals, sizeof globals, err);
+        status = lap_saved_memory_add(memory, pointer, &globals, sizeof globals, err);
         if (status == 0)
             status =
                 add_empty_list(memory, libc, globals, "_thread_db_rtld_global__dl_stack_used", err);
@@ -317,7 +320,7 @@ static int add_thread_lists(struct lap_memory *memory, image_list *images, struc
 }
 
 int lap_core_describe_modules(const struct lap_export *job, const struct lap_process *process,
-                              struct lap_memory *memory, struct lap_out *auxv,
+                              struct lap_saved_memory *memory, struct lap_out *auxv,
                               struct lap_out *files, struct lap_error *err)
 {
     LAP_SCOPED(free_images) image_list images = {0};
@@ -330,11 +333,12 @@ int lap_core_describe_modules(const struct lap_export *job, const struct lap_pro
     if (status == 0)
         status = add_vdso(job, process, memory, auxv, err);
     for (size_t i = 0; i < images.count && status == 0; i++)
-        status = lap_memory_add(memory, images.items[i].module->start, images.items[i].start.data,
-                                LAP_MIN(images.items[i].start.size, PAGE), err);
+        status =
+            lap_saved_memory_add(memory, images.items[i].module->start, images.items[i].start.data,
+                                 LAP_MIN(images.items[i].start.size, PAGE), err);
     if (status < 0)
         return status;
     put_auxv(auxv, images.items);
     put_files(files, &images);
-    return lap_memory_seal(memory, err);
+    return lap_saved_memory_seal(memory, err);
 }

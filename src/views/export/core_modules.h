@@ -13,7 +13,7 @@
  * headers. Writes the contents of the NT_AUXV and NT_FILE notes. Warns of binaries not found.
  */
 int lap_core_describe_modules(const struct lap_export *job, const struct lap_process *process,
-                              struct lap_memory *memory, struct lap_out *auxv,
+                              struct lap_saved_memory *memory, struct lap_out *auxv,
                               struct lap_out *files, struct lap_error *err);
 
 #endif

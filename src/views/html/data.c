@@ -207,7 +207,7 @@ static void put_hex(struct lap_out *json, const char *key, const uint8_t *bytes,
 
 /* Starts an item of the memory table; the caller adds to it and closes it. */
 static struct lap_out *begin_memory(struct page *page, int64_t event, const char *name,
-                                    uint64_t length, struct lap_memory_piece piece)
+                                    uint64_t length, struct lap_saved_memory_piece piece)
 {
     struct lap_out *json = next_item(page, MEMORY);
 
@@ -222,7 +222,7 @@ static struct lap_out *begin_memory(struct page *page, int64_t event, const char
 static void put_reference(struct page *page, const char *name,
                           const struct lap_reference *reference)
 {
-    struct lap_memory_piece piece = {reference->address, reference->bytes, reference->size};
+    struct lap_saved_memory_piece piece = {reference->address, reference->bytes, reference->size};
     struct lap_out *json = begin_memory(page, (int64_t)page->count, name, reference->length, piece);
 
     lap_out_format(json, ",\"state\":\"%s\"", lap_reference_state_name(reference->state));
@@ -272,7 +272,7 @@ static void put_long_fields(struct page *page, const struct lap_event *event,
             if (field->reference->type)
                 put_struct(page, event, field);
         } else if (field->class->type == LAP_TYPE_BYTES) {
-            struct lap_memory_piece piece = {0, field->bytes, field->count};
+            struct lap_saved_memory_piece piece = {0, field->bytes, field->count};
 
             lap_out_char(begin_memory(page, (int64_t)page->count, name, field->count, piece), '}');
         } else if (field->class->type == LAP_TYPE_BACKTRACE ||

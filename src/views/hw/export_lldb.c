@@ -1,7 +1,7 @@
 /* An LLDB trace bundle. It has a copy of every binary, so it can move to another machine. */
 #include "hw/bundle.h"
 #include "hw/image.h"
-#include "hw/pt_query.h"
+#include "hw/pt/query.h"
 #include "views/hw/export.h"
 
 #include <ctype.h>

@@ -2,8 +2,8 @@
  * A dump or a bundle says where each file was loaded; perf wants a mapping for each code segment.
  */
 #include "hw/image.h"
-#include "hw/perf_write.h"
-#include "hw/pt_query.h"
+#include "hw/perf/write.h"
+#include "hw/pt/query.h"
 #include "views/hw/export.h"
 
 #include <limits.h>

@@ -1,6 +1,6 @@
 #include "views/hw/packets.h"
 
-#include "hw/etm_tree.h"
+#include "hw/coresight/tree.h"
 #include "views/hw/ids.h"
 
 #include <inttypes.h>

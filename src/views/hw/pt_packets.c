@@ -1,4 +1,4 @@
-#include "hw/pt_query.h"
+#include "hw/pt/query.h"
 #include "views/hw/packets.h"
 
 #include <inttypes.h>

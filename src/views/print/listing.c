@@ -7,7 +7,7 @@ enum {
 };
 
 struct pass {
-    struct lap_listing *listing;
+    struct lap_event_listing *listing;
     struct lap_printer *printer;
     struct lap_out losses; /* As JSON, for the next event's object. */
     unsigned loss_warnings;
@@ -32,7 +32,7 @@ static void warn_of_loss(struct pass *pass, const struct lap_event *event)
 /* JSON has a line for each event of the trace and no other, so a loss rides on the next one. */
 static void show_loss(struct pass *pass, const struct lap_event *event)
 {
-    struct lap_listing *listing = pass->listing;
+    struct lap_event_listing *listing = pass->listing;
 
     if (listing->form == LAP_LISTING_TEXT) {
         lap_print_text(pass->printer, listing->out, event);
@@ -64,7 +64,7 @@ static inline void show(struct pass *pass, const struct lap_event *event)
     lap_out_char(out, '\n');
 }
 
-static inline bool is_wanted(struct lap_listing *listing, const struct lap_event *event)
+static inline bool is_wanted(struct lap_event_listing *listing, const struct lap_event *event)
 {
     if (listing->filter) {
         if (event->has_time)
@@ -81,7 +81,7 @@ static inline bool is_wanted(struct lap_listing *listing, const struct lap_event
 /* 1 if there may be more. */
 static int list_batch(struct pass *pass, struct lap_source *source, struct lap_error *err)
 {
-    struct lap_listing *listing = pass->listing;
+    struct lap_event_listing *listing = pass->listing;
 
     for (unsigned left = EVENTS_PER_BATCH; left; left--) {
         const struct lap_event *event;
@@ -107,7 +107,8 @@ static int list_batch(struct pass *pass, struct lap_source *source, struct lap_e
     return 1;
 }
 
-int lap_list_events(struct lap_source *source, struct lap_listing *listing, struct lap_error *err)
+int lap_list_events(struct lap_source *source, struct lap_event_listing *listing,
+                    struct lap_error *err)
 {
     struct pass pass = {.listing = listing};
     int status = lap_printer_open(&listing->options, &pass.printer, err);

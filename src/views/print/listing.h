@@ -7,14 +7,14 @@
 #include "views/print/print.h"
 #include "views/print/progress.h"
 
-enum lap_listing_form {
+enum lap_event_listing_form {
     LAP_LISTING_NONE,
     LAP_LISTING_TEXT,
     LAP_LISTING_JSON,
 };
 
-struct lap_listing {
-    enum lap_listing_form form;
+struct lap_event_listing {
+    enum lap_event_listing_form form;
     struct lap_print_options options;
     struct lap_out *out;
     struct lap_filter *filter;     /* May be NULL. */
@@ -28,6 +28,7 @@ struct lap_listing {
 };
 
 /* It also stops when the output fails. */
-int lap_list_events(struct lap_source *source, struct lap_listing *listing, struct lap_error *err);
+int lap_list_events(struct lap_source *source, struct lap_event_listing *listing,
+                    struct lap_error *err);
 
 #endif

@@ -98,5 +98,5 @@ int lap_resolve_stack(struct lap_symbols *symbols, const struct lap_process *pro
     if (thread->frame_count)
         return take_backtrace(thread, max_frames, out, err);
     memcpy(registers.values, thread->registers, sizeof registers.values);
-    return lap_unwind(&stopped.target, &registers, max_frames, out, err);
+    return lap_symbols_unwind(&stopped.target, &registers, max_frames, out, err);
 }

@@ -25,7 +25,8 @@ struct lap_binary *lap_resolve_module(struct lap_symbols *symbols,
 struct lap_place lap_resolve(struct lap_symbols *symbols, const struct lap_process *process,
                              uint64_t address, int64_t time_ns);
 
-/* Unwinds a thread; see lap_unwind(). Resolve a frame at pc - after_call and LAP_AT_DUMP. */
+/* Unwinds a thread; see lap_symbols_unwind(). Resolve a frame at pc - after_call and LAP_AT_DUMP.
+ */
 int lap_resolve_stack(struct lap_symbols *symbols, const struct lap_process *process,
                       const struct lap_thread *thread, size_t max_frames, struct lap_unwound *out,
                       struct lap_error *err);

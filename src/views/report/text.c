@@ -21,7 +21,7 @@ enum {
     NOTES = 20,
 };
 
-__attribute__((format(printf, 2, 0))) static void say(const struct lap_page *page,
+__attribute__((format(printf, 2, 0))) static void say(const struct lap_report_page *page,
                                                       const char *format, va_list args)
 {
     LAP_AUTO_FREE char *text = NULL;
@@ -31,7 +31,7 @@ __attribute__((format(printf, 2, 0))) static void say(const struct lap_page *pag
     lap_out_text_string(page->out, text);
 }
 
-void lap_page_say(const struct lap_page *page, const char *format, ...)
+void lap_page_say(const struct lap_report_page *page, const char *format, ...)
 {
     va_list args;
 
@@ -40,7 +40,7 @@ void lap_page_say(const struct lap_page *page, const char *format, ...)
     va_end(args);
 }
 
-void lap_page_line(const struct lap_page *page, const char *format, ...)
+void lap_page_line(const struct lap_report_page *page, const char *format, ...)
 {
     va_list args;
 
@@ -50,7 +50,7 @@ void lap_page_line(const struct lap_page *page, const char *format, ...)
     lap_out_char(page->out, '\n');
 }
 
-void lap_page_heading(const struct lap_page *page, const char *format, ...)
+void lap_page_heading(const struct lap_report_page *page, const char *format, ...)
 {
     va_list args;
 
@@ -63,14 +63,14 @@ void lap_page_heading(const struct lap_page *page, const char *format, ...)
     lap_out_char(page->out, '\n');
 }
 
-void lap_page_label(const struct lap_page *page, const char *label)
+void lap_page_label(const struct lap_report_page *page, const char *label)
 {
     lap_page_style(page, LAP_STYLE_FAINT);
     lap_page_say(page, "  %-8s", label);
     lap_page_style(page, LAP_STYLE_PLAIN);
 }
 
-struct lap_word lap_page_age(const struct lap_page *page, int64_t time_ns)
+struct lap_word lap_page_age(const struct lap_report_page *page, int64_t time_ns)
 {
     uint64_t age = lap_report_age(page->report, time_ns);
     struct lap_word word;
@@ -87,7 +87,7 @@ static const char *which_end(const struct lap_event_class *class)
                                           : "";
 }
 
-static void write_delay(const struct lap_page *page)
+static void write_delay(const struct lap_report_page *page)
 {
     const struct lap_report *report = page->report;
     const struct lap_report_delay *delay = &report->delay;
@@ -120,8 +120,8 @@ static void write_delay(const struct lap_page *page)
     }
 }
 
-static void write_memories(const struct lap_page *page, const struct lap_report_thread *thread,
-                           bool blamed)
+static void write_memories(const struct lap_report_page *page,
+                           const struct lap_report_thread *thread, bool blamed)
 {
     size_t shown = 0, left = 0;
 
@@ -152,7 +152,7 @@ static bool is_same_buffer(const struct lap_report_pointer *a, const struct lap_
            (b->cover.length ? b->cover.start : b->cover.address);
 }
 
-static void write_pointers(const struct lap_page *page)
+static void write_pointers(const struct lap_report_page *page)
 {
     const struct lap_report *report = page->report;
 
@@ -181,7 +181,7 @@ static void write_pointers(const struct lap_page *page)
     }
 }
 
-static void write_blamed(const struct lap_page *page, const struct lap_report_thread *thread)
+static void write_blamed(const struct lap_report_page *page, const struct lap_report_thread *thread)
 {
     lap_page_heading(page, "Last events of thread %d, oldest first", thread->tid);
     lap_page_events(page, &thread->events, SIZE_MAX, false);
@@ -205,8 +205,8 @@ static void write_blamed(const struct lap_page *page, const struct lap_report_th
 }
 
 /* `stacks` holds the threads whose stacks were shown, by a hash of their frames. */
-static void write_bystander(const struct lap_page *page, const struct lap_report_thread *thread,
-                            struct lap_map *stacks)
+static void write_bystander(const struct lap_report_page *page,
+                            const struct lap_report_thread *thread, struct lap_map *stacks)
 {
     uint64_t key = thread->stack.end;
 
@@ -238,7 +238,7 @@ static void write_bystander(const struct lap_page *page, const struct lap_report
 }
 
 /* Returns how many threads it showed. */
-static size_t write_threads(const struct lap_page *page)
+static size_t write_threads(const struct lap_report_page *page)
 {
     LAP_SCOPED(lap_map_free) struct lap_map stacks = {0};
     const struct lap_report *report = page->report;
@@ -264,7 +264,7 @@ static size_t write_threads(const struct lap_page *page)
     return shown;
 }
 
-static void write_notes(const struct lap_page *page)
+static void write_notes(const struct lap_report_page *page)
 {
     const struct lap_recent *notes = &page->report->notes;
 
@@ -276,7 +276,7 @@ static void write_notes(const struct lap_page *page)
     lap_page_events(page, notes, lap_page_limit(page, NOTES), true);
 }
 
-static void write_history(const struct lap_page *page, size_t count)
+static void write_history(const struct lap_report_page *page, size_t count)
 {
     const struct lap_report *report = page->report;
 
@@ -297,7 +297,7 @@ static void write_history(const struct lap_page *page, size_t count)
     }
 }
 
-static void write_damage(const struct lap_page *page, const struct lap_damage_log *log)
+static void write_damage(const struct lap_report_page *page, const struct lap_damage_log *log)
 {
     for (size_t i = 0; i < LAP_MIN(log->count, LAP_COUNT(log->first)); i++) {
         lap_page_say(page, "  damage in %s", log->first[i].path);
@@ -310,7 +310,7 @@ static void write_damage(const struct lap_page *page, const struct lap_damage_lo
                       log->count - LAP_COUNT(log->first));
 }
 
-static void write_losses(const struct lap_page *page)
+static void write_losses(const struct lap_report_page *page)
 {
     const struct lap_report *report = page->report;
     const struct lap_damage_log *damage = report->options.damage;
@@ -341,7 +341,7 @@ static void write_losses(const struct lap_page *page)
         lap_out_char(page->out, '\n');
 }
 
-static void write_symbols(const struct lap_page *page)
+static void write_symbols(const struct lap_report_page *page)
 {
     bool any = false;
 
@@ -360,7 +360,7 @@ static void write_symbols(const struct lap_page *page)
     }
 }
 
-static void write_origin(const struct lap_page *page)
+static void write_origin(const struct lap_report_page *page)
 {
     const struct lap_report *report = page->report;
 
@@ -392,7 +392,7 @@ int lap_report_write_text(struct lap_out *out, const struct lap_report *report,
     if (status < 0)
         return status;
 
-    struct lap_page page = {out, report, printer, folder};
+    struct lap_report_page page = {out, report, printer, folder};
     lap_page_summary(&page, lap_report_culprit(report));
     write_delay(&page);
 

@@ -18,7 +18,7 @@ struct hex_dump {
     size_t mark; /* The offset of a byte to point at, or SIZE_MAX. */
 };
 
-static void write_row(const struct lap_page *page, const struct hex_dump *dump, size_t start)
+static void write_row(const struct lap_report_page *page, const struct hex_dump *dump, size_t start)
 {
     size_t end = LAP_MIN(start + ROW, dump->size);
 
@@ -48,8 +48,8 @@ static void write_row(const struct lap_page *page, const struct hex_dump *dump, 
 }
 
 /* As hexdump does, a star stands for rows that equal the one before. */
-static void write_rows(const struct lap_page *page, const struct hex_dump *dump, size_t start,
-                       size_t end)
+static void write_rows(const struct lap_report_page *page, const struct hex_dump *dump,
+                       size_t start, size_t end)
 {
     bool starred = false;
 
@@ -65,7 +65,7 @@ static void write_rows(const struct lap_page *page, const struct hex_dump *dump,
     }
 }
 
-static void write_hex(const struct lap_page *page, const struct hex_dump *dump, size_t limit)
+static void write_hex(const struct lap_report_page *page, const struct hex_dump *dump, size_t limit)
 {
     size_t shown = LAP_MIN(dump->size, limit), left = dump->size - shown;
 
@@ -84,7 +84,7 @@ static void write_hex(const struct lap_page *page, const struct hex_dump *dump, 
                       lap_plural(left));
 }
 
-static void write_title(const struct lap_page *page, const struct lap_report_memory *memory)
+static void write_title(const struct lap_report_page *page, const struct lap_report_memory *memory)
 {
     static const char *const meanings[] = {
         [LAP_STATE_INTACT] = "these are the bytes that the event saw",
@@ -108,7 +108,7 @@ static void write_title(const struct lap_page *page, const struct lap_report_mem
                   reference->state < LAP_COUNT(meanings) ? meanings[reference->state] : "unknown");
 }
 
-void lap_page_memory(const struct lap_page *page, const struct lap_report_memory *memory,
+void lap_page_memory(const struct lap_report_page *page, const struct lap_report_memory *memory,
                      size_t limit, uint64_t mark)
 {
     const struct lap_reference *reference = memory->reference;

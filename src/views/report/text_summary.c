@@ -10,7 +10,7 @@ enum {
     OPEN_SPANS = 3,
 };
 
-static void write_where(const struct lap_page *page, const struct lap_stack *stack)
+static void write_where(const struct lap_report_page *page, const struct lap_stack *stack)
 {
     const struct lap_report *report = page->report;
     const struct lap_frame *where = report->where, *end = stack->frames.items + stack->frames.count;
@@ -36,7 +36,7 @@ static void write_where(const struct lap_page *page, const struct lap_stack *sta
     }
 }
 
-static void write_stray_return(const struct lap_page *page, const struct lap_stack *stack)
+static void write_stray_return(const struct lap_report_page *page, const struct lap_stack *stack)
 {
     for (size_t i = 1; i < stack->frames.count; i++) {
         const struct lap_frame *frame = &stack->frames.items[i];
@@ -53,7 +53,7 @@ static void write_stray_return(const struct lap_page *page, const struct lap_sta
     }
 }
 
-void lap_page_open_spans(const struct lap_page *page, const struct lap_report_thread *thread)
+void lap_page_open_spans(const struct lap_report_page *page, const struct lap_report_thread *thread)
 {
     for (size_t i = 0; i < LAP_MIN(thread->open_count, lap_page_limit(page, OPEN_SPANS)); i++) {
         const struct lap_event *begin =
@@ -67,7 +67,7 @@ void lap_page_open_spans(const struct lap_page *page, const struct lap_report_th
     }
 }
 
-void lap_page_pointer(const struct lap_page *page, const struct lap_report_pointer *pointer)
+void lap_page_pointer(const struct lap_report_page *page, const struct lap_report_pointer *pointer)
 {
     const struct lap_cover *cover = &pointer->cover;
     const struct lap_event *newest =
@@ -92,7 +92,7 @@ void lap_page_pointer(const struct lap_page *page, const struct lap_report_point
     lap_page_line(page, ", last seen in %s", newest->class->name);
 }
 
-static void write_when(const struct lap_page *page)
+static void write_when(const struct lap_report_page *page)
 {
     const struct lap_report *report = page->report;
     const struct lap_process *process = report->process;
@@ -104,7 +104,7 @@ static void write_when(const struct lap_page *page)
                   lap_duration(lap_report_age(report, process->start_ns)).text);
 }
 
-static void write_warning(const struct lap_page *page)
+static void write_warning(const struct lap_report_page *page)
 {
     const struct lap_report *report = page->report;
     bool unnamed = false;
@@ -123,7 +123,7 @@ static void write_warning(const struct lap_page *page)
     }
 }
 
-void lap_page_summary(const struct lap_page *page, const struct lap_report_thread *culprit)
+void lap_page_summary(const struct lap_report_page *page, const struct lap_report_thread *culprit)
 {
     const struct lap_report *report = page->report;
     const struct lap_process *process = report->process;

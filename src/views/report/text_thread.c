@@ -13,7 +13,7 @@ enum {
     MAX_FIELDS = 16,
 };
 
-void lap_page_thread_name(const struct lap_page *page, int32_t tid, const char *comm)
+void lap_page_thread_name(const struct lap_report_page *page, int32_t tid, const char *comm)
 {
     if (tid == LAP_UNKNOWN)
         lap_page_say(page, "(unknown)");
@@ -23,7 +23,7 @@ void lap_page_thread_name(const struct lap_page *page, int32_t tid, const char *
         lap_page_say(page, "%d", tid);
 }
 
-static const char *short_path(const struct lap_page *page, const char *path)
+static const char *short_path(const struct lap_report_page *page, const char *path)
 {
     size_t length = page->folder ? strlen(page->folder) : 0;
 
@@ -32,7 +32,7 @@ static const char *short_path(const struct lap_page *page, const char *path)
                : path;
 }
 
-void lap_page_frame(const struct lap_page *page, const struct lap_frame *frame)
+void lap_page_frame(const struct lap_report_page *page, const struct lap_frame *frame)
 {
     const struct lap_location *at = &frame->location;
 
@@ -54,7 +54,7 @@ void lap_page_frame(const struct lap_page *page, const struct lap_frame *frame)
                      frame->address - frame->module->bias);
 }
 
-static void write_stack_line(const struct lap_page *page, const struct lap_frame *frame)
+static void write_stack_line(const struct lap_report_page *page, const struct lap_frame *frame)
 {
     lap_page_style(page, frame->runtime ? LAP_STYLE_FAINT : LAP_STYLE_PLAIN);
     lap_page_say(page, "  #%-3zu ", frame->number);
@@ -71,7 +71,7 @@ static void write_stack_line(const struct lap_page *page, const struct lap_frame
                       frame->repeats);
 }
 
-void lap_page_stack(const struct lap_page *page, const struct lap_stack *stack)
+void lap_page_stack(const struct lap_report_page *page, const struct lap_stack *stack)
 {
     static const char *const doubts[] = {
         [LAP_FRAME_POINTER] = "by frame pointers from here on: a caller may be missing",
@@ -108,7 +108,7 @@ void lap_page_stack(const struct lap_page *page, const struct lap_stack *stack)
         lap_page_line(page, "       (%s)", endings[stack->end]);
 }
 
-void lap_page_registers(const struct lap_page *page, const struct lap_thread *thread)
+void lap_page_registers(const struct lap_report_page *page, const struct lap_thread *thread)
 {
     const struct lap_arch_info *arch = lap_arch_info(page->report->process->arch);
     unsigned shown = 0;
@@ -126,7 +126,7 @@ void lap_page_registers(const struct lap_page *page, const struct lap_thread *th
 }
 
 /* A burst event has the time of the one before it, so its own is only roughly known. */
-static void write_age(const struct lap_page *page, int64_t time_ns, bool roughly)
+static void write_age(const struct lap_report_page *page, int64_t time_ns, bool roughly)
 {
     struct lap_word age = lap_page_age(page, time_ns);
 
@@ -135,7 +135,7 @@ static void write_age(const struct lap_page *page, int64_t time_ns, bool roughly
     lap_page_style(page, LAP_STYLE_PLAIN);
 }
 
-void lap_page_calls(const struct lap_page *page, const struct lap_report_thread *thread)
+void lap_page_calls(const struct lap_report_page *page, const struct lap_report_thread *thread)
 {
     int64_t outermost = INT64_MAX;
 
@@ -160,7 +160,7 @@ static size_t name_width(const struct lap_event *event)
     return strlen(event->class->name) + strlen(span_mark(event));
 }
 
-static void write_gap(const struct lap_page *page, const struct lap_event *before,
+static void write_gap(const struct lap_report_page *page, const struct lap_event *before,
                       const struct lap_event *event)
 {
     bool known = before && event->class->kind != LAP_EVENT_BURST;
@@ -172,7 +172,7 @@ static void write_gap(const struct lap_page *page, const struct lap_event *befor
     lap_page_style(page, LAP_STYLE_PLAIN);
 }
 
-void lap_page_fields(const struct lap_page *page, const struct lap_event *event)
+void lap_page_fields(const struct lap_report_page *page, const struct lap_event *event)
 {
     struct lap_reference references[MAX_FIELDS];
     struct lap_field fields[MAX_FIELDS];
@@ -193,8 +193,8 @@ void lap_page_fields(const struct lap_page *page, const struct lap_event *event)
     lap_print_text_fields(page->printer, page->out, &brief);
 }
 
-void lap_page_events(const struct lap_page *page, const struct lap_recent *events, size_t limit,
-                     bool mixed)
+void lap_page_events(const struct lap_report_page *page, const struct lap_recent *events,
+                     size_t limit, bool mixed)
 {
     size_t count = lap_recent_count(events), first = count - LAP_MIN(count, limit);
     size_t width = 0, comm_width = 0;

@@ -1,1 +1,0 @@
-tool_sources += files('collector.c', 'machine.c', 'pmu.c', 'ring.c', 'snapshot.c', 'system.c')

@@ -1,0 +1,146 @@
+/*
+ * Begins and ends a process's recording.
+ *
+ * A session begins at lap_start() or, in a forked child, at the first event: a child that only
+ * calls exec costs nothing. Threads that race to begin one each make an arena, and all but one
+ * discard it.
+ */
+#include "arena/check.h"
+#include "arena/clock.h"
+#include "arena/switches.h"
+#include "base/macros.h"
+#include "record/recorder.h"
+
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* After a failure, how many calls pass before the next try. */
+enum {
+    RETRY_AFTER = 4096
+};
+
+/* The parent goes on adding to what we copy: first the index, then all that it can point to. */
+static void inherit(struct lap_arena *arena, const struct lap_arena *parent)
+{
+    struct lap_text globs = lap_switches_get(parent);
+    uint32_t modules = atomic_load(&parent->module_count);
+
+    for (size_t id = 0; id < LAP_MAX_SCHEMAS && parent->schemas_used; id++) {
+        arena->schema_at[id] = parent->schema_at[id];
+        arena->out_of_line[id] = parent->out_of_line[id];
+    }
+    arena->schemas_used = LAP_MIN(atomic_load(&parent->schemas_used), sizeof arena->schemas);
+    memcpy(arena->schemas, parent->schemas, LAP_MIN(arena->schemas_used, sizeof arena->schemas));
+    arena->module_count = LAP_MIN(modules, LAP_MAX_MODULES);
+    memcpy(arena->modules, parent->modules,
+           LAP_MIN(modules, LAP_MAX_MODULES) * sizeof *arena->modules);
+    if (lap_recorder.latest_session)
+        memcpy(arena->annex, parent->annex, sizeof arena->annex);
+    lap_switches_set(arena, globs);
+}
+
+/* Writes into the arena what the process knows better, which also mends any damage to it. */
+void lap_session_publish(struct lap_session *session)
+{
+    struct lap_arena *arena = session->arena;
+
+    session->identity.check = lap_identity_check(&session->identity);
+    arena->identity = arena->spare_identity = session->identity;
+    arena->undumpable = prctl(PR_GET_DUMPABLE) != 1;
+    /* With the fence in lap_recorder_secret(). */
+    atomic_thread_fence(memory_order_seq_cst);
+    for (size_t i = 0; i < LAP_MAX_SECRETS; i++)
+        if (memcmp(&arena->secrets[i], &lap_recorder.secrets[i], sizeof *arena->secrets) != 0)
+            arena->secrets[i] = lap_recorder.secrets[i];
+    for (size_t i = 0; i < LAP_MIN(atomic_load(&session->writer_count), LAP_MAX_RINGS); i++) {
+        const struct lap_writer *writer = session->writers[i];
+
+        if (writer)
+            writer->entry->place = writer->place;
+    }
+}
+
+static struct lap_session *make_session(void)
+{
+    struct lap_session *session = lap_map_private(sizeof *session);
+    struct stat namespace;
+
+    if (!session)
+        return NULL;
+    session->identity = lap_recorder.identity;
+    session->identity.pid = getpid();
+    session->identity.uid = geteuid();
+    session->identity.pid_namespace =
+        stat("/proc/self/ns/pid", &namespace) == 0 ? namespace.st_ino : 0;
+    session->identity.start = lap_instant_now(session->identity.ns_per_tick);
+    lap_identity_set_machine(&session->identity);
+    if (lap_storage_create(session) < 0) {
+        munmap(session, sizeof *session);
+        return NULL;
+    }
+    session->identity.address = (uintptr_t)session->arena;
+    inherit(session->arena, lap_recorder.view);
+    return session;
+}
+
+static struct lap_session *begin(void)
+{
+    struct lap_session *session = atomic_load(&lap_recorder.wiped->session), *made = NULL;
+    LAP_CRITICAL_SECTION;
+
+    if (!session && !(made = make_session()))
+        return NULL;
+    if (made && atomic_compare_exchange_strong(&lap_recorder.wiped->session, &session, made)) {
+        const struct lap_session *parent = atomic_exchange(&lap_recorder.latest_session, made);
+
+        session = made;
+        if (parent)
+            lap_storage_close_inherited(parent);
+        lap_session_publish(session);
+        if (!lap_storage_name(session)) {
+            session->identity.path[0] = '\0';
+            lap_session_publish(session);
+        }
+        lap_notify(session, LAP_NOTICE_ARENA, false, session->identity.path);
+    } else if (made) {
+        lap_storage_destroy(made);
+        munmap(made, sizeof *made);
+    }
+    /* Whoever gets here does it, so that no thread has to wait for another. */
+    if (lap_storage_show(session) < 0)
+        return NULL;
+    atomic_store(&session->view_is_ours, true);
+    return session;
+}
+
+struct lap_session *lap_session_if_begun(void)
+{
+    return atomic_load(&lap_recorder.started) ? atomic_load(&lap_recorder.wiped->session) : NULL;
+}
+
+struct lap_session *lap_session(void)
+{
+    if (!atomic_load(&lap_recorder.started))
+        return NULL;
+
+    struct lap_session *session = atomic_load(&lap_recorder.wiped->session);
+    if (session && atomic_load(&session->view_is_ours))
+        return session;
+    if (atomic_load(&lap_recorder.wiped->failures) % RETRY_AFTER == 0 && (session = begin()))
+        return session;
+    atomic_fetch_add(&lap_recorder.wiped->failures, 1);
+    return NULL;
+}
+
+void lap_session_end(struct lap_session *session)
+{
+    /* A child of vfork() shares this memory, but the arena is not its own. */
+    if (session->identity.pid != getpid())
+        return;
+    /* If the process has given up the right to remove the file, this keeps it from recovery. */
+    session->arena->crash_dumped = LAP_CRASH_DUMPED;
+    if (session->identity.path[0])
+        unlink(session->identity.path);
+}
