@@ -5,12 +5,15 @@ read_dependencies = []
 tool_sources = [] # The program alone.
 tool_dependencies = []
 
+subdir('arch')
+subdir('os')
 subdir('arena')
 subdir('dump')
 subdir('record')
 if not get_option('tool')
     subdir_done()
 endif
+read_sources += [arch_sources, os_sources]
 tool_sources += [arena_sources, dump_sources]
 
 foreach folder : [

@@ -1,10 +1,6 @@
 #include "arena/check.h"
 
-#ifdef __x86_64__
-#include <cpuid.h>
-#else
-#include <sys/auxv.h>
-#endif
+#include "arch/arch.h"
 
 #define POLYNOMIAL 0x82f63b78U
 #define BIT(crc) (((crc) >> 1) ^ ((crc)&1 ? POLYNOMIAL : 0))
@@ -27,32 +23,6 @@ uint32_t lap_crc32c_portable(const void *data, size_t size)
     return ~crc;
 }
 
-#ifdef __x86_64__
-
-#define STEP_WORD(crc, word) __asm__("crc32q %1, %0" : "+r"(crc) : "r"(word))
-#define STEP_BYTE(crc, byte) __asm__("crc32b %1, %k0" : "+r"(crc) : "q"(byte))
-
-static bool has_instruction(void)
-{
-    unsigned a, b, c, d;
-
-    return __get_cpuid(1, &a, &b, &c, &d) && (c & bit_SSE4_2);
-}
-
-#else
-
-#define STEP_WORD(crc, word)                                                                       \
-    __asm__(".arch_extension crc\n\tcrc32cx %w0, %w0, %x1" : "+r"(crc) : "r"(word))
-#define STEP_BYTE(crc, byte)                                                                       \
-    __asm__(".arch_extension crc\n\tcrc32cb %w0, %w0, %w1" : "+r"(crc) : "r"(byte))
-
-static bool has_instruction(void)
-{
-    return getauxval(AT_HWCAP) & HWCAP_CRC32;
-}
-
-#endif
-
 uint32_t lap_crc32c(const void *data, size_t size)
 {
     enum {
@@ -64,23 +34,10 @@ uint32_t lap_crc32c(const void *data, size_t size)
     int known = atomic_load_explicit(&instruction, memory_order_relaxed);
 
     if (known == UNKNOWN) {
-        known = has_instruction() ? PRESENT : ABSENT;
+        known = lap_native_has_crc32c() ? PRESENT : ABSENT;
         atomic_store_explicit(&instruction, known, memory_order_relaxed);
     }
-    if (known == ABSENT)
-        return lap_crc32c_portable(data, size);
-
-    const uint8_t *bytes = data;
-    uint64_t crc = ~0U;
-    for (; size >= 8; size -= 8, bytes += 8) {
-        uint64_t word;
-
-        memcpy(&word, bytes, 8);
-        STEP_WORD(crc, word);
-    }
-    for (; size; size--, bytes++)
-        STEP_BYTE(crc, *bytes);
-    return ~(uint32_t)crc;
+    return known == PRESENT ? lap_native_crc32c(data, size) : lap_crc32c_portable(data, size);
 }
 
 #define IS_TERMINATED(array) (memchr(array, 0, sizeof(array)) != NULL)

@@ -1,6 +1,8 @@
 #include "arena/clock.h"
 
-#include "arena/line.h"
+#include "arch/arch.h"
+#include "os/files.h"
+#include "os/line.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -37,20 +39,27 @@ struct lap_instant lap_instant_now(uint64_t ns_per_tick)
     return best;
 }
 
-#ifdef __x86_64__
-
-uint64_t lap_counter_calibrate(void)
+/* The kernel watches the counter, and withdraws it if CPUs disagree or its rate changes. */
+static bool counter_is_stable(const char *clocksource)
 {
     int mode = PR_TSC_ENABLE;
     char sources[128];
 
-    /* The kernel watches the TSC, and withdraws it if CPUs disagree or its rate changes. */
     prctl(PR_GET_TSC, &mode);
-    if (mode != PR_TSC_ENABLE ||
-        (lap_read_text(AT_FDCWD,
-                       "/sys/devices/system/clocksource/clocksource0/available_clocksource",
-                       sources, sizeof sources) &&
-         !strstr(sources, "tsc ")))
+    return mode == PR_TSC_ENABLE &&
+           (!lap_read_text(AT_FDCWD,
+                           "/sys/devices/system/clocksource/clocksource0/available_clocksource",
+                           sources, sizeof sources) ||
+            strstr(sources, clocksource));
+}
+
+uint64_t lap_counter_calibrate(void)
+{
+    uint64_t hertz = lap_native_counter_hertz();
+
+    if (hertz)
+        return (LAP_NS_PER_S << 32) / hertz & ~UINT64_C(1);
+    if (!LAP_NATIVE->clocksource || !counter_is_stable(LAP_NATIVE->clocksource))
         return LAP_COUNTER_IS_CLOCK;
 
     struct lap_instant first = lap_instant_now(0), last;
@@ -63,18 +72,6 @@ uint64_t lap_counter_calibrate(void)
     unsigned __int128 elapsed = (unsigned __int128)(last.clock_ns - first.clock_ns) << 32;
     return (uint64_t)(elapsed / (last.counter - first.counter)) & ~UINT64_C(1);
 }
-
-#else
-
-uint64_t lap_counter_calibrate(void)
-{
-    uint64_t hertz;
-
-    __asm__("mrs %0, cntfrq_el0" : "=r"(hertz));
-    return hertz ? (LAP_NS_PER_S << 32) / hertz & ~UINT64_C(1) : LAP_COUNTER_IS_CLOCK;
-}
-
-#endif
 
 void lap_identity_set_machine(struct lap_identity *identity)
 {

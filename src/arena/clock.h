@@ -12,12 +12,6 @@
 /* The ns_per_tick of an arena whose counter is the clock. */
 #define LAP_COUNTER_IS_CLOCK (UINT64_C(1) << 32 | 1)
 
-#ifdef __x86_64__
-#define LAP_NATIVE_ARCH LAP_ARENA_X86_64
-#else
-#define LAP_NATIVE_ARCH LAP_ARENA_AARCH64
-#endif
-
 static inline uint64_t lap_clock_ns(clockid_t clock)
 {
     struct timespec now;

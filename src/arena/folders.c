@@ -1,14 +1,12 @@
 #include "arena/folders.h"
 
-#include "arena/line.h"
+#include "os/line.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/random.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -93,29 +91,6 @@ const char *lap_folder_error(int error)
     if (error == ELOOP)
         return "it is a symbolic link; name the folder itself";
     return error == EPERM ? "it belongs to another user" : lap_strerror(error);
-}
-
-const char *lap_listing_next(struct lap_listing *listing)
-{
-    for (;;) {
-        if (listing->position >= listing->size) {
-            long size =
-                syscall(SYS_getdents64, listing->fd, listing->buffer, sizeof listing->buffer);
-
-            if (size <= 0)
-                return NULL;
-            listing->size = (size_t)size;
-            listing->position = 0;
-        }
-
-        const char *entry = listing->buffer + listing->position;
-        const char *name = entry + offsetof(struct dirent64, d_name);
-        unsigned short length;
-        memcpy(&length, entry + offsetof(struct dirent64, d_reclen), sizeof length);
-        listing->position += length;
-        if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
-            return name;
-    }
 }
 
 uint64_t lap_random(void)

@@ -20,15 +20,6 @@ int lap_folder_open(const char *path);
 /* What an error of lap_folder_open() means. */
 const char *lap_folder_error(int error);
 
-/* Lists a folder, but for "." and "..", without the heap. Start with fd set and the rest zeroed. */
-struct lap_listing {
-    int fd;
-    size_t size, position;
-    _Alignas(8) char buffer[1024];
-};
-
-const char *lap_listing_next(struct lap_listing *listing);
-
 /* 64 bits for a name that no other process picks. */
 uint64_t lap_random(void);
 

@@ -45,11 +45,6 @@ struct lap_range {
     uint64_t start, size;
 };
 
-enum lap_arena_arch {
-    LAP_ARENA_X86_64 = 1,
-    LAP_ARENA_AARCH64
-};
-
 /* Who recorded, and how the dump should be made. */
 struct lap_identity {
     char magic[16];
@@ -59,8 +54,8 @@ struct lap_identity {
     int32_t pid;      /* As the process itself sees it. */
     uint32_t uid;
     uint64_t pid_namespace; /* The inode of /proc/self/ns/pid, or 0. */
-    uint32_t arch;
-    uint32_t flags; /* Of struct lap_config. */
+    uint32_t arch;          /* enum lap_arch */
+    uint32_t flags;         /* Of struct lap_config. */
     struct lap_instant start;
     uint64_t ns_per_tick; /* 32.32 fixed point. */
     int64_t wall_offset_ns;

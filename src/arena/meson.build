@@ -2,7 +2,6 @@ arena_sources = files(
     'check.c',
     'clock.c',
     'folders.c',
-    'line.c',
     'orphans.c',
     'rules.c',
     'schema.c',

@@ -2,8 +2,9 @@
  * Arenas whose process has gone. The owner's flock says which: pids mean nothing across containers.
  */
 #include "arena/folders.h"
-#include "arena/line.h"
 #include "base/macros.h"
+#include "os/files.h"
+#include "os/line.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

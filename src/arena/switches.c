@@ -1,7 +1,7 @@
 #include "arena/switches.h"
 
-#include "arena/line.h"
 #include "arena/schema.h"
+#include "os/line.h"
 
 #include <errno.h>
 

@@ -3,6 +3,7 @@
 #define LAP_BASE_VEC_H
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -43,5 +44,16 @@ void *lap_vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_siz
 
 #define LAP_VEC_FREE(vec)                                                                          \
     (free((vec)->items), (void)((vec)->items = NULL), (void)((vec)->count = (vec)->capacity = 0))
+
+/* Ids of CPUs, processes or threads. */
+typedef LAP_VEC(int32_t) lap_id_list;
+
+static inline bool lap_id_list_has(const lap_id_list *list, int32_t id)
+{
+    LAP_VEC_FOR (item, list)
+        if (*item == id)
+            return true;
+    return false;
+}
 
 #endif

@@ -9,6 +9,7 @@
 
 #include "capture/perf/snapshot.h"
 #include "hw/perf/write.h"
+#include "os/threads.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -112,7 +113,7 @@ static int catch_up(struct hw_capture *hw, struct lap_error *err)
 {
     lap_id_list threads = {0};
     char name[4];
-    int status = lap_machine_threads(hw->collector->pid, &threads, err);
+    int status = lap_threads_list(hw->collector->pid, &threads, err);
 
     LAP_VEC_FOR (task, &hw->tasks)
         if (!lap_machine_read(name, sizeof(name), "/proc/%d/task/%d/comm", task->pid, task->tid))

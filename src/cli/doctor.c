@@ -4,6 +4,7 @@
 #include "build_features.h"
 #include "capture/capture.h"
 #include "cli/processes.h"
+#include "os/files.h"
 #include "supervise/environment.h"
 #include "supervise/recover.h"
 #include "supervise/test_child.h"

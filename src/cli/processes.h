@@ -2,9 +2,9 @@
 #ifndef LAP_CLI_PROCESSES_H
 #define LAP_CLI_PROCESSES_H
 
-#include "arena/line.h"
 #include "arena/rules.h"
 #include "cli/cli.h"
+#include "os/line.h"
 #include "supervise/live.h"
 
 /* For settings that have a struct lap_dump_settings called `dump`. */

@@ -6,7 +6,7 @@ dpdk_headers = declare_dependency(
     dependencies: libdpdk.partial_dependency(compile_args: true, includes: true),
     compile_args: '-DALLOW_EXPERIMENTAL_API',
 )
-dpdk_shared_sources = files('../arena/line.c', '../base/parse.c')
+dpdk_shared_sources = files('../os/line.c', '../base/parse.c')
 
 # It takes DPDK's functions from the program, whichever release that has: see version.h. They are
 # bound lazily, because a program need not have all of DPDK's libraries.
@@ -14,6 +14,7 @@ liblastlap_dpdk = both_libraries(
     'lastlap-dpdk',
     files('burst.c', 'chain.c', 'metadata.c', 'ports.c', 'retention.c', 'trace.c', 'version.c'),
     files('../arena/check.c', '../arena/schema.c'),
+    arch_sources,
     dpdk_shared_sources,
     include_directories: includes,
     dependencies: [dpdk_headers, lastlap_dep, dependency('dl')],

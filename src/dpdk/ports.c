@@ -1,9 +1,9 @@
 /* Putting callbacks on a port's queues, and taking them off again. */
-#include "arena/line.h"
 #include "dpdk/burst.h"
 #include "dpdk/chain.h"
 #include "dpdk/retention.h"
 #include "dpdk/version.h"
+#include "os/line.h"
 
 #include <rte_errno.h>
 #include <rte_ethdev.h>

@@ -3,9 +3,9 @@
  * process calls rte_eal_init(), so shells and other programs on the way are left as they are. Then
  * it loads the adapter, and has it record each port as that is started.
  */
-#include "arena/line.h"
 #include "base/macros.h"
 #include "base/parse.h"
+#include "os/line.h"
 
 #include <lastlap/dpdk.h>
 

@@ -1,8 +1,8 @@
 #include "dpdk/retention.h"
 
-#include "arena/line.h"
 #include "base/macros.h"
 #include "dpdk/version.h"
+#include "os/line.h"
 
 #include <rte_ethdev.h>
 #include <rte_version.h>

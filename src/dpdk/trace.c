@@ -1,11 +1,11 @@
 /* Finding DPDK's trace buffers, and describing them in the arena for whoever makes a dump. */
 #include "arena/clock.h"
-#include "arena/line.h"
 #include "base/macros.h"
 #include "base/scope.h"
 #include "dpdk/chain.h"
 #include "dpdk/metadata.h"
 #include "dpdk/version.h"
+#include "os/line.h"
 #include "record/api.h"
 
 #include <rte_trace.h>

@@ -1,10 +1,10 @@
 /* The arena's schemas as the dump's event classes, with the rules of LASTLAP_REFS applied. */
 #include "arena/check.h"
-#include "arena/line.h"
 #include "arena/rules.h"
 #include "base/macros.h"
 #include "dump/state.h"
 #include "dump/stream.h"
+#include "os/line.h"
 
 enum {
     NAME_SLOTS = 2 * LAP_MAX_SCHEMAS

@@ -2,9 +2,9 @@
 #include "arena/check.h"
 #include "arena/clock.h"
 #include "arena/folders.h"
-#include "arena/line.h"
 #include "dump/folder.h"
 #include "dump/stream.h"
+#include "os/line.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -7,6 +7,7 @@
 #ifndef LAP_DUMP_DUMP_H
 #define LAP_DUMP_DUMP_H
 
+#include "arch/arch.h"
 #include "arena/layout.h"
 #include "dump/memory.h"
 
@@ -30,19 +31,6 @@ struct lap_dump_thread {
 };
 
 enum {
-    LAP_X86_64_SP = 7,
-    LAP_X86_64_PC = 16,
-    LAP_X86_64_REGISTERS = 18,
-    LAP_AARCH64_SP = 31,
-    LAP_AARCH64_PC = 32,
-    LAP_AARCH64_REGISTERS = 34,
-#ifdef __x86_64__
-    LAP_NATIVE_SP = LAP_X86_64_SP,
-    LAP_NATIVE_PC = LAP_X86_64_PC,
-#else
-    LAP_NATIVE_SP = LAP_AARCH64_SP,
-    LAP_NATIVE_PC = LAP_AARCH64_PC,
-#endif
     LAP_RED_ZONE = 128, /* A stack is saved from this far below its pointer. */
 };
 

@@ -3,8 +3,9 @@
 
 #include "arena/clock.h"
 #include "arena/folders.h"
-#include "arena/line.h"
 #include "dump/stream.h"
+#include "os/files.h"
+#include "os/line.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,10 +5,10 @@
  * it has the expected sequence number both before and after its records are copied.
  */
 #include "arena/check.h"
-#include "arena/line.h"
 #include "base/cursor.h"
 #include "base/macros.h"
 #include "dump/state.h"
+#include "os/line.h"
 
 enum {
     COPY_TRIES = 3,

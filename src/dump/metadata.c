@@ -1,7 +1,7 @@
 /* The dump's TSDL. Whatever the program named goes through put_quoted() or put_identifier(). */
 #include "arena/clock.h"
-#include "arena/line.h"
 #include "dump/stream.h"
+#include "os/line.h"
 
 #define HEX_DIGITS "0123456789abcdefABCDEF"
 
@@ -199,28 +199,14 @@ static void put_environment(const struct lap_dump *dump, struct lap_stream *stre
     put(stream, "};\n\n");
 }
 
-static void put_registers(struct lap_stream *stream, uint32_t arch)
-{
-    if (arch == LAP_ARENA_AARCH64) {
-        for (unsigned i = 0; i < LAP_AARCH64_SP; i++)
-            put(stream, " x64 _x%u;", i);
-        put(stream, " x64 _sp; x64 _pc; x64 _pstate;");
-        return;
-    }
-    put(stream, " x64 _rax; x64 _rdx; x64 _rcx; x64 _rbx; x64 _rsi; x64 _rdi; x64 _rbp; x64 _rsp;");
-    for (unsigned i = 8; i < LAP_X86_64_PC; i++)
-        put(stream, " x64 _r%u;", i);
-    put(stream, " x64 _rip; x64 _eflags;");
-}
-
-static void put_own_events(struct lap_stream *stream, uint32_t arch)
+static void put_own_events(struct lap_stream *stream, const struct lap_arch_info *arch)
 {
     for (unsigned id = 0; id < LAP_COUNT(own_events); id++) {
         put(stream, "\nevent {\n    name = \"lastlap.%s\";\n    id = %u;\n    stream_id = 0;\n",
             own_events[id].name, id);
         put(stream, "    fields := struct { %s", own_events[id].fields);
-        if (id == LAP_OWN_REGISTERS)
-            put_registers(stream, arch);
+        for (unsigned i = 0; id == LAP_OWN_REGISTERS && i < arch->register_count; i++)
+            put(stream, " x64 _%s;", arch->registers[i].name);
         put(stream, " };\n};\n");
     }
 }
@@ -263,7 +249,7 @@ void lap_metadata_write(const struct lap_dump *dump, struct lap_stream *stream)
     put_environment(dump, stream);
     put_clock(stream, &dump->arena->identity);
     lap_stream_put(stream, layouts, sizeof layouts - 1);
-    put_own_events(stream, dump->arena->identity.arch);
+    put_own_events(stream, lap_arch_info(dump->arena->identity.arch));
     for (size_t i = 0; i < dump->used.count; i++) {
         const struct lap_class *class = dump->used.items[i];
 

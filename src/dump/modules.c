@@ -1,10 +1,10 @@
 /* The address space: its mappings, and the modules that are or were loaded in it. */
 #include "arena/check.h"
-#include "arena/line.h"
 #include "base/cursor.h"
 #include "base/macros.h"
 #include "base/search.h"
 #include "dump/state.h"
+#include "os/line.h"
 
 #include <elf.h>
 

@@ -1,9 +1,8 @@
 #include "dump/proc.h"
 
-#include "arena/folders.h"
-#include "arena/line.h"
+#include "os/line.h"
+#include "os/procfs.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* qemu-user gives the emulated program's files only by these full names; else the emulator's. */
@@ -62,38 +61,25 @@ void lap_proc_mappings(int proc, struct lap_scratch *scratch, lap_mapping_list *
     }
 }
 
-/* The value of "\nKey:" in a status file. */
-static struct lap_text status_value(const char *status, const char *key)
-{
-    const char *found = strstr(status, key);
-    struct lap_text rest = lap_text_of(found ? found + strlen(key) : NULL);
-
-    return lap_text_split(&rest, "\n");
-}
-
-static bool read_task(int tasks, const char *name, struct lap_proc_task *task)
+static bool read_task(int tasks, int32_t id, struct lap_proc_task *task)
 {
     char path[48], status[4096];
-    uint64_t id, inner_id;
 
-    LAP_FORMAT(path, "%s/status", name);
-    if (!lap_parse_uint(lap_text_of(name), &id) ||
-        !lap_read_text(tasks, path, status, sizeof status))
+    LAP_FORMAT(path, "%d/status", id);
+    if (!lap_read_text(tasks, path, status, sizeof status))
         return false;
 
-    struct lap_text ids = status_value(status, "\nNSpid:");
-    struct lap_text blocked = status_value(status, "\nSigBlk:");
-    for (inner_id = id; ids.size;)
-        lap_parse_uint(lap_text_split(&ids, "\t"), &inner_id);
+    int32_t inner_id = (int32_t)lap_procfs_number(status, "NSpid");
+    struct lap_text blocked = lap_procfs_field(status, "SigBlk");
     *task = (struct lap_proc_task){
-        .id = (int32_t)id,
-        .state = status_value(status, "\nState:").start[0],
+        .id = id,
+        .state = lap_procfs_field(status, "State").start[0],
         .blocked = take_hex(&blocked, "\n"),
-        .thread.tid = (int32_t)inner_id,
+        .thread.tid = inner_id ? inner_id : id,
     };
-    LAP_FORMAT(path, "%s/comm", name);
+    LAP_FORMAT(path, "%d/comm", id);
     lap_read_text(tasks, path, task->thread.comm, sizeof task->thread.comm);
-    return task->state != 'Z' && task->state != 'X';
+    return !lap_task_state_is_dead(task->state);
 }
 
 void lap_proc_tasks(int proc, struct lap_scratch *scratch, lap_task_list *out)
@@ -104,8 +90,8 @@ void lap_proc_tasks(int proc, struct lap_scratch *scratch, lap_task_list *out)
 
     if (listing.fd < 0)
         return;
-    for (const char *name; (name = lap_listing_next(&listing));)
-        if (read_task(listing.fd, name, &task) && (added = LAP_LIST_ADD(scratch, out)))
+    for (int32_t id; (id = lap_listing_next_id(&listing));)
+        if (read_task(listing.fd, id, &task) && (added = LAP_LIST_ADD(scratch, out)))
             *added = task;
     close(listing.fd);
 }
@@ -123,39 +109,24 @@ void lap_proc_peek_registers(int proc, struct lap_proc_task *task)
         lap_parse_uint(lap_text_split(&rest, " "), &last[1]);
     }
     if (last[0] && last[1]) {
-        task->thread.registers[LAP_NATIVE_SP] = last[0];
-        task->thread.registers[LAP_NATIVE_PC] = last[1];
-        task->thread.known |= UINT64_C(1) << LAP_NATIVE_SP | UINT64_C(1) << LAP_NATIVE_PC;
+        task->thread.registers[LAP_NATIVE->sp] = last[0];
+        task->thread.registers[LAP_NATIVE->pc] = last[1];
+        task->thread.known |= UINT64_C(1) << LAP_NATIVE->sp | UINT64_C(1) << LAP_NATIVE->pc;
     }
 }
 
 void lap_proc_identify(int proc, struct lap_identity *identity)
 {
-    enum {
-        FIRST_AFTER_NAME = 3,
-        STACK = 28,
-        ARG_START = 48,
-        ARG_END = 49,
-        ENV_END = 51
-    };
-    uint64_t fields[ENV_END + 1] = {0};
-    struct stat namespace;
-    char text[1280];
-
+    struct lap_procfs_stat stat;
     ssize_t length = readlinkat(proc, IN_PROC(proc, "exe"), identity->executable,
                                 sizeof identity->executable - 1);
     identity->executable[length > 0 ? length : 0] = '\0';
-    identity->pid_namespace =
-        fstatat(proc, IN_PROC(proc, "ns/pid"), &namespace, 0) == 0 ? namespace.st_ino : 0;
-
-    lap_read_text(proc, IN_PROC(proc, "stat"), text, sizeof text);
-    const char *name_end = strrchr(text, ')');
-    struct lap_text rest = lap_text_trim(lap_text_of(name_end ? name_end + 1 : NULL));
-    for (size_t i = FIRST_AFTER_NAME; i <= ENV_END; i++)
-        lap_parse_uint(lap_text_split(&rest, " "), &fields[i]);
-    if (fields[STACK] && fields[ENV_END] > fields[STACK]) {
-        identity->environment = (struct lap_range){fields[STACK], fields[ENV_END] - fields[STACK]};
+    identity->pid_namespace = lap_procfs_pid_namespace(proc);
+    lap_procfs_stat(proc, IN_PROC(proc, "stat"), &stat);
+    if (stat.stack_start && stat.environment_end > stat.stack_start) {
+        identity->environment =
+            (struct lap_range){stat.stack_start, stat.environment_end - stat.stack_start};
         identity->arguments =
-            (struct lap_range){fields[ARG_START], fields[ARG_END] - fields[ARG_START]};
+            (struct lap_range){stat.arguments_start, stat.arguments_end - stat.arguments_start};
     }
 }

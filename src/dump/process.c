@@ -16,7 +16,7 @@ struct writer {
     struct lap_stream *stream;
     struct lap_memory *memory; /* NULL: no stacks. */
     unsigned char *stack;
-    bool arm;
+    const struct lap_arch_info *arch;
 };
 
 static const char no_comm[LAP_COMM_SIZE];
@@ -46,7 +46,7 @@ static void write_identity(const struct writer *writer)
     lap_stream_string(stream, identity->executable);
     lap_stream_string(stream, identity->hostname);
     lap_stream_string(stream, identity->boot_id);
-    lap_stream_string(stream, writer->arm ? "aarch64" : "x86_64");
+    lap_stream_string(stream, writer->arch->name);
     lap_stream_uint(stream, identity->start.clock_ns, 8);
 }
 
@@ -110,8 +110,7 @@ static void write_stack(const struct writer *writer, const struct lap_dump_threa
                         uint64_t limit)
 {
     const struct lap_dump *dump = writer->dump;
-    struct lap_range stack =
-        find_stack(dump, thread->registers[writer->arm ? LAP_AARCH64_SP : LAP_X86_64_SP], limit);
+    struct lap_range stack = find_stack(dump, thread->registers[writer->arch->sp], limit);
     uint64_t end = stack.start + stack.size;
 
     for (uint64_t address = stack.start; address < end;) {
@@ -138,18 +137,17 @@ static void write_thread(const struct writer *writer, const struct lap_dump_thre
                          uint64_t stack_limit)
 {
     const struct lap_dump *dump = writer->dump;
-    uint64_t sp_bit = UINT64_C(1) << (writer->arm ? LAP_AARCH64_SP : LAP_X86_64_SP);
-    uint64_t pc_bit = UINT64_C(1) << (writer->arm ? LAP_AARCH64_PC : LAP_X86_64_PC);
+    uint64_t sp_bit = UINT64_C(1) << writer->arch->sp;
+    uint64_t pc_bit = UINT64_C(1) << writer->arch->pc;
     /* The other registers hold the program's data. */
     uint64_t known = thread->known & (dump->withhold_memory ? sp_bit | pc_bit : UINT64_MAX);
-    unsigned count = writer->arm ? LAP_AARCH64_REGISTERS : LAP_X86_64_REGISTERS;
 
     lap_stream_event(writer->stream, LAP_OWN_THREAD, dump->time_ns, thread->tid, thread->comm);
-    if (!known)
+    if (!(known & lap_arch_all_registers(writer->arch)))
         return;
     lap_stream_event(writer->stream, LAP_OWN_REGISTERS, dump->time_ns, thread->tid, thread->comm);
     lap_stream_uint(writer->stream, known, 8);
-    for (unsigned i = 0; i < count; i++)
+    for (unsigned i = 0; i < writer->arch->register_count; i++)
         lap_stream_uint(writer->stream, known >> i & 1 ? thread->registers[i] : 0, 8);
     if ((known & sp_bit) && writer->memory && writer->stack && !dump->withhold_memory)
         write_stack(writer, thread, stack_limit);
@@ -226,7 +224,7 @@ void lap_process_write(struct lap_dump *dump, struct lap_stream *stream)
     const struct lap_fault *fault = find_last_fault(dump);
     struct writer writer = {dump, stream, request->memory,
                             lap_scratch_alloc(&dump->scratch, CAUSE_STACK),
-                            dump->arena->identity.arch == LAP_ARENA_AARCH64};
+                            lap_arch_info(dump->arena->identity.arch)};
 
     write_identity(&writer);
     for (size_t i = 0; i < request->cause_count; i++)

@@ -2,7 +2,7 @@
 #ifndef LAP_PACK_SCRUB_H
 #define LAP_PACK_SCRUB_H
 
-#include "base/arch.h"
+#include "arch/arch.h"
 #include "pack/pack.h"
 
 /* A thread's backtrace, which takes the place of its stack. */

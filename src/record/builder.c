@@ -1,6 +1,6 @@
 /* Records built at run time: a description becomes a call site like any other. */
-#include "arena/line.h"
 #include "base/macros.h"
+#include "os/line.h"
 #include "record/copies.h"
 
 #include <errno.h>

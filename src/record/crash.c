@@ -143,7 +143,7 @@ __attribute__((always_inline)) static inline void join(uint32_t slot,
     crash.causes[slot] = lap_cause_of(signal);
     lap_thread_from_context(&crash.threads[slot], signal->context);
     if (!signal->context)
-        lap_save_registers(&crash.threads[slot]);
+        crash.threads[slot].known = lap_native_save_registers(crash.threads[slot].registers);
     crash.ready[slot] = true;
 }
 
@@ -201,7 +201,7 @@ int lap_recorder_crash(int number, const void *info, const void *context)
 static void save_stack(void *argument)
 {
     struct lap_fault *fault = argument;
-    uint64_t start = fault->registers[LAP_NATIVE_SP] - LAP_RED_ZONE;
+    uint64_t start = fault->registers[LAP_NATIVE->sp] - LAP_RED_ZONE;
     uint64_t top = lap_recorder.identity.environment.start;
     struct lap_own_memory own;
 

@@ -13,15 +13,15 @@ struct lap_signal {
 
 /* context.c. Without a context, a thread's registers are those of the function that asks. */
 void lap_thread_from_context(struct lap_dump_thread *thread, const ucontext_t *context);
-#define LAP_THREAD_HERE(thread) (lap_thread_from_context(thread, NULL), lap_save_registers(thread))
-void lap_save_registers(struct lap_dump_thread *thread);
+#define LAP_THREAD_HERE(thread)                                                                    \
+    (lap_thread_from_context(thread, NULL),                                                        \
+     (thread)->known = lap_native_save_registers((thread)->registers))
 struct lap_dump_cause lap_cause_of(const struct lap_signal *signal);
 
 /* Calls work(argument) on another stack: the thread's own may be tiny, or have overflowed. */
 enum {
     LAP_DUMP_STACK = 256 << 10
 };
-void lap_call_on_stack(void (*work)(void *), void *argument, void *stack_end);
 bool lap_call_on_new_stack(void (*work)(void *), void *argument);
 
 /* snapshot.c */

@@ -5,8 +5,8 @@
  * unsigned char * under %s, and for a string that a precision bounds and no NUL ends. Such a site
  * is "odd", and its events go through the library, which reads the format first.
  */
-#include "arena/line.h"
 #include "base/macros.h"
+#include "os/line.h"
 #include "record/recorder.h"
 
 #define DIGITS "0123456789"

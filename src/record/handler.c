@@ -161,7 +161,7 @@ static void on_signal(int number, siginfo_t *info, void *context)
         errno = error;
         return;
     }
-    if (is_in_earlier_handler(interrupted.registers[LAP_NATIVE_SP]) &&
+    if (is_in_earlier_handler(interrupted.registers[LAP_NATIVE->sp]) &&
         (number == SIGABRT || !is_function(action))) {
         /* It has called abort(), or crashed: what matters is the signal that it was given. */
         dump_and_die(&signal, &handed_on);

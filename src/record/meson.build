@@ -28,7 +28,7 @@ record_sources = files(
 
 liblastlap = both_libraries(
     'lastlap',
-    [arena_sources, dump_sources, record_sources, unwind_sources],
+    [arch_sources, os_sources, arena_sources, dump_sources, record_sources, unwind_sources],
     include_directories: includes,
     # Lazy binding would take kilobytes of a signal stack, and the loader's lock.
     c_args: '-fno-plt',

@@ -4,8 +4,8 @@
  */
 #include "arena/check.h"
 #include "arena/clock.h"
-#include "arena/line.h"
 #include "base/macros.h"
+#include "os/line.h"
 #include "record/recorder.h"
 
 #include <dlfcn.h>

@@ -1,5 +1,5 @@
 /* Tells `lastlap run`, if there is one, about arenas and dumps. */
-#include "arena/line.h"
+#include "os/line.h"
 #include "record/recorder.h"
 
 #include <poll.h>

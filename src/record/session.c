@@ -9,6 +9,7 @@
 #include "arena/clock.h"
 #include "arena/switches.h"
 #include "base/macros.h"
+#include "os/procfs.h"
 #include "record/recorder.h"
 
 #include <sys/mman.h>
@@ -65,15 +66,13 @@ void lap_session_publish(struct lap_session *session)
 static struct lap_session *make_session(void)
 {
     struct lap_session *session = lap_map_private(sizeof *session);
-    struct stat namespace;
 
     if (!session)
         return NULL;
     session->identity = lap_recorder.identity;
     session->identity.pid = getpid();
     session->identity.uid = geteuid();
-    session->identity.pid_namespace =
-        stat("/proc/self/ns/pid", &namespace) == 0 ? namespace.st_ino : 0;
+    session->identity.pid_namespace = lap_procfs_pid_namespace(AT_FDCWD);
     session->identity.start = lap_instant_now(session->identity.ns_per_tick);
     lap_identity_set_machine(&session->identity);
     if (lap_storage_create(session) < 0) {

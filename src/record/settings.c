@@ -3,9 +3,9 @@
  */
 #include "arena/clock.h"
 #include "arena/folders.h"
-#include "arena/line.h"
 #include "arena/rules.h"
 #include "base/macros.h"
+#include "os/line.h"
 #include "record/recorder.h"
 
 #include <errno.h>

@@ -1,9 +1,9 @@
 /* A call site's first hit: its schema goes into the arena, and the rules that name it are noted. */
 #include "arena/check.h"
 #include "arena/clock.h"
-#include "arena/line.h"
 #include "arena/rules.h"
 #include "arena/switches.h"
+#include "os/line.h"
 #include "record/recorder.h"
 
 /* On, with no id: lap_emit() counts its events as lost. */

@@ -1,7 +1,7 @@
 /* The process as the dump writer's source, and lap_snapshot(). */
 #include "arena/clock.h"
 #include "arena/folders.h"
-#include "arena/line.h"
+#include "os/line.h"
 #include "record/crash.h"
 
 #include <errno.h>

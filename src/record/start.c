@@ -1,9 +1,9 @@
 /* lap_start(), lap_secret(), and the end of the process. */
 #include "arena/clock.h"
-#include "arena/line.h"
 #include "arena/switches.h"
 #include "base/macros.h"
 #include "dump/proc.h"
+#include "os/line.h"
 #include "record/copies.h"
 #include "record/crash.h"
 

@@ -7,8 +7,8 @@
  */
 #include "arena/check.h"
 #include "arena/folders.h"
-#include "arena/line.h"
 #include "base/macros.h"
+#include "os/line.h"
 #include "record/recorder.h"
 
 #include <errno.h>

@@ -7,23 +7,14 @@
 #ifndef LAP_REMOTE_BREAKPOINTS_H
 #define LAP_REMOTE_BREAKPOINTS_H
 
+#include "arch/arch.h"
 #include "base/vec.h"
 
 #include <stdint.h>
 
-/* The instruction, and how far past it the program counter is when it has trapped. */
-#ifdef __aarch64__
-#define LAP_TRAP "\x00\x00\x20\xd4"
-#define LAP_TRAP_ADVANCE 0
-#else
-#define LAP_TRAP "\xcc"
-#define LAP_TRAP_ADVANCE 1
-#endif
-#define LAP_TRAP_SIZE (sizeof(LAP_TRAP) - 1)
-
 struct lap_breakpoint {
     uint64_t address;
-    uint8_t code[LAP_TRAP_SIZE]; /* What the trap replaced. */
+    uint8_t code[LAP_MAX_TRAP_SIZE]; /* What the trap replaced. */
 };
 
 typedef LAP_VEC(struct lap_breakpoint) lap_breakpoints;

@@ -40,17 +40,12 @@ static bool read_register(struct lap_target *target, int32_t tid, const struct l
                           uint8_t *out)
 {
     const struct lap_thread *thread = lap_process_thread(dump_of(target)->process, tid);
-    const struct lap_arch_info *arch = lap_arch_info(target->registers.arch);
-    const char *name = strcmp(which->name, "cpsr") == 0 ? "pstate" : which->name;
     uint64_t value;
 
-    for (unsigned i = 0; thread && i < arch->register_count; i++) {
-        if (strcmp(arch->register_names[i], name) == 0 && lap_thread_register(thread, i, &value)) {
-            memcpy(out, &value, which->size);
-            return true;
-        }
-    }
-    return false;
+    if (!thread || !lap_thread_register(thread, which->number, &value))
+        return false;
+    memcpy(out, &value, which->size);
+    return true;
 }
 
 static size_t read_constants(const struct dump_target *dump, uint64_t address, uint8_t *out,
@@ -315,7 +310,7 @@ int lap_dump_target_open(const struct lap_dump_contents *contents, struct lap_ta
         return status;
     if (!add_threads(target, process) || !add_modules(dump, contents->problems))
         return lap_fail_memory(err);
-    lap_registers_list(process->arch, &target->registers);
+    lap_registers_list(lap_arch_info(process->arch), &target->registers);
     explain_stop(target, process);
     if (!has_program_counter(target, target->stop.tid))
         lap_problem(contents->problems, LAP_WARNING, NULL, LAP_NO_OFFSET,

@@ -45,9 +45,7 @@ static bool tell_current_thread(struct lap_gdb_session *session, struct lap_curs
 static bool tell_host(struct lap_gdb_session *session, struct lap_cursor *arguments)
 {
     /* Unless the vendor is the one that lldb was built for, it takes this for another machine. */
-    const char *triple = session->target->registers.arch == LAP_ARCH_X86_64
-                             ? "x86_64-pc-linux-gnu"
-                             : "aarch64-unknown-linux-gnu";
+    const char *triple = session->target->registers.arch->lldb_triple;
 
     (void)arguments;
     lap_out_string(&session->reply, "triple:");

@@ -1,6 +1,7 @@
 /* Attaches to a process, runs and stops all its threads together, and lets it go. */
 #include "remote/live.h"
 
+#include "os/threads.h"
 #include "remote/packet.h"
 
 #include <errno.h>
@@ -119,9 +120,9 @@ static bool rewind_breakpoint(struct lap_live_target *live, int32_t tid, const s
     /* A function that gdb calls returns to a breakpoint on the stack, which cannot be executed. */
     if (info->si_signo == SIGSEGV && info->si_code == SEGV_ACCERR && (uintptr_t)info->si_addr == pc)
         return lap_breakpoints_find(&live->breakpoints, pc) != NULL;
-    if (info->si_signo != SIGTRAP || info->si_code != (LAP_TRAP_ADVANCE ? SI_KERNEL : TRAP_BRKPT))
+    if (info->si_signo != SIGTRAP || info->si_code != LAP_NATIVE->trap_code)
         return false;
-    pc -= LAP_TRAP_ADVANCE;
+    pc -= LAP_NATIVE->trap_advance;
     return lap_breakpoints_find(&live->breakpoints, pc) &&
            target->control->write_register(target, tid, target->registers.pc, (uint8_t *)&pc);
 }
@@ -376,7 +377,7 @@ static void report(struct lap_live_target *live, enum lap_stop_kind otherwise)
 static int seize_threads(struct lap_live_target *live, struct lap_error *err)
 {
     lap_id_list threads = {0};
-    int status = lap_machine_threads(live->target.pid, &threads, err);
+    int status = lap_threads_list(live->target.pid, &threads, err);
 
     for (size_t i = 0; status >= 0 && i < threads.count; i++) {
         int32_t tid = threads.items[i];

@@ -1,4 +1,6 @@
 /* The registers, memory and names of a live process. */
+#include "os/procfs.h"
+#include "os/threads.h"
 #include "remote/live.h"
 
 #include <elf.h>
@@ -10,13 +12,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-#ifdef __aarch64__
-#define HOST_ARCH LAP_ARCH_AARCH64
-#else
-#define HOST_ARCH LAP_ARCH_X86_64
-#endif
-
-/* Larger than any set in registers.c, and than the kernel's auxiliary vector. */
+/* Larger than any register set, and than the kernel's auxiliary vector. */
 #define SET_SIZE 1024
 
 static bool transfer_set(int request, int32_t tid, const struct lap_register *which,
@@ -104,7 +100,7 @@ static const char *thread_name(struct lap_target *target, int32_t tid)
 {
     struct lap_live_target *live = lap_live_of(target);
 
-    lap_machine_read(live->name, sizeof(live->name), "/proc/%d/task/%d/comm", target->pid, tid);
+    lap_procfs_read(tid, "comm", live->name, sizeof(live->name));
     return live->name;
 }
 
@@ -112,11 +108,7 @@ static const char *thread_name(struct lap_target *target, int32_t tid)
 static int open_file(struct lap_target *target, const char *path)
 {
     struct open_how how = {.flags = LAP_OPEN_HARMLESSLY, .resolve = RESOLVE_IN_ROOT};
-    char root_path[64];
-
-    snprintf(root_path, sizeof(root_path), "/proc/%d/root", target->stop.tid);
-
-    LAP_AUTO_CLOSE int root = open(root_path, O_PATH | O_CLOEXEC);
+    LAP_AUTO_CLOSE int root = lap_procfs_open(target->stop.tid, "root", O_PATH);
     bool about_processes = strncmp(path, "/proc/", strlen("/proc/")) == 0;
     long fd = about_processes ? -1 : syscall(SYS_openat2, root, path, &how, sizeof(how));
 
@@ -125,10 +117,7 @@ static int open_file(struct lap_target *target, const char *path)
 
 int lap_live_open_memory(int32_t tid)
 {
-    char path[64];
-
-    snprintf(path, sizeof(path), "/proc/%d/mem", tid);
-    return open(path, O_RDWR | O_CLOEXEC);
+    return lap_procfs_open(tid, "mem", O_RDWR);
 }
 
 /* The program's name, unless that is now another file's or none's: then the link itself. */
@@ -149,7 +138,7 @@ static void find_executable(struct lap_live_target *live, int32_t tid)
 int lap_live_load_image(struct lap_live_target *live, int32_t tid, struct lap_error *err)
 {
     struct lap_target *target = &live->target;
-    char path[64], header[EI_NIDENT];
+    char header[EI_NIDENT];
     int memory = lap_live_open_memory(tid);
 
     if (memory < 0)
@@ -160,13 +149,11 @@ int lap_live_load_image(struct lap_live_target *live, int32_t tid, struct lap_er
     lap_close_at_exit(&live->memory);
     live->memory = memory;
     find_executable(live, tid);
-    if (lap_machine_read(header, sizeof(header), "/proc/%d/exe", tid) &&
-        header[EI_CLASS] == ELFCLASS32)
+    if (lap_procfs_read(tid, "exe", header, sizeof(header)) && header[EI_CLASS] == ELFCLASS32)
         return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET, "process %d is a 32-bit program",
                         target->pid);
 
-    snprintf(path, sizeof(path), "/proc/%d/auxv", tid);
-    LAP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    LAP_AUTO_CLOSE int fd = lap_procfs_open(tid, "auxv", O_RDONLY);
 
     if (!LAP_VEC_RESERVE(&target->auxiliary_vector, SET_SIZE / sizeof(uint64_t)))
         return lap_fail_memory(err);
@@ -200,11 +187,11 @@ static int load_through_any_thread(struct lap_live_target *live, struct lap_erro
     int32_t alive = 0;
     uint64_t tracer = 0;
     char text[8192];
-    int status = lap_machine_threads(live->target.pid, &threads, err);
+    int status = lap_threads_list(live->target.pid, &threads, err);
 
     for (size_t i = 0; !alive && i < threads.count; i++)
-        if (lap_machine_read(text, sizeof(text), "/proc/%d/status", threads.items[i]) &&
-            lap_machine_field(text, "VmSize").size)
+        if (lap_procfs_read(threads.items[i], "status", text, sizeof(text)) &&
+            lap_procfs_field(text, "VmSize").size)
             alive = threads.items[i];
     LAP_VEC_FREE(&threads);
     if (status < 0)
@@ -212,7 +199,7 @@ static int load_through_any_thread(struct lap_live_target *live, struct lap_erro
     if (!alive)
         return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET,
                         "process %d has ended, or is a kernel thread", live->target.pid);
-    if (lap_parse_uint(lap_machine_field(text, "TracerPid"), &tracer) && tracer)
+    if (lap_parse_uint(lap_procfs_field(text, "TracerPid"), &tracer) && tracer)
         return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET,
                         "process %d is already being debugged, by process %d", live->target.pid,
                         (int)tracer);
@@ -242,16 +229,15 @@ int lap_live_target_open(pid_t pid, struct lap_target **out, struct lap_error *e
     uint64_t group;
 
     /* A thread's id stands for its process. */
-    if (!lap_machine_read(text, sizeof(text), "/proc/%d/status", pid) ||
-        !lap_parse_uint(lap_machine_field(text, "Tgid"), &group))
+    if (!lap_procfs_read(pid, "status", text, sizeof(text)) ||
+        !lap_parse_uint(lap_procfs_field(text, "Tgid"), &group))
         return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET, "there is no process %d", pid);
 
     struct lap_live_target *live = calloc(1, sizeof(*live));
 
     if (!live)
         return lap_fail_memory(err);
-    snprintf(text, sizeof(text), "/proc/%d", (int)group);
-    live->folder = open(text, O_PATH | O_CLOEXEC);
+    live->folder = lap_procfs_open((pid_t)group, "", O_PATH);
     live->memory = -1;
     live->target = (struct lap_target){
         .pid = (int32_t)group,
@@ -264,7 +250,7 @@ int lap_live_target_open(pid_t pid, struct lap_target **out, struct lap_error *e
         .close = close_live,
         .control = &control,
     };
-    lap_registers_list(HOST_ARCH, &live->target.registers);
+    lap_registers_list(LAP_NATIVE, &live->target.registers);
     open_collector(&live->target);
 
     int status = load_through_any_thread(live, err);

@@ -2,29 +2,30 @@
 #ifndef LAP_REMOTE_REGISTERS_H
 #define LAP_REMOTE_REGISTERS_H
 
-#include "base/arch.h"
+#include "arch/arch.h"
 #include "base/out.h"
 
 #define LAP_REGISTER_MAX_SIZE 16
 
 struct lap_register {
-    char name[12];
+    char name[16];
     const char *feature, *type; /* As gdb's target descriptions have them. */
     size_t size;
     unsigned set;         /* NT_PRSTATUS or NT_PRFPREG. */
     size_t offset, width; /* In that set, where it may be narrower. */
+    unsigned number;      /* In a dump; LAP_MAX_REGISTERS if dumps lack it. */
 };
 
 /* In the order of the protocol's register numbers. */
 struct lap_gdb_registers {
-    enum lap_arch arch;
+    const struct lap_arch_info *arch;
     struct lap_register items[72];
     size_t count;
     const struct lap_register *pc;
 };
 
 /* The architecture is not LAP_ARCH_UNKNOWN. */
-void lap_registers_list(enum lap_arch arch, struct lap_gdb_registers *out);
+void lap_registers_list(const struct lap_arch_info *arch, struct lap_gdb_registers *out);
 
 /* NULL if there is none. */
 const struct lap_register *lap_registers_find(const struct lap_gdb_registers *registers,

@@ -1,9 +1,10 @@
 #include "supervise/arenas.h"
 
 #include "arena/folders.h"
-#include "arena/line.h"
 #include "base/file.h"
 #include "dump/dump.h"
+#include "os/files.h"
+#include "os/line.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "supervise/captures.h"
 
-#include "arena/line.h"
+#include "os/line.h"
 #include "supervise/writing.h"
 
 #include <stdio.h>

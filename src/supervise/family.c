@@ -2,7 +2,7 @@
 
 #include "arena/clock.h"
 #include "arena/folders.h"
-#include "arena/line.h"
+#include "os/line.h"
 #include "supervise/inbox.h"
 #include "supervise/recover.h"
 

@@ -1,7 +1,7 @@
 #include "supervise/heartbeats.h"
 
-#include "arena/line.h"
 #include "base/macros.h"
+#include "os/procfs.h"
 
 static bool is_stopped(char state)
 {
@@ -10,12 +10,9 @@ static bool is_stopped(char state)
 
 static bool process_is_stopped(const struct lap_live *live)
 {
-    char stat[128];
+    struct lap_procfs_stat stat;
 
-    lap_read_text(live->proc, "stat", stat, sizeof stat);
-
-    const char *name_end = strrchr(stat, ')');
-    return name_end && name_end[1] && is_stopped(name_end[2]);
+    return lap_procfs_stat(live->proc, "stat", &stat) && is_stopped(stat.state);
 }
 
 static bool is_dumping_itself(struct lap_live *live)

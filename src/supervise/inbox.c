@@ -1,7 +1,8 @@
 #include "supervise/inbox.h"
 
-#include "arena/line.h"
 #include "base/scope.h"
+#include "os/line.h"
+#include "os/procfs.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -55,13 +56,9 @@ void lap_inbox_close(struct lap_inbox *inbox)
 
 static pid_t parent_of(pid_t pid)
 {
-    char path[32], stat[128];
+    struct lap_procfs_stat stat;
 
-    LAP_FORMAT(path, "/proc/%d/stat", pid);
-    lap_read_text(AT_FDCWD, path, stat, sizeof stat);
-
-    const char *name_end = strrchr(stat, ')');
-    return name_end && strlen(name_end) > 4 ? (pid_t)strtol(name_end + 4, NULL, 10) : 0;
+    return lap_procfs_stat_of(pid, &stat) ? stat.parent : 0;
 }
 
 bool lap_is_descendant(pid_t pid)

@@ -2,9 +2,10 @@
 
 #include "arena/clock.h"
 #include "arena/folders.h"
-#include "arena/line.h"
 #include "arena/switches.h"
 #include "base/macros.h"
+#include "os/line.h"
+#include "os/procfs.h"
 #include "supervise/hold.h"
 
 #include <errno.h>
@@ -17,38 +18,24 @@ enum {
     LOCK_PAUSE_US = 10000
 };
 
-static int open_proc(pid_t pid)
-{
-    char path[32];
-
-    LAP_FORMAT(path, "/proc/%d", pid);
-    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-}
-
 /* The pid that a process has for itself; 0 if it has gone. */
 static int32_t inner_pid(int proc)
 {
     char status[4096];
-    uint64_t pid = 0;
 
     lap_read_text(proc, "status", status, sizeof status);
-
-    const char *line = strstr(status, "\nNStgid:");
-    struct lap_text rest = lap_text_of(line ? line + 1 : NULL);
-    for (struct lap_text ids = lap_text_split(&rest, "\n"); ids.size;)
-        lap_parse_uint(lap_text_split(&ids, "\t"), &pid);
-    return (int32_t)pid;
+    return (int32_t)lap_procfs_number(status, "NStgid");
 }
 
 /* Where a process's namespace is hidden from us, its two pids still tell whether it is ours. */
 static bool shares_namespace(const struct lap_identity *identity, pid_t pid, int proc)
 {
-    struct stat namespace;
+    uint64_t namespace = lap_procfs_pid_namespace(proc);
 
     if (!identity->pid_namespace)
         return true;
-    if (fstatat(proc, "ns/pid", &namespace, 0) == 0)
-        return namespace.st_ino == identity->pid_namespace;
+    if (namespace)
+        return namespace == identity->pid_namespace;
     return lap_is_neighbour(identity) == (pid == identity->pid);
 }
 
@@ -65,7 +52,7 @@ static bool belongs_to(const struct lap_arena_file *file, pid_t pid, int proc)
 
 static bool is_pid_of(const struct lap_arena_file *file, pid_t pid)
 {
-    LAP_AUTO_CLOSE int proc = open_proc(pid);
+    LAP_AUTO_CLOSE int proc = lap_procfs_open(pid, "", O_RDONLY);
 
     return belongs_to(file, pid, proc);
 }
@@ -74,13 +61,12 @@ pid_t lap_live_pid_of(const struct lap_arena_file *file)
 {
     LAP_AUTO_CLOSE int processes = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct lap_listing listing = {.fd = processes};
-    uint64_t pid;
 
     if (is_pid_of(file, file->identity.pid))
         return file->identity.pid;
-    for (const char *name; (name = lap_listing_next(&listing));)
-        if (lap_parse_uint(lap_text_of(name), &pid) && is_pid_of(file, (pid_t)pid))
-            return (pid_t)pid;
+    for (pid_t pid; (pid = lap_listing_next_id(&listing));)
+        if (is_pid_of(file, pid))
+            return pid;
     return 0;
 }
 
@@ -155,7 +141,7 @@ int lap_live_open(pid_t pid, struct lap_live **out, struct lap_error *err)
         return lap_fail_memory(err);
     live->pid = pid;
     live->memory.fd = -1;
-    live->proc = open_proc(pid);
+    live->proc = lap_procfs_open(pid, "", O_RDONLY);
     lap_proc_tasks(live->proc, &live->scratch, &live->tasks);
     if (!live->tasks.count || fstat(live->proc, &status) < 0)
         return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET,

@@ -1,9 +1,9 @@
 #include "supervise/recover.h"
 
 #include "arena/clock.h"
-#include "arena/line.h"
 #include "base/macros.h"
 #include "base/search.h"
+#include "os/line.h"
 #include "symbols/core.h"
 
 #include <elf.h>
@@ -114,7 +114,7 @@ static void identify(const struct lap_core *core, struct lap_identity *identity)
 
     *identity = (struct lap_identity){.pid = core->pid};
     lap_identity_set_machine(identity);
-    identity->arch = core->arch == LAP_ARCH_AARCH64 ? LAP_ARENA_AARCH64 : LAP_ARENA_X86_64;
+    identity->arch = core->arch;
     identity->start.clock_ns = lap_clock_ns(CLOCK_MONOTONIC);
     LAP_FORMAT(identity->program, "%s", core->program);
     LAP_FORMAT(identity->executable, "%s", executable ? executable->path : "");

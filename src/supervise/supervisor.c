@@ -1,8 +1,8 @@
 #include "supervise/supervisor.h"
 
 #include "arena/clock.h"
-#include "arena/line.h"
 #include "base/macros.h"
+#include "os/line.h"
 #include "supervise/family.h"
 #include "supervise/inbox.h"
 

@@ -2,6 +2,7 @@
 
 #include "arena/folders.h"
 #include "base/parse.h"
+#include "os/procfs.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -37,10 +38,7 @@ void lap_dump_settings_complete(struct lap_dump_settings *settings)
 
 bool lap_is_neighbour(const struct lap_identity *identity)
 {
-    struct stat namespace;
-
-    return stat("/proc/self/ns/pid", &namespace) == 0 &&
-           namespace.st_ino == identity->pid_namespace;
+    return identity->pid_namespace && identity->pid_namespace == lap_procfs_pid_namespace(AT_FDCWD);
 }
 
 int lap_write_dump(struct lap_dump_request *request, uid_t owner,

@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <signal.h>
 
-/* Offsets in struct elf_prstatus and elf_prpsinfo, which both architectures share. */
+/* Offsets in struct elf_prstatus and elf_prpsinfo, which 64-bit processors share. */
 enum {
     STATUS_SIGNAL = 12,
     STATUS_TID = 32,
@@ -21,24 +21,18 @@ enum {
 
 static bool read_thread(struct lap_core *core, struct lap_cursor note)
 {
-    /* For each register, its word in struct user_regs_struct. */
-    static const uint8_t x86_slots[] = {10, 12, 11, 5, 13, 14, 4, 19, 9,
-                                        8,  7,  6,  3, 2,  1,  0, 16, 18};
-    unsigned count = lap_arch_info(core->arch)->register_count;
-    struct lap_core_thread thread = {.known = (UINT64_C(1) << count) - 1};
+    const struct lap_arch_info *arch = lap_arch_info(core->arch);
+    struct lap_core_thread thread = {0};
+    uint64_t words[LAP_MAX_PRSTATUS_WORDS];
 
     lap_cursor_seek(&note, STATUS_SIGNAL);
     int32_t signal = lap_cursor_u16(&note);
     lap_cursor_seek(&note, STATUS_TID);
     thread.tid = (int32_t)lap_cursor_u32(&note);
-    for (unsigned i = 0; i < count; i++) {
-        unsigned slot = core->arch == LAP_ARCH_X86_64 ? x86_slots[i] : i;
-
-        lap_cursor_seek(&note, STATUS_REGISTERS + 8 * slot);
-        thread.registers[i] = lap_cursor_u64(&note);
-    }
-    if (note.overrun)
+    lap_cursor_seek(&note, STATUS_REGISTERS);
+    if (!lap_cursor_copy(&note, words, arch->prstatus_words * sizeof *words))
         return true;
+    thread.known = lap_arch_from_prstatus(arch, words, thread.registers);
     /* gdb stops a running process with SIGSTOP, which ends nothing. */
     if (!core->threads.count && signal != SIGSTOP)
         core->signal = signal;

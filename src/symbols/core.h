@@ -6,7 +6,7 @@
 #ifndef LAP_SYMBOLS_CORE_H
 #define LAP_SYMBOLS_CORE_H
 
-#include "base/arch.h"
+#include "arch/arch.h"
 #include "base/file.h"
 #include "base/scope.h"
 #include "base/vec.h"

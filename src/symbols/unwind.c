@@ -4,7 +4,6 @@
 #include "symbols/cfi.h"
 
 enum {
-    AARCH64_LINK_REGISTER = 30,
     SCAN_WORDS = 2048,
     SCAN_CONFIRMATIONS = 3, /* Callers that must follow from a scanned return address. */
 };
@@ -21,37 +20,9 @@ static bool read_word(const struct walk *walk, uint64_t address, uint64_t *value
     return walk->target->read(walk->target, address, value);
 }
 
-/* Pointer authentication keeps a signature above the 48 bits of a user address. */
 static uint64_t without_signature(const struct walk *walk, uint64_t address)
 {
-    return walk->target->arch == LAP_ARCH_AARCH64 ? address & ((UINT64_C(1) << 48) - 1) : address;
-}
-
-/* Whether the 7 bytes before an address end in a direct or an indirect call. */
-static bool ends_in_x86_call(const uint8_t *code)
-{
-    if (code[2] == 0xe8)
-        return true;
-    for (unsigned length = 2; length <= 7; length++) {
-        const uint8_t *start = code + 7 - length;
-        unsigned mode = start[1] >> 6, base = start[1] & 7;
-        unsigned index = mode != 3 && base == 4;
-        bool absolute = mode == 0 && (base == 5 || (index && length > 2 && (start[2] & 7) == 5));
-        unsigned displacement = mode == 1 ? 1 : mode == 2 || absolute ? 4 : 0;
-
-        if (start[0] == 0xff && (start[1] >> 3 & 7) == 2 && 2 + index + displacement == length)
-            return true;
-    }
-    return false;
-}
-
-static bool ends_in_aarch64_call(const uint8_t *code)
-{
-    uint32_t instruction;
-
-    memcpy(&instruction, code, sizeof instruction);
-    /* BL, or BLR with or without authentication. */
-    return (instruction & 0xfc000000) == 0x94000000 || (instruction & 0xfefff000) == 0xd63f0000;
+    return address & ~walk->arch->signature_bits;
 }
 
 enum evidence {
@@ -62,8 +33,7 @@ enum evidence {
 
 static enum evidence judge_return(const struct walk *walk, uint64_t address)
 {
-    bool x86 = walk->target->arch == LAP_ARCH_X86_64;
-    size_t needed = x86 ? 7 : 4, size;
+    size_t needed = walk->arch->longest_call, size;
     struct lap_binary *binary;
     uint64_t bias;
 
@@ -75,8 +45,7 @@ static enum evidence judge_return(const struct walk *walk, uint64_t address)
     const uint8_t *code = binary ? lap_binary_bytes(binary, address - needed - bias, &size) : NULL;
     if (!code || size < needed)
         return IN_A_MODULE;
-    return (x86 ? ends_in_x86_call(code) : ends_in_aarch64_call(code)) ? AFTER_A_CALL
-                                                                       : NOT_A_RETURN;
+    return walk->arch->ends_in_call(code) ? AFTER_A_CALL : NOT_A_RETURN;
 }
 
 static void enter(struct walk *walk, const struct lap_registers *registers, bool after_call,
@@ -117,24 +86,20 @@ static enum lap_step step_by_rules(struct walk *walk, bool *signal)
  */
 static bool step_by_signal_frame(struct walk *walk)
 {
-    /* For each register, its word in struct sigcontext. */
-    static const uint8_t x86_slots[] = {13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16};
-    bool x86 = walk->target->arch == LAP_ARCH_X86_64;
-    uint64_t sp = walk->frame.sp, context = sp + (x86 ? 40 : 312), flags, link, mark, value;
+    const struct lap_arch_info *arch = walk->arch;
+    uint64_t sp = walk->frame.sp, value;
     struct lap_registers interrupted = {.known = 0};
 
     if (!walk->frame.after_call || judge_return(walk, walk->frame.pc) == AFTER_A_CALL)
         return false;
-    if (x86) {
-        /* uc_flags, uc_link, and the code segment of 64-bit user mode. */
-        if (!read_word(walk, sp, &flags) || flags > 7 || !read_word(walk, sp + 8, &link) || link ||
-            !read_word(walk, context + 144, &mark) || (uint16_t)mark != 0x33)
+    for (size_t i = 0; i < LAP_COUNT(arch->frame_marks) && arch->frame_marks[i].mask; i++) {
+        const struct lap_arch_word *mark = &arch->frame_marks[i];
+
+        if (!read_word(walk, sp + mark->offset, &value) || (value & mark->mask) != mark->value)
             return false;
-    } else if (!read_word(walk, context + 280, &mark) || mark != 0x21046508001) {
-        return false; /* The size and FPSIMD_MAGIC of the first record after the registers. */
     }
-    for (unsigned number = 0; number <= walk->arch->pc; number++) {
-        if (!read_word(walk, context + 8 * (x86 ? x86_slots[number] : number), &value))
+    for (unsigned number = 0; number <= arch->pc; number++) {
+        if (!read_word(walk, sp + lap_arch_signal_slot(arch, number), &value))
             return false;
         lap_register_set(&interrupted, number, value);
     }
@@ -151,11 +116,11 @@ static bool step_by_fresh_call(struct walk *walk)
 
     if (walk->frame.after_call)
         return false;
-    if (walk->target->arch == LAP_ARCH_X86_64) {
+    if (walk->arch->call_pushes) {
         if (!read_word(walk, walk->frame.sp, &pc))
             return false;
         lap_register_set(&caller, walk->arch->sp, walk->frame.sp + 8);
-    } else if (!lap_register_get(&caller, AARCH64_LINK_REGISTER, &pc)) {
+    } else if (!lap_register_get(&caller, walk->arch->link, &pc)) {
         return false;
     }
 
@@ -182,8 +147,8 @@ static bool step_by_frame_pointer(struct walk *walk)
         return false;
     lap_register_set(&caller, walk->arch->fp, next_fp);
     lap_register_set(&caller, walk->arch->pc, pc);
-    /* On AArch64 a frame's record is at its bottom, so the caller's record gives its sp. */
-    bool at_bottom = walk->target->arch == LAP_ARCH_AARCH64 && next_fp > fp;
+    /* If a frame's record is at its bottom, the address of the caller's record is its sp. */
+    bool at_bottom = walk->arch->frame_record_is_first && next_fp > fp;
     lap_register_set(&caller, walk->arch->sp, at_bottom ? next_fp : fp + 16);
     enter(walk, &caller, true, LAP_FRAME_POINTER);
     return true;
@@ -216,7 +181,7 @@ static bool step_by_scanning(struct walk *walk)
             continue;
         lap_register_set(&caller, walk->arch->pc, pc);
         lap_register_set(&caller, walk->arch->sp, slot + 8);
-        if (walk->target->arch == LAP_ARCH_AARCH64 && read_word(walk, slot - 8, &fp) && fp > slot)
+        if (walk->arch->frame_record_is_first && read_word(walk, slot - 8, &fp) && fp > slot)
             lap_register_set(&caller, walk->arch->sp, fp);
         enter(&trial, &caller, true, LAP_FRAME_SCANNED);
         if (leads_somewhere(trial)) {

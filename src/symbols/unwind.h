@@ -7,7 +7,7 @@
 #ifndef LAP_SYMBOLS_UNWIND_H
 #define LAP_SYMBOLS_UNWIND_H
 
-#include "base/arch.h"
+#include "arch/arch.h"
 #include "base/vec.h"
 #include "symbols/symbols.h"
 

@@ -5,7 +5,7 @@
 #ifndef LAP_TIMELINE_PROCESS_H
 #define LAP_TIMELINE_PROCESS_H
 
-#include "base/arch.h"
+#include "arch/arch.h"
 #include "base/pool.h"
 #include "timeline/source.h"
 

@@ -3,6 +3,7 @@
 
 #include "base/macros.h"
 #include "capture/perf/machine.h"
+#include "os/procfs.h"
 
 #include <err.h>
 #include <signal.h>
@@ -52,8 +53,8 @@ static struct thread *thread_of(pid_t tid)
         if (++thread == threads + LAP_COUNT(threads))
             errx(1, "too many threads to simulate");
     if (!thread->tid) {
-        lap_machine_read(status, sizeof(status), "/proc/%d/status", tid);
-        lap_parse_uint(lap_machine_field(status, "Tgid"), &pid);
+        lap_procfs_read(tid, "status", status, sizeof(status));
+        lap_parse_uint(lap_procfs_field(status, "Tgid"), &pid);
         *thread = (struct thread){(pid_t)pid, tid};
     }
     return thread;

@@ -3,6 +3,7 @@
 #include "capture/perf/machine.h"
 #include "capture/perf/ring.h"
 #include "hw/recording.h"
+#include "os/threads.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -223,7 +224,7 @@ static void the_machine_lists_this_cpu_and_this_thread(void **state)
     (void)state;
     assert_int_equal(lap_machine_cpus(&cpus, NULL), 0);
     assert_true(lap_id_list_has(&cpus, sched_getcpu()));
-    assert_int_equal(lap_machine_threads(getpid(), &threads, NULL), 0);
+    assert_int_equal(lap_threads_list(getpid(), &threads, NULL), 0);
     assert_true(lap_id_list_has(&threads, gettid()));
     LAP_VEC_FREE(&cpus);
     LAP_VEC_FREE(&threads);

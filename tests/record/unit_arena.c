@@ -1,9 +1,9 @@
 /* The arena's small parts, and the dump writer's. */
 #include "arena/check.h"
-#include "arena/line.h"
 #include "arena/schema.h"
 #include "arena/switches.h"
 #include "dump/state.h"
+#include "os/line.h"
 
 #include <setjmp.h>
 #include <stdio.h>

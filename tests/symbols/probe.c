@@ -60,7 +60,7 @@ static int show_core(const char *path, struct lap_error *err)
     printf("signal %d %d %#" PRIx64 "\n", core->signal, core->code, core->address);
     LAP_VEC_FOR (thread, &core->threads)
         for (unsigned i = 0; i < arch->register_count; i++)
-            printf("register %d %s 0x%" PRIx64 "\n", thread->tid, arch->register_names[i],
+            printf("register %d %s 0x%" PRIx64 "\n", thread->tid, arch->registers[i].name,
                    thread->registers[i]);
     LAP_VEC_FOR (mapping, &core->mappings)
         printf("mapping %s\n", mapping->path);

@@ -8,6 +8,7 @@ from support import ROOT, built, dumps, events, need, run
 
 HERE = ROOT / "tests/unwind"
 SOURCES = [HERE / "scenarios.c", HERE / "damage.c", *(ROOT / "src/record/unwind").glob("*.c")]
+SOURCES += (ROOT / "src/arch").glob("*.c")
 EVERYWHERE = """deep cut odd_frames nested_signals in_thread in_coroutine garbage_registers
     garbage_stacks shrunken_coroutine_stack call_to_nowhere small_signal_stack""".split()
 KEEP = "-fno-omit-frame-pointer"

@@ -1,9 +1,8 @@
 #include "capture/perf/machine.h"
 
-#include "base/scope.h"
 #include "capture/perf/system.h"
+#include "os/files.h"
 
-#include <dirent.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -17,30 +16,11 @@ bool lap_machine_read(char *text, size_t size, const char *path_format, ...)
 {
     char path[PATH_MAX];
     va_list arguments;
-    size_t used = 0;
-    ssize_t count = 0;
 
     va_start(arguments, path_format);
     vsnprintf(path, sizeof(path), path_format, arguments);
     va_end(arguments);
-
-    LAP_AUTO_CLOSE int fd = lap_system_open(path);
-
-    while (fd >= 0 && used + 1 < size && (count = read(fd, text + used, size - 1 - used)) > 0)
-        used += (size_t)count;
-    text[used - (used && text[used - 1] == '\n')] = '\0';
-    return fd >= 0 && count >= 0;
-}
-
-struct lap_text lap_machine_field(const char *text, const char *name)
-{
-    for (struct lap_text rest = lap_text_of(text); rest.size;) {
-        struct lap_text line = lap_text_split(&rest, "\n");
-
-        if (lap_text_is(lap_text_split(&line, ":"), name))
-            return lap_text_trim(line);
-    }
-    return lap_text_of("");
+    return lap_read_text_and_close(lap_system_open(path), text, size);
 }
 
 /* The list looks like "0-3,8,10-11". */
@@ -67,26 +47,6 @@ int lap_machine_cpus(lap_id_list *out, struct lap_error *err)
                 return lap_fail_memory(err);
     } while (rest.size);
     return 0;
-}
-
-int lap_machine_threads(pid_t pid, lap_id_list *out, struct lap_error *err)
-{
-    char path[64];
-    bool room = true;
-
-    snprintf(path, sizeof(path), "/proc/%d/task", pid);
-    DIR *folder = opendir(path);
-
-    if (!folder)
-        return 0;
-    for (struct dirent *entry; room && (entry = readdir(folder));) {
-        uint64_t tid;
-
-        if (lap_parse_uint(lap_text_of(entry->d_name), &tid))
-            room = LAP_VEC_PUSH(out, (int32_t)tid);
-    }
-    closedir(folder);
-    return room ? 0 : lap_fail_memory(err);
 }
 
 static int open_under(const char *mount, struct lap_text group, const char *proof)

@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "capture/perf/system.h"
+#include "os/procfs.h"
 
 #include <stdio.h>
 #include <time.h>
@@ -68,10 +69,10 @@ static void describe_intel_cpu(const struct lap_pmu *pmu, struct lap_pt_cpu *out
     uint64_t ratio;
 
     lap_machine_read(text, sizeof(text), "/proc/cpuinfo");
-    out->intel = lap_text_is(lap_machine_field(text, "vendor_id"), "GenuineIntel");
-    out->family = (uint16_t)number_of(lap_machine_field(text, "cpu family"));
-    out->model = (uint8_t)number_of(lap_machine_field(text, "model"));
-    out->stepping = (uint8_t)number_of(lap_machine_field(text, "stepping"));
+    out->intel = lap_text_is(lap_procfs_field(text, "vendor_id"), "GenuineIntel");
+    out->family = (uint16_t)number_of(lap_procfs_field(text, "cpu family"));
+    out->model = (uint8_t)number_of(lap_procfs_field(text, "model"));
+    out->stepping = (uint8_t)number_of(lap_procfs_field(text, "stepping"));
 
     lap_machine_read(text, sizeof(text), LAP_PMU_DEVICES "/%s/tsc_art_ratio", pmu->name);
     struct lap_text rest = lap_text_of(text);

@@ -1,7 +1,10 @@
 #include "capture/perf/system.h"
 
+#include "arch/arch.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <lastlap.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -54,11 +57,7 @@ void lap_system_perf_unmap(void *start, size_t size)
 
 uint64_t lap_system_counter(void)
 {
-#ifdef __x86_64__
-    return __builtin_ia32_rdtsc();
-#else
-    return 0;
-#endif
+    return LAP_NATIVE_ARCH == LAP_ARCH_X86_64 ? lap_counter_() : 0;
 }
 
 int lap_system_open(const char *path)

@@ -9,6 +9,8 @@
 
 #include "record/unwind/rules.h"
 
+#include <signal.h>
+
 #define WORD sizeof(uintptr_t)
 #define LOWEST_CODE 4096
 #define SP_AND_FP (1U << LAP_DWARF_SP | 1U << LAP_DWARF_FP)
@@ -32,14 +34,12 @@ struct walk {
 
 static void find_library_sigreturn(void)
 {
-#ifdef __x86_64__
     struct sigaction action;
 
     /* The library adds it to every action that is set. Nothing on Linux raises this signal. */
-    if (sigaction(SIGSTKFLT, NULL, &action) == 0 && sigaction(SIGSTKFLT, &action, NULL) == 0 &&
-        sigaction(SIGSTKFLT, NULL, &action) == 0)
+    if (LAP_NATIVE->libc_sets_restorer && sigaction(SIGSTKFLT, NULL, &action) == 0 &&
+        sigaction(SIGSTKFLT, &action, NULL) == 0 && sigaction(SIGSTKFLT, NULL, &action) == 0)
         library_sigreturn = (uintptr_t)action.sa_restorer;
-#endif
 }
 
 void lap_unwind_init(void (*module_seen)(uintptr_t address))
@@ -52,14 +52,14 @@ void lap_unwind_init(void (*module_seen)(uintptr_t address))
 
 __attribute__((no_sanitize("address"))) static bool is_sigreturn(uintptr_t pc)
 {
-    static const char code[] = LAP_SIGRETURN_CODE;
+    const struct lap_arch_code *code = &LAP_NATIVE->sigreturn;
 
     if (pc == library_sigreturn)
         return pc != 0;
-    if (!lap_memory_is_readable(pc, sizeof(code) - 1))
+    if (!lap_memory_is_readable(pc, code->size))
         return false;
-    for (size_t i = 0; i < sizeof(code) - 1; i++)
-        if (((const char *)pc)[i] != code[i])
+    for (size_t i = 0; i < code->size; i++)
+        if (((const char *)pc)[i] != code->bytes[i])
             return false;
     return true;
 }
@@ -73,14 +73,16 @@ static inline void store_frame(void *frames, size_t index, uint64_t address)
 static bool step_out_of_signal(struct walk *walk)
 {
     struct lap_unwind_registers *registers = &walk->registers;
+    const struct lap_arch_info *arch = LAP_NATIVE;
     uintptr_t context = registers->value[LAP_DWARF_SP];
 
     for (unsigned number = 0; number < LAP_DWARF_COUNT; number++)
-        if (!lap_stack_read(&walk->stack, context + lap_signal_register(number),
+        if (!lap_stack_read(&walk->stack, context + lap_arch_signal_slot(arch, number),
                             &registers->value[number]))
             return false;
     registers->known = UINT32_MAX;
-    return lap_stack_read(&walk->stack, context + LAP_SIGNAL_PC, &registers->pc);
+    return lap_stack_read(&walk->stack, context + lap_arch_signal_slot(arch, arch->pc),
+                          &registers->pc);
 }
 
 /* As at a function's first instruction: right for a PLT entry, and for a call to a bad address. */

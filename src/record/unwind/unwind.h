@@ -5,6 +5,8 @@
 #ifndef LAP_RECORD_UNWIND_UNWIND_H
 #define LAP_RECORD_UNWIND_UNWIND_H
 
+#include "arch/arch.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -14,17 +16,9 @@ struct lap_unwind_start {
     uintptr_t pc, sp, fp;
 };
 
-#if defined(__aarch64__) && defined(__clang__)
-/* There, __builtin_dwarf_cfa() gives the frame record's address instead. */
-#define LAP_UNWIND_ENTRY_SP_() __builtin_sponentry()
-#else
-#define LAP_UNWIND_ENTRY_SP_() __builtin_dwarf_cfa()
-#endif
-
 /* For use in a noinline function, to which it gives a frame pointer. */
 #define LAP_UNWIND_CALLER()                                                                        \
-    ((struct lap_unwind_start){(uintptr_t)__builtin_return_address(0),                             \
-                               (uintptr_t)LAP_UNWIND_ENTRY_SP_(),                                  \
+    ((struct lap_unwind_start){(uintptr_t)__builtin_return_address(0), (uintptr_t)LAP_ENTRY_SP(),  \
                                *(const uintptr_t *)__builtin_frame_address(0)})
 
 /*

@@ -32,15 +32,6 @@ struct signal_note {
     char rest[104];
 };
 
-/* For each register of x86-64's user_regs_struct, its place in the dump's order. */
-enum {
-    NONE = -1,
-    CODE_SEGMENT = -2
-};
-static const int8_t x86_64_order[] = {15, 14, 13,   12,   6,    3,    11,   10,   9,
-                                      8,  0,  2,    1,    4,    5,    NONE, 16,   CODE_SEGMENT,
-                                      17, 7,  NONE, NONE, NONE, NONE, NONE, NONE, NONE};
-
 struct core {
     const struct lap_export *job;
     const struct lap_process *process;
@@ -69,19 +60,14 @@ static void put_note(struct lap_out *out, const char *name, uint32_t type, const
 }
 
 /* A core cannot say that a register is unknown; such a one is zero. Returns how many there are. */
-static size_t order_registers(enum lap_arch arch, const struct lap_thread *thread, uint64_t *out)
+static size_t order_registers(const struct lap_arch_info *arch, const struct lap_thread *thread,
+                              uint64_t *out)
 {
-    size_t count = arch == LAP_ARCH_X86_64 ? LAP_COUNT(x86_64_order) : LAP_MAX_REGISTERS;
-
-    for (size_t i = 0; i < count; i++) {
-        int place = arch == LAP_ARCH_X86_64 ? x86_64_order[i] : (int)i;
-
-        if (place == CODE_SEGMENT)
-            out[i] = 0x33; /* That of 64-bit user code. */
-        else if (place != NONE && thread->known >> place & 1)
-            out[i] = thread->registers[place];
-    }
-    return count;
+    for (unsigned i = 0; i < arch->register_count; i++)
+        if (thread->known >> i & 1)
+            out[arch->registers[i].prstatus] = thread->registers[i];
+    out[arch->prstatus_mark.offset / sizeof *out] |= arch->prstatus_mark.value;
+    return arch->prstatus_words;
 }
 
 static void put_thread(struct core *core, const struct lap_thread *thread)
@@ -89,10 +75,10 @@ static void put_thread(struct core *core, const struct lap_thread *thread)
     const struct lap_process *process = core->process;
     struct {
         struct status_note status;
-        uint64_t registers[LAP_MAX_REGISTERS + 1]; /* pr_fpvalid follows them. */
+        uint64_t registers[LAP_MAX_PRSTATUS_WORDS + 1]; /* pr_fpvalid follows them. */
     } note = {.status.tid = thread->tid};
     struct signal_note signal = {0};
-    size_t count = order_registers(process->arch, thread, note.registers);
+    size_t count = order_registers(lap_arch_info(process->arch), thread, note.registers);
 
     for (size_t i = 0; i < process->causes.count && !signal.signal; i++) {
         const struct lap_cause *cause = &process->causes.items[i];

@@ -35,8 +35,6 @@ struct lap_condition {
     bool field_seen; /* In some event. */
 };
 
-typedef LAP_VEC(int32_t) lap_id_list;
-
 /* Zeroed, it passes everything. An event must pass each of its parts. */
 struct lap_filter {
     const char *globs;

@@ -65,7 +65,7 @@ static bool blame(struct gathering *self, const struct lap_cause *cause)
         return true;
     for (unsigned i = 0; i < arch->pc; i++)
         if (i != arch->sp && lap_thread_register(thread->state, i, &value) &&
-            !watch(self->report, thread, arch->register_names[i], value))
+            !watch(self->report, thread, arch->registers[i].name, value))
             return false;
     return true;
 }

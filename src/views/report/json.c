@@ -106,7 +106,7 @@ static void write_registers(struct writer *writer, const struct lap_thread *stat
     for (unsigned i = 0; state && i < LAP_MAX_REGISTERS; i++)
         if (lap_thread_register(state, i, &value))
             lap_json_address(&writer->json,
-                             lap_arch_info(writer->report->process->arch)->register_names[i],
+                             lap_arch_info(writer->report->process->arch)->registers[i].name,
                              value);
     lap_json_close(&writer->json, '}');
 }

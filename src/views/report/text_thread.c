@@ -117,7 +117,7 @@ void lap_page_registers(const struct lap_report_page *page, const struct lap_thr
     for (unsigned i = 0; i < arch->register_count; i++) {
         if (!lap_thread_register(thread, i, &value))
             continue;
-        lap_page_say(page, "  %6s 0x%016" PRIx64, arch->register_names[i], value);
+        lap_page_say(page, "  %6s 0x%016" PRIx64, arch->registers[i].name, value);
         if (++shown % 3 == 0)
             lap_out_char(page->out, '\n');
     }

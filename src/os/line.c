@@ -1,7 +1,6 @@
-#include "arena/line.h"
+#include "os/line.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <unistd.h>
@@ -118,15 +117,4 @@ const char *lap_strerror(int error)
     const char *text = error == ENOSPC ? "No space left on device" : NULL;
 #endif
     return text ? text : "system error";
-}
-
-bool lap_read_text(int folder, const char *path, char *buffer, size_t size)
-{
-    int fd = openat(folder, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
-    ssize_t length = fd < 0 ? -1 : read(fd, buffer, size - 1);
-
-    if (fd >= 0)
-        close(fd);
-    buffer[length > 0 ? length - (buffer[length - 1] == '\n') : 0] = '\0';
-    return length >= 0;
 }

@@ -1,6 +1,6 @@
 /* Builds text in a fixed buffer, in place of stdio. Async-signal-safe. */
-#ifndef LAP_ARENA_LINE_H
-#define LAP_ARENA_LINE_H
+#ifndef LAP_OS_LINE_H
+#define LAP_OS_LINE_H
 
 #include "base/parse.h"
 
@@ -23,8 +23,5 @@ void lap_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* strerror(), which is not async-signal-safe, in English. */
 const char *lap_strerror(int error);
-
-/* Reads the start of a small file as a string, without its last newline. False if it cannot. */
-bool lap_read_text(int folder, const char *path, char *buffer, size_t size);
 
 #endif

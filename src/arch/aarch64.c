@@ -1,0 +1,141 @@
+/* AArch64. Layouts are written out, because a dump may be read on a machine of another kind. */
+#include "arch/arch.h"
+
+#include "base/macros.h"
+
+#include <elf.h>
+#include <signal.h>
+#include <string.h>
+
+enum {
+    CONTEXT_REGISTERS = 184,
+    SIGINFO_SIZE = 128,
+};
+
+/* prstatus, sigcontext and gdb all use DWARF's order. */
+#define X(n)                                                                                       \
+    {                                                                                              \
+        "x" #n, n, n, n                                                                            \
+    }
+
+/* clang-format off */
+static const struct lap_arch_register registers[] = {
+    X(0),  X(1),  X(2),  X(3),  X(4),  X(5),  X(6),  X(7),  X(8),  X(9),  X(10),
+    X(11), X(12), X(13), X(14), X(15), X(16), X(17), X(18), X(19), X(20),
+    X(21), X(22), X(23), X(24), X(25), X(26), X(27), X(28), X(29), X(30),
+    {"sp", 31, 31, 31, "data_ptr"},
+    {"pc", 32, 32, 32, "code_ptr"},
+    {"pstate", 33, 33, 33, "int32", "cpsr"},
+};
+/* clang-format on */
+
+/* Offsets are those of struct user_fpsimd_state. */
+static const struct lap_arch_other_register other_registers[] = {
+    {"aarch64.fpu", "v", "vec128", 16, NT_PRFPREG, 0, .count = 32, .stride = 16},
+    {"aarch64.fpu", "fpsr", "int", 4, NT_PRFPREG, 512},
+    {"aarch64.fpu", "fpcr", "int", 4, NT_PRFPREG, 516},
+    {.name = ""},
+};
+
+static bool ends_in_call(const uint8_t *code)
+{
+    uint32_t instruction;
+
+    memcpy(&instruction, code, sizeof instruction);
+    /* BL, or BLR with or without authentication. */
+    return (instruction & 0xfc000000) == 0x94000000 || (instruction & 0xfefff000) == 0xd63f0000;
+}
+
+const struct lap_arch_info lap_arch_aarch64 = {
+    .name = "aarch64",
+    .elf_machine = EM_AARCH64,
+    .register_count = LAP_COUNT(registers),
+    .registers = registers,
+    .pc = 32,
+    .sp = 31,
+    .fp = 29,
+    .flags = 33,
+
+    .callee_saved = 0x3ff80000, /* x19 to x29 */
+    .link = 30,
+    .frame_record_is_first = true,
+    .signature_bits = UINT64_MAX << 48,
+    .longest_call = 4,
+    .ends_in_call = ends_in_call,
+
+    .frame_context = SIGINFO_SIZE,
+    .context_registers = CONTEXT_REGISTERS,
+    /* The size and FPSIMD_MAGIC of the first record after the registers. */
+    .frame_marks = {{SIGINFO_SIZE + CONTEXT_REGISTERS + 280, UINT64_MAX, 0x21046508001}},
+    /* mov x8, #__NR_rt_sigreturn; svc #0 */
+    .sigreturn = {"\x68\x11\x80\xd2\x01\x00\x00\xd4", 8},
+
+    .prstatus_words = 34,
+
+    .gdb_name = "aarch64",
+    .gdb_feature = "aarch64.core",
+    .lldb_triple = "aarch64-unknown-linux-gnu",
+    .other_registers = other_registers,
+    .trap = {"\x00\x00\x20\xd4", 4},
+    .trap_code = TRAP_BRKPT,
+};
+
+#ifdef __aarch64__
+
+#include <sys/auxv.h>
+
+_Static_assert(offsetof(ucontext_t, uc_mcontext.regs) == CONTEXT_REGISTERS, "ucontext_t");
+
+LAP_ASM_FUNCTION(lap_native_save_registers, "stp x19, x20, [x0, 19 * 8]\n"
+                                            "stp x21, x22, [x0, 21 * 8]\n"
+                                            "stp x23, x24, [x0, 23 * 8]\n"
+                                            "stp x25, x26, [x0, 25 * 8]\n"
+                                            "stp x27, x28, [x0, 27 * 8]\n"
+                                            "stp x29, x30, [x0, 29 * 8]\n"
+                                            "mov x1, sp\n"
+                                            "stp x1, x30, [x0, 31 * 8]\n"
+                                            "mov x0, 0x1fff80000\n"
+                                            "ret\n");
+
+LAP_ASM_FUNCTION(lap_call_on_stack, "stp x29, x30, [sp, -16]!\n"
+                                    ".cfi_def_cfa_offset 16\n"
+                                    ".cfi_offset x29, -16\n"
+                                    ".cfi_offset x30, -8\n"
+                                    "mov x29, sp\n"
+                                    ".cfi_def_cfa_register x29\n"
+                                    "mov sp, x2\n"
+                                    "mov x2, x0\n"
+                                    "mov x0, x1\n"
+                                    "blr x2\n"
+                                    "mov sp, x29\n"
+                                    "ldp x29, x30, [sp], 16\n"
+                                    ".cfi_def_cfa sp, 0\n"
+                                    "ret\n");
+
+uint64_t lap_native_counter_hertz(void)
+{
+    uint64_t hertz;
+
+    __asm__("mrs %0, cntfrq_el0" : "=r"(hertz));
+    return hertz;
+}
+
+bool lap_native_has_crc32c(void)
+{
+    return getauxval(AT_HWCAP) & HWCAP_CRC32;
+}
+
+uint32_t lap_native_crc32c(const uint8_t *bytes, size_t size)
+{
+    uint64_t crc = ~0U, word;
+
+    for (; size >= sizeof word; size -= sizeof word, bytes += sizeof word) {
+        memcpy(&word, bytes, sizeof word);
+        __asm__(".arch_extension crc\n\tcrc32cx %w0, %w0, %x1" : "+r"(crc) : "r"(word));
+    }
+    for (; size; size--, bytes++)
+        __asm__(".arch_extension crc\n\tcrc32cb %w0, %w0, %w1" : "+r"(crc) : "r"(*bytes));
+    return ~(uint32_t)crc;
+}
+
+#endif
