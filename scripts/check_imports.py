@@ -1,4 +1,4 @@
-"""Checks that each folder under src/ includes only what its place in the design allows."""
+"""Checks that each file includes only what its folder may, and that no tag names two types."""
 
 import os
 import re
@@ -15,7 +15,7 @@ RECORDER = (*BARE, "arena/", "dump/", "record/")
 COMMON = ("base/", "arch/", "os/", "format/")
 MODEL = (*COMMON, "timeline/")
 
-# What a folder may include, as prefixes, besides itself and the public headers.
+# What a folder may include, as prefixes, besides itself.
 ALLOWED = {
     "arch": BARE_BASE,
     "os": (*BARE_BASE, "base/error.h", "base/scope.h", "base/vec.h", "arch/"),
@@ -32,8 +32,8 @@ ALLOWED = {
     "hw": (*MODEL, "symbols/"),
     "pack": (*MODEL, "ctf/"),
     "open": (*MODEL, "ctf/", "kernel/", "hw/", "pack/"),
-    "analysis": (*MODEL, "symbols/", "hw/"),
-    "views": (*MODEL, "symbols/", "hw/", "analysis/"),
+    "analysis": (*MODEL, "kernel/kernel.h", "symbols/", "hw/"),
+    "views": (*MODEL, "kernel/kernel.h", "symbols/", "hw/", "analysis/"),
     "capture": (*COMMON, "symbols/", "kernel/", "hw/"),
     "probe": (*COMMON, *RECORDER, "symbols/"),
     "supervise": (*COMMON, "arena/", "dump/", "symbols/", "capture/", "probe/"),
@@ -42,27 +42,54 @@ ALLOWED = {
     "cli": ("",),
 }
 
+# A public header counts as part of the folder that implements it. Those of "format" describe
+# events, and so serve the writing and the reading side alike.
+PUBLIC = {
+    "lastlap.h": "format",
+    "lastlap/inline/": "format",
+    "lastlap/read.h": "format",
+    "lastlap/error.h": "base",
+    "lastlap/kernel.h": "kernel",
+    "lastlap/dpdk.h": "dpdk",
+}
 
-def internal_includes(file: Path, src: Path) -> Iterator[tuple[int, str]]:
-    """Each header under src/ that a file includes, however it is spelled, with its line."""
+
+def includes(file: Path, root: Path) -> Iterator[tuple[int, Path]]:
+    """Each of the project's headers that a file includes, however it is spelled, with its line."""
     for number, line in enumerate(file.read_text().splitlines(), 1):
         if match := re.match(r'\s*#\s*include\s*["<]([^">]+)', line):
-            for folder in (file.parent, src):
+            for folder in (file.parent, root / "src", root / "include"):
                 header = Path(os.path.normpath(folder / match[1]))
-                if header.is_file() and header.is_relative_to(src):
-                    yield number, str(header.relative_to(src))
+                if header.is_file() and header.is_relative_to(root):
+                    yield number, header.relative_to(root)
                     break
 
 
+def folder_of(place: Path) -> str:
+    if place.parts[0] == "src":
+        return place.parts[1]
+    name = "/".join(place.parts[1:])
+    return next((owner for start, owner in PUBLIC.items() if name.startswith(start)), "include")
+
+
+def may_include(place: Path, header: Path) -> bool:
+    folder = folder_of(place)
+    if place.parts[0] == "include":
+        return header.parts[0] == "include" and folder_of(header) in (folder, "format", "base")
+    name = "/".join((folder_of(header), *(header.parts[2:] or [header.name])))
+    return name.startswith((f"{folder}/", *ALLOWED.get(folder, ())))
+
+
 def violations(root: Path) -> Iterator[str]:
-    src = root / "src"
-    for file in sorted([*src.rglob("*.[ch]"), *(root / "include").rglob("*.h")]):
+    tags: dict[str, Path] = {}
+    for file in sorted([*(root / "src").rglob("*.[ch]"), *(root / "include").rglob("*.h")]):
         place = file.relative_to(root)
-        folder = place.parts[1] if place.parts[0] == "src" else "include"
-        allowed = (f"{folder}/", *ALLOWED.get(folder, ()))
-        for number, header in internal_includes(file, src):
-            if not header.startswith(allowed):
-                yield f"{place}:{number}: {folder} may not include {header}"
+        for number, header in includes(file, root):
+            if not may_include(place, header):
+                yield f"{place}:{number}: {folder_of(place)} may not include {header}"
+        for tag in re.findall(r"^(?:struct|union|enum) (lap_\w+) \{", file.read_text(), re.M):
+            if tags.setdefault(tag, place) != place:
+                yield f"{place}: {tag} already names a type in {tags[tag]}"
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ test_includes = include_directories('.')
 
 # Each folder builds the programs that its tests run. pytest finds and runs those named unit_*.
 foreach folder : [
+    'arch', 'os',
     'base', 'record', 'unwind', 'symbols', 'ctf', 'open', 'kernel', 'hw', 'capture', 'print',
     'report', 'export', 'supervise', 'remote', 'dpdk', 'fuzz',
 ]

@@ -163,9 +163,9 @@ static enum recovery recover(struct machine *machine, Dwarf_Frame *rules, unsign
     return is_value || load(machine, *value, value) ? RECOVERED : FAILED;
 }
 
-enum lap_step lap_symbols_step(struct lap_unwind_target *target, struct lap_binary *binary,
-                               uint64_t address, const struct lap_registers *callee,
-                               struct lap_registers *caller, bool *signal)
+enum lap_step_result lap_symbols_step(struct lap_unwind_target *target, struct lap_binary *binary,
+                                      uint64_t address, const struct lap_registers *callee,
+                                      struct lap_registers *caller, bool *signal)
 {
     const struct lap_arch_info *arch = lap_arch_info(target->arch);
     struct machine machine = {.target = target, .registers = callee};

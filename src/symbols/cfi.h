@@ -4,7 +4,7 @@
 
 #include "symbols/unwind.h"
 
-enum lap_step {
+enum lap_step_result {
     LAP_STEP_DONE,
     LAP_STEP_OUTERMOST,
     LAP_STEP_NO_RULE,   /* For this address, or none that the known registers can satisfy. */
@@ -28,8 +28,8 @@ static inline void lap_register_set(struct lap_registers *registers, unsigned nu
 }
 
 /* Gives the caller's registers. `address` is in the file; *signal: it is a signal trampoline. */
-enum lap_step lap_symbols_step(struct lap_unwind_target *target, struct lap_binary *binary,
-                               uint64_t address, const struct lap_registers *callee,
-                               struct lap_registers *caller, bool *signal);
+enum lap_step_result lap_symbols_step(struct lap_unwind_target *target, struct lap_binary *binary,
+                                      uint64_t address, const struct lap_registers *callee,
+                                      struct lap_registers *caller, bool *signal);
 
 #endif

@@ -64,7 +64,7 @@ static void enter(struct walk *walk, const struct lap_registers *registers, bool
 
 /* Each step_by function moves the walk to the caller, or leaves it as it is. */
 
-static enum lap_step step_by_rules(struct walk *walk, bool *signal)
+static enum lap_step_result step_by_rules(struct walk *walk, bool *signal)
 {
     uint64_t address = walk->frame.pc - walk->frame.after_call, bias;
     struct lap_registers caller;
@@ -73,7 +73,7 @@ static enum lap_step step_by_rules(struct walk *walk, bool *signal)
     if (!walk->target->module_at(walk->target, address, &binary, &bias) || !binary)
         return LAP_STEP_NO_RULE;
 
-    enum lap_step step =
+    enum lap_step_result step =
         lap_symbols_step(walk->target, binary, address - bias, &walk->registers, &caller, signal);
     if (step == LAP_STEP_DONE)
         enter(walk, &caller, !*signal, LAP_FRAME_EXACT);
@@ -159,7 +159,7 @@ static bool leads_somewhere(struct walk walk)
 {
     for (int i = 0; i < SCAN_CONFIRMATIONS; i++) {
         bool signal = false;
-        enum lap_step step = step_by_rules(&walk, &signal);
+        enum lap_step_result step = step_by_rules(&walk, &signal);
 
         if (step != LAP_STEP_DONE)
             return i > 0 || step != LAP_STEP_NO_MEMORY;

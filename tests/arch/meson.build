@@ -1,0 +1,1 @@
+executable('unit_tables', 'unit_tables.c', dependencies: [internals, cmocka])

@@ -1,0 +1,1 @@
+executable('unit_procfs', 'unit_procfs.c', dependencies: [internals, cmocka])
