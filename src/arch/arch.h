@@ -14,6 +14,7 @@
 
 /* Arenas store these numbers, so add to the end. */
 #define LAP_PROCESSORS(X) X(X86_64, x86_64) X(AARCH64, aarch64)
+#define LAP_PROCESSOR_NAMES "x86-64 and AArch64"
 
 enum lap_arch {
     LAP_ARCH_UNKNOWN,
@@ -192,7 +193,7 @@ static inline uintptr_t lap_strip_return_address(uintptr_t address)
 }
 
 #else
-#error "lastlap runs on x86-64 and AArch64; docs/architecture.md says how to add a processor"
+#error "lastlap does not know this processor; docs/architecture.md says how to add one"
 #endif
 
 #endif

@@ -1,7 +1,7 @@
 /*
- * A recording that `lastlap run` keeps beside its child and adds to each dump: kernel events or
- * hardware trace. Every call comes from the supervisor's one thread. A capture that fails is
- * reported and closed, and the program runs on.
+ * A capture: a recording that `lastlap run` keeps beside its child and adds to each dump: kernel
+ * events or hardware trace. Every call comes from the supervisor's one thread. A capture that fails
+ * is reported and closed, and the program runs on.
  */
 #ifndef LAP_CAPTURE_CAPTURE_H
 #define LAP_CAPTURE_CAPTURE_H

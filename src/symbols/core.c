@@ -135,7 +135,8 @@ static int read_header(struct lap_cursor *file, Elf64_Ehdr *header, uint32_t *co
                         "not an ELF core file; a compressed one must be decompressed first");
     if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_ident[EI_DATA] != ELFDATA2LSB ||
         lap_arch_of_elf(header->e_machine) == LAP_ARCH_UNKNOWN)
-        return lap_fail(err, LAP_UNSUPPORTED, 0, "only cores of x86-64 and AArch64 can be read");
+        return lap_fail(err, LAP_UNSUPPORTED, 0,
+                        "only cores of " LAP_PROCESSOR_NAMES " can be read");
     if (header->e_type != ET_CORE)
         return lap_fail(err, LAP_BAD_DATA, 0, "an ELF file, but not a core file");
     if (header->e_phentsize != sizeof(Elf64_Phdr))

@@ -1,5 +1,5 @@
 /*
- * A Linux core file of x86-64 or AArch64, from the kernel or from gdb.
+ * A Linux core file of any processor in arch/, from the kernel or from gdb.
  *
  * Memory that the core leaves out, or lost by being cut short, is absent and never zero.
  */

@@ -57,7 +57,7 @@ void lap_system_perf_unmap(void *start, size_t size)
 
 uint64_t lap_system_counter(void)
 {
-    return LAP_NATIVE_ARCH == LAP_ARCH_X86_64 ? lap_counter_() : 0;
+    return LAP_NATIVE == &lap_arch_x86_64 ? lap_counter_() : 0;
 }
 
 int lap_system_open(const char *path)

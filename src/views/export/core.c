@@ -228,7 +228,7 @@ static int choose_process(struct core *core, struct lap_error *err)
                         "only a lastlap dump has what a core needs");
     if (core->process->arch == LAP_ARCH_UNKNOWN)
         return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
-                        "the dump is of neither an x86-64 nor an AArch64 process");
+                        "cores can be written only for " LAP_PROCESSOR_NAMES);
     return 0;
 }
 
