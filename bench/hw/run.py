@@ -1,19 +1,21 @@
 """Decoding Intel PT: `lastlap hw flow --branches` beside `perf script --itrace=b`.
 
 The trace is that of a real program, which sorts numbers with qsort: tests/hw/pt_record single-steps
-it and encodes it with a PSB every 16 KiB, as perf does by default. It is repeated up to 100 million
+it and encodes it with a PSB every 16 KiB, as perf does by default. It is repeated up to 30 million
 instructions. Both tools read the same perf.data and print every taken branch with its symbols to
 /dev/null; lastlap adds source lines. That they print equally many is checked on one repetition.
-Memory is compared between that trace and one a tenth as long.
+perf decodes on one core, so the target is for lastlap on one core too. All commands take turns,
+and each figure is the median of its rounds. Memory is compared between that trace and one a tenth as long.
 """
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
-from harness import BUILD, ROUNDS, TOOL, Command, Table, installed, measure, race, scratch
+from harness import BUILD, TOOL, Command, Table, installed, measure, race, scratch
 
-INSTRUCTIONS = 100_000_000
+INSTRUCTIONS = 30_000_000
 RECORDER = BUILD / "tests/hw/pt_record"
 
 
@@ -60,9 +62,9 @@ def check_equal_work(file: Path) -> None:
 
 
 def main() -> None:
-    table = Table("Decoding 100 million instructions of Intel PT")
+    table = Table("Decoding 30 million instructions of Intel PT")
     if not RECORDER.exists():
-        table.skip("branches", "the trace's maker needs x86-64, libipt and -Dtests=true")
+        table.skip("branches", "the trace's maker needs x86-64, libipt, Zydis and -Dtests=true")
         table.show()
         return
     with scratch() as folder:
@@ -74,16 +76,22 @@ def main() -> None:
         if installed("perf"):
             check_equal_work(repeat(folder, 1))
 
-        usage = race({"all": ours(large), "perf": theirs(large)}, min(ROUNDS, 3))
-        usage |= race({"one": ours(large, "-j", "1"), "small": ours(small)}, min(ROUNDS, 3))
-    perf, peak = usage.get("perf"), usage["all"].peak_mib
-    wall = perf.wall if perf else None
-    table.compare("branches, all cores", "s", usage["all"].wall, "perf script", wall, 5)
-    table.compare("branches, one core", "s", usage["one"].wall, "perf script", wall)
-    table.compare("memory", "MiB", peak, "perf script", perf.peak_mib if perf else None)
-    table.bound(
-        "memory, over a tenth of the trace", "x", peak / usage["small"].peak_mib, at_most=1.25
-    )
+        usage = race(
+            {
+                "one": ours(large, "-j", "1"),
+                "perf": theirs(large),
+                "all": ours(large),
+                "small": ours(small, "-j", "1"),
+            }
+        )
+    one, perf = usage["one"], usage.get("perf")
+    wall, cpu, peak = (perf.wall, perf.cpu, perf.peak_mib) if perf else (None, None, None)
+    table.compare("branches, one core each", "s", one.wall, "perf script", wall, 5)
+    table.compare("the same in CPU time", "s", one.cpu, "perf script", cpu)
+    table.bound(f"branches, on {len(os.sched_getaffinity(0))} cores", "s", usage["all"].wall)
+    table.compare("memory", "MiB", one.peak_mib, "perf script", peak)
+    growth = one.peak_mib / usage["small"].peak_mib
+    table.bound("memory, over a tenth of the trace", "x", growth, at_most=1.25)
     table.show()
 
 

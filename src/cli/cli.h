@@ -57,7 +57,7 @@ struct lap_command {
 
 /* The options of every command that shows symbols. */
 struct lap_symbol_settings {
-    const char *sysroot;
+    const char *sysroot, *buildid_dir;
     struct lap_arguments debug_dirs;
 };
 
@@ -67,7 +67,9 @@ struct lap_symbol_settings {
     {"debug-dir", 0, LAP_OPTION_LIST, offsetof(type, member.debug_dirs), "DIR",                    \
      "look for binaries and debug files here too"},                                                \
     {"sysroot", 0, LAP_OPTION_STRING, offsetof(type, member.sysroot), "DIR",                       \
-     "the traced machine's files are under DIR"}
+     "the traced machine's files are under DIR"},                                                  \
+    {"buildid-dir", 0, LAP_OPTION_STRING, offsetof(type, member.buildid_dir), "DIR",               \
+     "a perf build-id cache (for perf.data the default is ~/.debug)"}
 /* NOLINTEND(bugprone-macro-parentheses) */
 /* clang-format on */
 

@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 
 struct settings {
-    const char *format, *output, *buildid_dir;
+    const char *format, *output;
     struct lap_symbol_settings symbols;
 };
 
@@ -224,7 +224,6 @@ static int run(const void *data, const struct lap_arguments *operands)
 
     if (status || !request.format)
         return status;
-    request.paths.buildid_dir = settings->buildid_dir;
     status = lap_symbols_open(&request.paths, &request.symbols, &err);
     if (status == 0)
         status = request.format->run(&request, &err);
@@ -237,8 +236,6 @@ static const struct lap_option options[] = {
     {"output", 'o', LAP_OPTION_STRING, offsetof(struct settings, output), "OUT",
      "the file or folder to write; - is standard output"},
     LAP_SYMBOL_OPTIONS(struct settings, symbols),
-    {"buildid-dir", 0, LAP_OPTION_STRING, offsetof(struct settings, buildid_dir), "DIR",
-     "look for binaries in this perf build-id cache too"},
     {0},
 };
 

@@ -6,30 +6,36 @@
 struct settings {
     bool json, instructions, branches, calls;
     const char *last;
-    struct lap_arguments tids;
+    struct lap_arguments tids, cpus;
     uint64_t jobs;
-    const char *buildid_dir, *symfs;
+    const char *symfs;
     struct lap_symbol_settings symbols;
 };
 
-typedef LAP_VEC(int32_t) tid_list;
+typedef LAP_VEC(int32_t) id_list;
 
-static void tid_list_free(tid_list *tids)
+static void id_list_free(id_list *ids)
 {
-    LAP_VEC_FREE(tids);
+    LAP_VEC_FREE(ids);
 }
 
-/* Each argument may be a list with commas. Returns the one that is not, or NULL. */
-static const char *parse_tids(const struct lap_arguments *arguments, tid_list *tids)
+/* Each argument may be a list such as 0,2-3. Returns the one that is not, or NULL. */
+static const char *parse_ids(const struct lap_arguments *arguments, id_list *ids)
 {
     LAP_VEC_FOR (argument, arguments) {
         struct lap_text rest = lap_text_of(*argument);
-        uint64_t tid;
 
         do {
-            if (!lap_parse_uint(lap_text_split(&rest, ","), &tid) || tid > INT32_MAX ||
-                !LAP_VEC_PUSH(tids, (int32_t)tid))
+            struct lap_text range = lap_text_split(&rest, ",");
+            struct lap_text low = lap_text_split(&range, "-");
+            uint64_t id, last;
+
+            if (!lap_parse_uint(low, &id) || !lap_parse_uint(range.size ? range : low, &last) ||
+                last > INT32_MAX || id > last || last - id > UINT16_MAX)
                 return *argument;
+            for (; id <= last; id++)
+                if (!LAP_VEC_PUSH(ids, (int32_t)id))
+                    return *argument;
         } while (rest.size);
     }
     return NULL;
@@ -50,8 +56,10 @@ static int run(const void *given, const struct lap_arguments *operands)
 {
     const struct settings *settings = given;
     struct lap_symbol_paths paths = lap_cli_symbol_paths(&settings->symbols);
-    LAP_SCOPED(tid_list_free) tid_list tids = {0};
-    const char *bad_tid = parse_tids(&settings->tids, &tids);
+    LAP_SCOPED(id_list_free) id_list tids = {0};
+    LAP_SCOPED(id_list_free) id_list cpus = {0};
+    const char *bad_tid = parse_ids(&settings->tids, &tids);
+    const char *bad_cpu = parse_ids(&settings->cpus, &cpus);
     struct lap_flow_options options = {
         .form = settings->calls      ? LAP_FLOW_CALLS
                 : settings->branches ? LAP_FLOW_BRANCHES
@@ -59,6 +67,8 @@ static int run(const void *given, const struct lap_arguments *operands)
         .json = settings->json,
         .tids = tids.items,
         .tid_count = tids.count,
+        .cpus = cpus.items,
+        .cpu_count = cpus.count,
         .jobs = (unsigned)LAP_MIN(settings->jobs, LAP_FLOW_MAX_JOBS),
         .paths = &paths,
         .problems = &lap_cli_problems,
@@ -68,10 +78,11 @@ static int run(const void *given, const struct lap_arguments *operands)
         return lap_cli_usage("give only one of --instructions, --branches and --calls");
     if (bad_tid)
         return lap_cli_usage("--tid: '%s' is not a thread id", bad_tid);
+    if (bad_cpu)
+        return lap_cli_usage("--cpu: '%s' is not a list of CPUs such as 0,2-3", bad_cpu);
     if (settings->last &&
         (!lap_parse_uint(lap_text_of(settings->last), &options.last) || !options.last))
         return lap_cli_usage("--last: '%s' is not a number above 0", settings->last);
-    paths.buildid_dir = settings->buildid_dir;
     if (settings->symfs)
         paths.sysroot = settings->symfs;
     return show(operands->items[0], &options);
@@ -85,11 +96,10 @@ static const struct lap_option options[] = {
     {"calls", 0, LAP_OPTION_FLAG, AT(calls), NULL, "an indented call tree"},
     {"last", 'n', LAP_OPTION_STRING, AT(last), "N", "only the last N of each thread"},
     {"tid", 't', LAP_OPTION_LIST, AT(tids), "TID", "only this thread; may be repeated"},
+    {"cpu", 'C', LAP_OPTION_LIST, AT(cpus), "CPUS", "only what ran on these, such as 0,2-3"},
     {"json", 0, LAP_OPTION_FLAG, AT(json), NULL, "one JSON object a line"},
     {"jobs", 'j', LAP_OPTION_UINT, AT(jobs), "N",
      "decode on N threads (default: one for each CPU)"},
-    {"buildid-dir", 0, LAP_OPTION_STRING, AT(buildid_dir), "DIR",
-     "a perf build-id cache (default: ~/.debug)"},
     {"symfs", 0, LAP_OPTION_STRING, AT(symfs), "DIR", "perf's name for --sysroot"},
     LAP_SYMBOL_OPTIONS(struct settings, symbols),
     {0},

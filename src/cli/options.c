@@ -24,10 +24,12 @@ static void warn_if_missing(const char *option, const char *folder)
 struct lap_symbol_paths lap_cli_symbol_paths(const struct lap_symbol_settings *settings)
 {
     warn_if_missing("sysroot", settings->sysroot);
+    warn_if_missing("buildid-dir", settings->buildid_dir);
     for (size_t i = 0; i < settings->debug_dirs.count; i++)
         warn_if_missing("debug-dir", settings->debug_dirs.items[i]);
     return (struct lap_symbol_paths){
         .sysroot = settings->sysroot,
+        .buildid_dir = settings->buildid_dir,
         .debug_dirs = settings->debug_dirs.items,
         .debug_dir_count = settings->debug_dirs.count,
     };

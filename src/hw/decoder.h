@@ -5,6 +5,12 @@
 #include "hw/plan.h"
 #include "hw/sites.h"
 
+/* A build may have either decoder, or both. */
+#define lap_fail_no_decoder(err, kind) \
+    lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET, "this build cannot decode %s", \
+             (kind) == LAP_HW_CORESIGHT ? "CoreSight: it needs libopencsd-dev" \
+                                        : "Intel PT: it needs libipt-dev and libzydis-dev")
+
 struct lap_hw_decoder {
     /* 0, or LAP_NO_MEMORY. */
     int (*start)(struct lap_hw_decoder *self, const struct lap_hw_unit *unit);

@@ -21,6 +21,7 @@ struct lap_hw_unit {
     const struct lap_pt_piece *piece; /* Intel PT: it starts in this piece, and may go beyond. */
     size_t start;
     bool in_mid_flow;      /* It takes over from the unit before. */
+    bool ends_stream;      /* None takes over from it, so it may be cut anywhere. */
     uint64_t stop_address; /* Where the next unit takes over; 0 if none does in mid-flow. */
 
     const struct lap_hw_fragment *fragment; /* CoreSight: what this trace unit put in a fragment. */

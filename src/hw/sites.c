@@ -7,7 +7,6 @@ void lap_hw_sites_free(struct lap_hw_sites *sites)
 {
     lap_map_free(&sites->map);
     lap_pool_free(&sites->pool);
-    lap_x86_decoder_free(LAP_TAKE(sites->x86));
 }
 
 struct lap_hw_site *lap_hw_site_add(struct lap_hw_sites *sites, int32_t pid, uint64_t address,
@@ -45,26 +44,4 @@ const struct lap_hw_name *lap_hw_site_name(struct lap_hw_sites *sites, struct la
 const char *lap_hw_site_module(const struct lap_hw_site *site)
 {
     return site->place.mapping ? basename(site->place.mapping->path) : NULL;
-}
-
-void lap_hw_site_decode(struct lap_hw_sites *sites, struct lap_hw_site *site, unsigned mode)
-{
-    const struct lap_hw_place *place = &site->place;
-    struct lap_x86_block block = {.mode = (uint8_t)mode};
-    uint8_t sizes[UINT8_MAX];
-
-    if (!sites->x86 && !(sites->x86 = lap_x86_decoder_new()))
-        sites->out_of_memory = true;
-    while (sites->x86 && place->code && block.count < sizeof sizes &&
-           block.last.branch == LAP_BRANCH_NONE &&
-           lap_x86_decode(sites->x86, mode, site->address + block.size, place->code + block.size,
-                          place->code_size - block.size, &block.last)) {
-        sizes[block.count++] = block.last.size;
-        block.size += block.last.size;
-    }
-    if (block.count && !(block.sizes = lap_pool_copy(&sites->pool, sizes, block.count))) {
-        sites->out_of_memory = true;
-        block.count = 0;
-    }
-    site->block = block;
 }

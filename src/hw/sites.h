@@ -10,15 +10,6 @@
 #include "hw/image.h"
 #include "hw/pt/x86.h"
 
-/* x86 instructions from a site up to the first branch. */
-struct lap_x86_block {
-    uint8_t mode;  /* In which they were decoded; 0 if they have not been. */
-    uint8_t count; /* 0 if there is no instruction. */
-    uint16_t size;
-    const uint8_t *sizes;
-    struct lap_x86_instruction last;
-};
-
 struct lap_hw_site {
     uint64_t address;
     int32_t pid;
@@ -36,7 +27,6 @@ struct lap_hw_sites {
     struct lap_hw_image *image;
     struct lap_map map;
     struct lap_pool pool;
-    struct lap_x86_decoder *x86;
     bool out_of_memory; /* Then sites read as if nothing were mapped there. */
     struct lap_hw_site nowhere;
 };
@@ -68,8 +58,5 @@ const struct lap_hw_name *lap_hw_site_name(struct lap_hw_sites *sites, struct la
 
 /* The last part of the mapped file's path, or NULL. */
 const char *lap_hw_site_module(const struct lap_hw_site *site);
-
-/* Fills in site->block. */
-void lap_hw_site_decode(struct lap_hw_sites *sites, struct lap_hw_site *site, unsigned mode);
 
 #endif

@@ -1,5 +1,6 @@
 #include "hw/streams.h"
 
+#include "base/search.h"
 #include "hw/perf/format.h"
 
 #define MAX_OVERLAP_TRIALS 16
@@ -107,6 +108,29 @@ static bool sort_switches(const struct lap_hw_recording *recording, struct lap_p
 }
 
 /*
+ * The kernel writes that a thread has left before it stops that thread's trace. The AUX record
+ * tells when it did stop, and the time between is still the thread's.
+ */
+static void delay_departures(struct lap_pt_streams *streams)
+{
+    struct lap_hw_switch *all = streams->switches.items;
+
+    LAP_VEC_FOR (fragment, &streams->fragments) {
+        const struct lap_hw_aux *aux = fragment->aux;
+
+        if (!lap_hw_fragment_follows_task(fragment))
+            continue;
+
+        size_t past = LAP_PARTITION(
+            i, streams->switches.count,
+            all[i].cpu < aux->cpu || (all[i].cpu == aux->cpu && all[i].time <= aux->time));
+        if (past && all[past - 1].cpu == aux->cpu && all[past - 1].kind == LAP_SWITCH_OUT &&
+            all[past - 1].tid == aux->tid)
+            all[past - 1].time = aux->time;
+    }
+}
+
+/*
  * The kernel starts a thread's trace before it writes that the thread has come in. Where the thread
  * that left names the one that then does come in, the time between belongs to the latter.
  */
@@ -161,6 +185,7 @@ int lap_pt_streams_make(const struct lap_hw_recording *recording, struct lap_pro
     }
     if (!sort_switches(recording, out))
         return lap_fail_memory(err);
+    delay_departures(out);
     close_handovers(out);
     hand_out_switches(out);
     return 0;

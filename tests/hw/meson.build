@@ -1,4 +1,4 @@
-if not have_hw or host_machine.cpu_family() != 'x86_64'
+if not have_intel_pt or host_machine.cpu_family() != 'x86_64'
     subdir_done()
 endif
 
@@ -8,6 +8,7 @@ pt_tool = declare_dependency(
     dependencies: internals,
 )
 executable('pt_record', 'pt_record.c', 'stepper.c', dependencies: pt_tool)
+executable('pt_reference', 'pt_reference.c', dependencies: intel_pt_dependencies[0])
 executable(
     'workload',
     'workload.c',

@@ -11,12 +11,9 @@
 
 struct lap_x86_instruction pt_classify(uint64_t address, const uint8_t *code, size_t size)
 {
-    static _Thread_local struct lap_x86_decoder *decoder;
     struct lap_x86_instruction instruction;
 
-    if (!decoder)
-        decoder = lap_x86_decoder_new();
-    if (!decoder || !lap_x86_decode(decoder, 64, address, code, size, &instruction)) {
+    if (!lap_x86_decode(64, address, code, size, &instruction)) {
         warnx("no instruction at 0x%" PRIx64, address);
         abort();
     }

@@ -127,6 +127,12 @@ def test_trace_that_starts_just_before_its_switch_in_goes_to_the_thread_named_ne
     assert addresses(save(timed(records, switches=True))) == threads.addresses
 
 
+def test_trace_that_stops_just_after_its_switch_out_stays_with_its_thread(step, save):
+    stepped = step("threads", "-p", 32)
+    early = [each._replace(end=each.end - 1500) for each in stepped.schedule]
+    assert addresses(save(timed(stepped.per_cpu(schedule=early), True))) == stepped.addresses
+
+
 def test_trace_from_before_lost_switch_records_is_not_guessed_at(threads, save):
     kept = threads.schedule[6:]
     lost = [
@@ -186,6 +192,18 @@ def test_last_is_the_end_of_each_thread(threads, form, save):
             assert without_depth(end, tid) == without_depth(everything, tid)[-count:]
 
 
+@pytest.mark.parametrize("form", ["--instructions", "--branches", "--calls"])
+def test_cpu_selects_what_ran_there(threads, form, save):
+    def plain(lines):
+        return [{**line, "depth": 0} for line in lines]
+
+    file = save(timed(threads.per_cpu(), switches=True))
+    everything = flow(form, file)
+    chosen = [line for line in everything if line["cpu"] == 1]
+    assert plain(flow(form, "--cpu", "1-3,7", file)) == plain(chosen) != plain(everything)
+    assert "no trace of this CPU" in lastlap("hw", "flow", "--cpu", 5, file, status=1).stderr
+
+
 def test_tid_selects_threads(threads, save):
     file, chosen = save(timed(threads.per_thread())), threads.tids[1:]
     found = addresses("--tid", ",".join(map(str, chosen)), file)
@@ -193,7 +211,7 @@ def test_tid_selects_threads(threads, save):
     assert "no trace of thread 1\n" in lastlap("hw", "flow", "-t", 1, file, status=1).stderr
 
 
-@pytest.mark.parametrize("wrong", [["--last", 0], ["--tid", "x"], ["--calls", "--branches"]])
+@pytest.mark.parametrize("wrong", [["--last", 0], ["--tid", "x"], ["--cpu", "3-1"], ["--calls", "--branches"]])
 def test_wrong_options_are_wrong_usage(wrong):
     assert wrong[0] in lastlap("hw", "flow", *wrong, "perf.data", status=2).stderr
 
@@ -306,6 +324,10 @@ def test_executables_are_found_elsewhere(threads, where, save, tmp_path):
     )
     assert "missing_code" in gaps(flow(file))
     assert addresses(where, tmp_path / "root", file) == threads.addresses
+    if where == "--buildid-dir":
+        for command in "print", "report":
+            assert "fibonacci" not in lastlap(command, file).stdout
+            assert "fibonacci" in lastlap(command, where, tmp_path / "root", file).stdout
 
 
 def test_a_file_with_another_build_id_is_not_used(threads, save):
@@ -412,6 +434,8 @@ def test_a_real_per_cpu_trace_goes_to_the_thread_that_perf_followed():
     assert [line["cpu"] for line in lines] == sorted((line["cpu"] for line in lines), reverse=True)
     assert lines[0]["cpu"] == 3 and lines[-1]["cpu"] == 0
     assert "cannot find /usr/bin/coreutils" in result.stderr
+    text = lastlap("hw", "flow", corpus("intel-pt/per-cpu.data")).stdout
+    assert re.findall("^Thread.*", text, re.MULTILINE) == ["Thread 3174 (echo) of process 3174"]
 
 
 def test_names_stay_text(threads, save):

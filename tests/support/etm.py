@@ -64,7 +64,7 @@ PROGRAM = struct.pack("<7I", NOP, 0x94000004, 0x54FFFFC1, SVC, NOP, NOP, RET)
 ROUND = [START + 4 * index for index in (0, 1, 5, 6, 2)]
 
 
-def elf(code):
+def elf(code, machine=183):
     """One segment, with the code at START."""
     header = struct.pack(
         "<4s4B8xHHIQQQIHHHHHH",
@@ -74,7 +74,7 @@ def elf(code):
         1,
         0,
         2,
-        183,
+        machine,
         1,
         START,
         64,

@@ -102,7 +102,7 @@ def attribute(config, switches):
     return struct.pack("<IIQQQQQ", PMU, 112, config, 1, sample_type, 0, flags).ljust(112, b"\0")
 
 
-def as_file(records, config=0, switches=False, build_ids=b"", arch="x86_64"):
+def as_file(records, config=0, switches=False, build_ids=b"", arch="x86_64", cpu_id=""):
     start = 104 + 8 + 128
     index, position = [], start
     for each in records:
@@ -113,6 +113,7 @@ def as_file(records, config=0, switches=False, build_ids=b"", arch="x86_64"):
         2: build_ids,
         6: struct.pack("<I", len(name(arch))) + name(arch),
         7: struct.pack("<II", 8, 8),
+        9: cpu_id and struct.pack("<I", len(name(cpu_id))) + name(cpu_id),
         18: struct.pack(f"<{1 + len(index)}Q", len(index) // 2, *index),
     }
     features = {bit: content for bit, content in features.items() if content}

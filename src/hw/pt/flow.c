@@ -4,11 +4,15 @@
  * libipt has decoders for this, but after code that they cannot read they skip to the next PSB,
  * thousands of branches later. Walking the blocks here, over its query decoder, resumes at the very
  * next address in the trace.
+ *
+ * An instruction is given only if a later packet shows that the flow got past it. So at the end of
+ * the trace, at an overflow and at a bad packet the flow stops, although the code goes on.
  */
 #include "hw/decoder.h"
 #include "hw/pt/query.h"
 
 #define RETURN_STACK_SIZE 64 /* The processor's. */
+#define BDM64_MAX_BLOCKS 256
 #define RELEASE_STEP (1U << 20)
 
 /* Where the flow is. */
@@ -57,11 +61,18 @@ static void begin_step(struct decoder *decoder, enum lap_hw_step_kind kind,
     };
 }
 
-static struct lap_hw_site *current_site(struct decoder *decoder)
+static struct lap_hw_site *site_at(struct decoder *decoder, uint64_t address)
 {
-    struct walk *walk = &decoder->walk;
+    return lap_hw_site_at(decoder->sites, decoder->walk.stretch->pid, address, about(decoder));
+}
 
-    return lap_hw_site_at(decoder->sites, walk->stretch->pid, walk->address, about(decoder));
+static const struct lap_hw_site *decoded_site(struct decoder *decoder, uint64_t address)
+{
+    struct lap_hw_site *site = site_at(decoder, address);
+
+    if (LAP_UNLIKELY(site->block.mode != decoder->query.mode))
+        lap_x86_decode_block(decoder->sites, site, decoder->query.mode);
+    return site;
 }
 
 /* Goes to the address that the trace has just given. */
@@ -123,7 +134,7 @@ static bool find_flow(struct decoder *decoder, struct lap_hw_step *step)
             continue;
 
         /* One gap stands for a whole stay in a file that is missing. */
-        const struct lap_hw_place *place = &current_site(decoder)->place;
+        const struct lap_hw_place *place = &site_at(decoder, walk->address)->place;
         if (!walk->in_missing_code || place->code || place->mapping != walk->missing ||
             before != walk->stretch)
             return false;
@@ -131,16 +142,62 @@ static bool find_flow(struct decoder *decoder, struct lap_hw_step *step)
     }
 }
 
-/* Where the flow must stop although the code goes on; 0 if nowhere. */
+static bool is_flow_event(const struct lap_pt_query *query, enum pt_event_type type)
+{
+    return query->pending == LAP_PT_FLOW_EVENT && query->event.type == type;
+}
+
+static bool is_at_end(const struct lap_pt_query *query)
+{
+    return !query->pending && (query->status == -pte_eos ||
+                               (query->status >= 0 && query->status & pts_eos));
+}
+
+/* Nothing shows that the flow went on from here, whatever the code says. */
+static bool breaks_flow(const struct lap_pt_query *query)
+{
+    if (query->pending)
+        return is_flow_event(query, ptev_overflow) || is_flow_event(query, ptev_enabled);
+    return is_at_end(query) ? !query->unit->stop_address : query->status < 0;
+}
+
+/* The address that the next event, or the next unit, waits for; 0 if none. */
 static uint64_t barrier(const struct lap_pt_query *query)
 {
-    if (!query->has_event)
-        return query->status == -pte_eos || (query->status >= 0 && query->status & pts_eos)
-                   ? query->unit->stop_address
-                   : 0;
-    if (query->event.type == ptev_async_disabled)
+    if (query->pending == LAP_PT_WAYPOINT)
+        return query->waypoint;
+    if (is_flow_event(query, ptev_async_disabled))
         return query->event.variant.async_disabled.at;
-    return query->event.type == ptev_async_branch ? query->event.variant.async_branch.from : 0;
+    if (is_flow_event(query, ptev_async_branch))
+        return query->event.variant.async_branch.from;
+    return is_at_end(query) ? query->unit->stop_address : 0;
+}
+
+static void pass_event(struct lap_pt_query *query)
+{
+    lap_pt_query_take_event(query);
+    lap_pt_query_fetch_event(query);
+}
+
+/*
+ * Erratum SKD022: a VM entry that turns tracing off may have a FUP, as if it had not run. True if
+ * that is so here; the event is then what it should have been.
+ */
+static bool mend_vm_entry(struct decoder *decoder)
+{
+    struct pt_event *event = &decoder->query.event;
+
+    if (!decoder->query.has_erratum_skd022 || event->type != ptev_async_disabled)
+        return false;
+
+    const struct lap_x86_block *block = &decoded_site(decoder, decoder->walk.address)->block;
+    uint64_t target = event->variant.async_disabled.ip;
+
+    if (block->count != 1 || block->last.effect != LAP_X86_ENTERS_VM)
+        return false;
+    event->type = ptev_disabled;
+    event->variant.disabled.ip = target;
+    return true;
 }
 
 static bool give_interrupt(struct decoder *decoder, struct lap_hw_step *step)
@@ -154,21 +211,74 @@ static bool give_interrupt(struct decoder *decoder, struct lap_hw_step *step)
     return true;
 }
 
-/* Shortens a run to the instructions before `limit`, if that is where one of them starts. */
-static bool cut_run(struct lap_hw_step *step, uint64_t limit)
+/* How many of a block's instructions come before `limit`: all, unless one of them starts there. */
+static uint32_t count_before(const struct lap_hw_site *site, uint64_t limit)
 {
-    uint64_t at = step->address;
+    uint32_t count = 0;
 
-    for (uint32_t count = 1; count < step->count; count++) {
-        at += step->sizes[count - 1];
-        if (at == limit) {
-            step->count = count;
-            step->last = at - step->sizes[count - 1];
-            step->end = at;
-            return true;
-        }
+    for (uint64_t at = site->address; count < site->block.count && at != limit; count++)
+        at += site->block.sizes[count];
+    return count;
+}
+
+/* How many of a block's instructions the trace shows to have run. Passes their waypoints. */
+static uint32_t count_shown(struct lap_pt_query *query, const struct lap_hw_site *site)
+{
+    for (uint32_t passed = 0;;) {
+        uint32_t count = count_before(site, barrier(query));
+
+        if (count < passed)
+            return site->block.count; /* It is in this block's next round. */
+        if (count == site->block.count || query->pending != LAP_PT_WAYPOINT)
+            return count;
+        passed = count;
+        pass_event(query);
+        if (breaks_flow(query))
+            return passed;
     }
-    return false;
+}
+
+static void cut_run(struct lap_hw_step *step, uint32_t count)
+{
+    step->count = count;
+    step->end = step->address;
+    for (uint32_t i = 0; i < count; i++) {
+        step->last = step->end;
+        step->end += step->sizes[i];
+    }
+}
+
+/* Whether the flow gets from one address to another without a branch that needs the trace. */
+static bool leads_to(struct decoder *decoder, uint64_t address, uint64_t goal)
+{
+    for (unsigned blocks = 0; blocks < BDM64_MAX_BLOCKS && address != goal; blocks++) {
+        const struct lap_hw_site *site = decoded_site(decoder, address);
+        const struct lap_x86_instruction *last = &site->block.last;
+
+        if (count_before(site, goal) < site->block.count)
+            return true;
+        if (!site->block.count || last->branch == LAP_BRANCH_CONDITIONAL ||
+            (last->branch != LAP_BRANCH_NONE && !last->direct))
+            return false;
+        address = last->direct ? last->target : address + site->block.size;
+    }
+    return address == goal;
+}
+
+/* Erratum BDM64: a branch's packet may be wrong if a transaction aborts right after it. */
+static void mend_branch_before_abort(struct decoder *decoder, struct lap_hw_step *step)
+{
+    struct lap_pt_query *query = &decoder->query;
+
+    lap_pt_query_fetch_event(query);
+    if (query->pending != LAP_PT_WAYPOINT || query->event.type != ptev_tsx ||
+        !query->event.variant.tsx.aborted ||
+        leads_to(decoder, decoder->walk.address, query->waypoint))
+        return;
+    decoder->walk.address = query->waypoint;
+    if (step->branch == LAP_BRANCH_NONE || step->branch == LAP_BRANCH_CONDITIONAL)
+        step->branch = query->waypoint == step->end ? LAP_BRANCH_NONE : LAP_BRANCH_CONDITIONAL;
+    step->target = step->branch == LAP_BRANCH_NONE ? 0 : query->waypoint;
 }
 
 static void jump_directly(struct walk *walk, uint64_t target)
@@ -225,7 +335,7 @@ static uint64_t track_returns(struct walk *walk, const struct lap_x86_instructio
 static bool leaves_trace(const struct lap_pt_query *query, const struct lap_x86_instruction *branch,
                          bool needs_trace)
 {
-    return query->has_event && query->event.type == ptev_disabled &&
+    return is_flow_event(query, ptev_disabled) &&
            (needs_trace ||
             (!query->event.ip_suppressed && query->event.variant.disabled.ip == branch->target));
 }
@@ -236,8 +346,10 @@ static void take_branch(struct decoder *decoder, const struct lap_x86_instructio
     struct lap_pt_query *query = &decoder->query;
     struct walk *walk = &decoder->walk;
     bool needs_trace = !branch->direct || branch->branch == LAP_BRANCH_CONDITIONAL;
-    uint64_t expected_return = track_returns(walk, branch, step->end);
 
+    /* A far branch has side effects of its own. No other is left to wait for beyond a packet. */
+    while (LAP_UNLIKELY(query->pending == LAP_PT_SIDE_EFFECT) && needs_trace)
+        pass_event(query);
     step->branch = branch->branch;
     if (LAP_UNLIKELY(leaves_trace(query, branch, needs_trace))) {
         step->target = query->event.ip_suppressed ? 0 : query->event.variant.disabled.ip;
@@ -245,16 +357,22 @@ static void take_branch(struct decoder *decoder, const struct lap_x86_instructio
         walk->following = false;
         return;
     }
+
+    /* Not before: a call into filtered code is returned from there, unseen. */
+    uint64_t expected_return = track_returns(walk, branch, step->end);
     if (!needs_trace) {
         jump_directly(walk, step->target = branch->target);
         return;
     }
 
-    int status = query->has_event    ? -pte_bad_query
+    int status = query->pending      ? -pte_bad_query
                  : query->status < 0 ? query->status
                                      : ask_trace(decoder, branch, expected_return, step);
-    if (LAP_LIKELY(status == 0))
+    if (LAP_LIKELY(status == 0)) {
+        if (LAP_UNLIKELY(query->has_erratum_bdm64))
+            mend_branch_before_abort(decoder, step);
         return;
+    }
     if (branch->branch == LAP_BRANCH_CONDITIONAL)
         step->branch = LAP_BRANCH_NONE;
     walk->address = step->last;
@@ -265,14 +383,27 @@ static void take_branch(struct decoder *decoder, const struct lap_x86_instructio
         lose(walk, status == -pte_retstack_empty ? LAP_GAP_NO_CALLER : LAP_GAP_WRONG_CODE);
 }
 
-static bool give_run(struct decoder *decoder, uint64_t limit, struct lap_hw_step *step)
+/* Tracing turns off at a write to CR3 if only some address spaces are traced. */
+static void take_side_effect(struct decoder *decoder, enum lap_x86_effect effect)
+{
+    struct lap_pt_query *query = &decoder->query;
+
+    if (query->pending == LAP_PT_SIDE_EFFECT && query->effect == effect)
+        pass_event(query);
+    if (effect == LAP_X86_WRITES_CR3 && is_flow_event(query, ptev_disabled) &&
+        query->event.ip_suppressed) {
+        lap_pt_query_take_event(query);
+        decoder->walk.following = false;
+    }
+}
+
+/* The flow is not at a barrier, so the first instruction ran. */
+static bool give_run(struct decoder *decoder, bool has_barrier, struct lap_hw_step *step)
 {
     struct walk *walk = &decoder->walk;
-    struct lap_hw_site *site = current_site(decoder);
+    const struct lap_hw_site *site = decoded_site(decoder, walk->address);
     const struct lap_x86_block *block = &site->block;
 
-    if (LAP_UNLIKELY(block->mode != decoder->query.mode))
-        lap_hw_site_decode(decoder->sites, site, decoder->query.mode);
     walk->in_missing_code = !site->place.code;
     if (LAP_UNLIKELY(!block->count)) {
         walk->missing = site->place.mapping;
@@ -284,19 +415,18 @@ static bool give_run(struct decoder *decoder, uint64_t limit, struct lap_hw_step
     step->sizes = block->sizes;
     step->end = step->address + block->size;
     step->last = step->end - block->last.size;
-    if ((limit && cut_run(step, limit)) || block->last.branch == LAP_BRANCH_NONE)
-        walk->address = step->end;
-    else
-        take_branch(decoder, &block->last, step);
-    return true;
-}
 
-/* Such an event says that the flow did not go on from here, whatever the code says. */
-static bool breaks_flow(const struct lap_pt_query *query)
-{
-    if (query->has_event)
-        return query->event.type == ptev_overflow || query->event.type == ptev_enabled;
-    return query->status < 0 && query->status != -pte_eos;
+    uint32_t count = LAP_UNLIKELY(has_barrier) ? count_shown(&decoder->query, site) : block->count;
+    if (LAP_UNLIKELY(count < block->count)) {
+        cut_run(step, count);
+        walk->address = step->end;
+    } else if (LAP_LIKELY(block->last.branch != LAP_BRANCH_NONE)) {
+        take_branch(decoder, &block->last, step);
+    } else {
+        walk->address = step->end;
+        take_side_effect(decoder, block->last.effect);
+    }
+    return true;
 }
 
 static bool next_step(struct lap_hw_decoder *base, struct lap_hw_step *step)
@@ -322,15 +452,19 @@ static bool next_step(struct lap_hw_decoder *base, struct lap_hw_step *step)
             begin_step(decoder, LAP_STEP_START, step);
             return true;
         }
-        if (LAP_UNLIKELY(query->status & pts_event_pending))
-            lap_pt_query_fetch_event(query);
+        if (LAP_LIKELY(query->status == 0 && !query->pending))
+            return give_run(decoder, false, step);
+        lap_pt_query_fetch_event(query);
 
-        uint64_t limit = barrier(query);
-        if (LAP_UNLIKELY(limit == walk->address && query->has_event))
+        bool at_barrier = barrier(query) == walk->address;
+        if (breaks_flow(query) || (at_barrier && !query->pending))
+            walk->following = false;
+        else if (at_barrier && query->pending == LAP_PT_WAYPOINT)
+            lap_pt_query_take_event(query);
+        else if (at_barrier && !mend_vm_entry(decoder))
             return give_interrupt(decoder, step);
-        if (LAP_LIKELY(limit != walk->address && !breaks_flow(query)))
-            return give_run(decoder, limit, step);
-        walk->following = false;
+        else
+            return give_run(decoder, barrier(query) != 0, step);
     }
 }
 

@@ -118,6 +118,9 @@ static bool attribute_by_skimming(struct planner *planner, const struct lap_hw_u
     if (!lap_pt_query_open(query, planner->plan->recording, unit))
         return false;
     for (enum lap_pt_find found; (found = lap_pt_query_skim(query)) != LAP_PT_END;) {
+        if (found == LAP_PT_PASSES)
+            continue;
+
         bool started = planner->plan->stretches.count > first;
         bool may_change = found != LAP_PT_BRANCH ||
                           (traces_switches && (was_in_kernel || in_kernel(query->address)));
@@ -146,6 +149,7 @@ static bool attribute_by_skimming(struct planner *planner, const struct lap_hw_u
 static bool add_unit(struct planner *planner, struct lap_hw_unit unit, struct opening opening,
                      const struct opening *next)
 {
+    unit.ends_stream = !next;
     unit.stop_address = next ? next->address : 0;
     if (!LAP_VEC_PUSH(&planner->plan->units, unit))
         return false;

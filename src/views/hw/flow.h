@@ -20,6 +20,8 @@ struct lap_flow_options {
     uint64_t last;       /* Of each thread show only so many; 0 for all. */
     const int32_t *tids; /* Only these threads, unless there are none. */
     size_t tid_count;
+    const int32_t *cpus; /* Only what ran on these, unless there are none. */
+    size_t cpu_count;
     unsigned jobs; /* 0: as many as there are CPUs to run on. */
     const struct lap_symbol_paths *paths;
     struct lap_problems *problems;

@@ -28,7 +28,7 @@ static uint64_t go_through(struct tree *tree, enum pass pass)
 
     lap_hw_reader_start(&lines->reader, tree->thread->stretches, tree->thread->stretch_count);
     while (!lines->out->error && (call = lap_hw_calls_next(&calls))) {
-        if (call->kind == LAP_CALL_LEAVE)
+        if (call->kind == LAP_CALL_LEAVE || !lap_flow_wants_cpu(lines->options, call->stretch->cpu))
             continue;
 
         bool shown = count >= tree->skip;
@@ -41,7 +41,7 @@ static uint64_t go_through(struct tree *tree, enum pass pass)
         if (call->kind == LAP_CALL_GAP)
             tree->gaps->count[call->gap]++;
     }
-    if (pass == SHOW)
+    if (pass == SHOW && !lines->options->cpu_count)
         lap_flow_show_end(lines, calls.last);
     return count;
 }

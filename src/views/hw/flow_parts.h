@@ -9,9 +9,12 @@ struct lap_flow {
     struct lap_hw_plan plan;
     struct lap_hw_image *image;
     LAP_VEC(const struct lap_hw_thread *) threads; /* Those to show. */
+    struct lap_pool pool;
     struct lap_out *out;
     struct lap_hw_gaps gaps; /* Those that were shown. */
 };
+
+bool lap_flow_wants_cpu(const struct lap_flow_options *options, int32_t cpu);
 
 /* Instructions and branches: on all cores, since each unit decodes on its own. */
 int lap_flow_show_steps(struct lap_flow *flow, struct lap_error *err);

@@ -8,8 +8,13 @@ if have_hw
         'flow_steps.c',
         'lines.c',
         'packets.c',
-        'pt_packets.c',
     )
 else
     tool_sources += files('absent.c')
+endif
+if have_intel_pt
+    tool_sources += files('pt_packets.c')
+endif
+if have_coresight
+    tool_sources += files('etm_packets.c')
 endif

@@ -1,66 +1,43 @@
 #include "views/hw/packets.h"
 
-#include "hw/coresight/tree.h"
+#include "build_features.h"
+#include "hw/decoder.h"
 #include "views/hw/ids.h"
 
 #include <inttypes.h>
 
-#define FEED_SIZE 65536
-
 struct lister {
-    struct lap_etm_tree tree;
+    const struct lap_hw_recording *recording;
     const struct lap_packet_options *options;
     struct lap_out *out;
     struct lap_packet_count count; /* Of the present fragment. */
+    struct lap_etm_lister *etm;
 };
 
 static void lister_free(struct lister *lister)
 {
-    lap_etm_tree_close(&lister->tree);
+#if LAP_HAVE_CORESIGHT
+    lap_etm_lister_close(lister->etm);
+#else
+    (void)lister;
+#endif
 }
 
-static bool is_bad(const ocsd_etmv4_i_pkt *packet)
+static int list_packets(struct lister *lister, const struct lap_hw_fragment *fragment,
+                        struct lap_out *out, struct lap_error *err)
 {
-    return packet->type >= ETM4_PKT_I_BAD_SEQUENCE && packet->type <= ETM4_PKT_I_RESERVED_CFG;
-}
+    const struct lap_hw_recording *recording = lister->recording;
 
-static ocsd_datapath_resp_t on_packet(const void *context, ocsd_datapath_op_t operation,
-                                      ocsd_trc_index_t offset, const void *packet)
-{
-    const struct lap_etm_channel *channel = context;
-    struct lister *lister = LAP_CONTAINER(channel->tree, struct lister, tree);
-    char text[1024];
-
-    if (operation != OCSD_OP_DATA)
-        return OCSD_RESP_CONT;
-
-    uint64_t index = lister->tree.fragment->offset + offset;
-    lister->count.packets++;
-    if (is_bad(packet))
-        lap_packet_count_error(&lister->count, index);
-    if (!lister->options->json &&
-        ocsd_pkt_str(OCSD_PROTOCOL_ETMV4I, packet, text, sizeof text) == OCSD_OK)
-        lap_out_format(lister->out, "\tIdx:%" PRIu64 "; ID:%x;\t%s\n", index,
-                       (unsigned)(channel - lister->tree.channels), text);
-    return OCSD_RESP_CONT;
-}
-
-static int list_etm_packets(struct lister *lister, const struct lap_hw_fragment *fragment,
-                            struct lap_error *err)
-{
-    struct lap_etm_tree *tree = &lister->tree;
-    int status = lap_etm_tree_start(tree, fragment, NULL, err);
-    enum lap_etm_progress progress;
-
-    if (status < 0)
-        return status;
-    while (!lister->out->error && (progress = lap_etm_tree_feed(tree, FEED_SIZE)) != LAP_ETM_END)
-        if (progress == LAP_ETM_FAULT)
-            lap_packet_count_error(&lister->count, fragment->offset + tree->position);
-    if (tree->position < fragment->size && !lister->options->json)
-        lap_out_format(lister->out, ". ... %zu bytes of an unfinished frame\n",
-                       fragment->size - tree->position);
-    return 0;
+    (void)fragment, (void)out;
+#if LAP_HAVE_CORESIGHT
+    if (recording->kind == LAP_HW_CORESIGHT)
+        return lap_etm_list_packets(&lister->etm, recording, fragment, out, &lister->count, err);
+#endif
+#if LAP_HAVE_INTEL_PT
+    if (recording->kind == LAP_HW_INTEL_PT)
+        return lap_pt_list_packets(recording, fragment, out, &lister->count, err);
+#endif
+    return lap_fail_no_decoder(err, recording->kind);
 }
 
 static const char *protocol(const struct lap_hw_recording *recording, bool json)
@@ -104,7 +81,7 @@ static void show_heading(const struct lister *lister, const struct lap_hw_fragme
                        fragment->flags & LAP_AUX_RAW ? ", raw" : "");
     }
     lap_out_format(out, ". ... %s Trace data: size 0x%zx bytes\n",
-                   protocol(lister->tree.recording, false), fragment->size);
+                   protocol(lister->recording, false), fragment->size);
 }
 
 static const char *truth(bool value)
@@ -114,7 +91,7 @@ static const char *truth(bool value)
 
 static void show_summary(const struct lister *lister, const struct lap_hw_fragment *fragment)
 {
-    const struct lap_hw_recording *recording = lister->tree.recording;
+    const struct lap_hw_recording *recording = lister->recording;
     struct lap_out *out = lister->out;
 
     lap_out_format(out, "{\"protocol\":\"%s\",\"buffer\":%td", protocol(recording, true),
@@ -133,17 +110,14 @@ static void show_summary(const struct lister *lister, const struct lap_hw_fragme
 static int show_fragment(struct lister *lister, const struct lap_hw_fragment *fragment,
                          struct lap_error *err)
 {
-    const struct lap_hw_recording *recording = lister->tree.recording;
+    const struct lap_hw_recording *recording = lister->recording;
     bool json = lister->options->json;
 
     lister->count = (struct lap_packet_count){0};
     if (!json)
         show_heading(lister, fragment);
 
-    int status = recording->kind == LAP_HW_CORESIGHT
-                     ? list_etm_packets(lister, fragment, err)
-                     : lap_pt_list_packets(recording, fragment, json ? NULL : lister->out,
-                                           &lister->count, err);
+    int status = list_packets(lister, fragment, json ? NULL : lister->out, err);
     if (status < 0)
         return status;
     if (json)
@@ -164,7 +138,7 @@ int lap_hw_show_packets(const struct lap_hw_recording *recording,
                         struct lap_error *err)
 {
     LAP_SCOPED(lap_hw_fragments_free) lap_hw_fragments fragments = {0};
-    LAP_SCOPED(lister_free) struct lister lister = {{recording, on_packet}, options, out};
+    LAP_SCOPED(lister_free) struct lister lister = {recording, options, out};
     int status = options->no_split ? lap_hw_leave_whole(recording, &fragments, err)
                                    : lap_hw_split(recording, options->problems, &fragments, err);
 

@@ -34,4 +34,11 @@ int lap_pt_list_packets(const struct lap_hw_recording *recording,
                         const struct lap_hw_fragment *fragment, struct lap_out *out,
                         struct lap_packet_count *count, struct lap_error *err);
 
+/* The same. *kept starts as NULL, and saves building OpenCSD's decoders for each fragment. */
+struct lap_etm_lister;
+int lap_etm_list_packets(struct lap_etm_lister **kept, const struct lap_hw_recording *recording,
+                         const struct lap_hw_fragment *fragment, struct lap_out *out,
+                         struct lap_packet_count *count, struct lap_error *err);
+void lap_etm_lister_close(struct lap_etm_lister *lister);
+
 #endif

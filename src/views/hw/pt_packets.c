@@ -75,6 +75,22 @@ static void describe_power(struct lap_out *out, const struct pt_packet *packet,
                        raw, bytes[2] >> 4, bytes[2] & 15, bytes[3] & 15);
 }
 
+static void describe_new_packet(struct lap_out *out, const struct pt_packet *packet,
+                                const uint8_t *bytes)
+{
+    uint64_t payload = 0;
+
+    memcpy(&payload, bytes + 3, packet->size - 3U);
+    if (bytes[0] == LAP_PT_TRIG)
+        lap_out_format(out, "TRIG IP:%u MULT:%u TRBV 0x%x ICNT %" PRIu64, bytes[1] >> 7,
+                       bytes[1] >> 5 & 1, bytes[2], payload);
+    else if (bytes[1] == LAP_PT_CFE)
+        lap_out_format(out, "CFE IP:%u Type 0x%02x Vector 0x%" PRIx64, bytes[2] >> 7,
+                       bytes[2] & 0x1f, payload);
+    else
+        lap_out_format(out, "EVD Type 0x%02x Payload 0x%" PRIx64, bytes[2] & 0x3f, payload);
+}
+
 static void describe(struct lap_out *out, const struct pt_packet *packet, const uint8_t *bytes)
 {
     static const char *const names[] = {
@@ -115,6 +131,8 @@ static void describe(struct lap_out *out, const struct pt_packet *packet, const 
     case ppt_ptw:
         return lap_out_format(out, "PTWRITE 0x%" PRIx64 " IP:%u", payload->ptw.payload,
                               payload->ptw.ip);
+    case ppt_unknown:
+        return describe_new_packet(out, packet, bytes);
     case ppt_exstop:
     case ppt_mwait:
     case ppt_pwre:
@@ -160,7 +178,11 @@ int lap_pt_list_packets(const struct lap_hw_recording *recording,
         pt_pkt_sync_set(decoder, at);
 
         /* What only looks like a packet must not swallow the next synchronisation point. */
-        int status = pt_pkt_next(decoder, &packet, sizeof packet);
+        int status = (int)lap_pt_new_packet_size(fragment->data + at, fragment->size - at);
+        if (status)
+            packet = (struct pt_packet){ppt_unknown, (uint8_t)status};
+        else
+            status = pt_pkt_next(decoder, &packet, sizeof packet);
         if (status <= 0 || (at < psb && (size_t)status > psb - at)) {
             packet = (struct pt_packet){ppt_invalid, 1};
 
