@@ -5,7 +5,8 @@ it and encodes it with a PSB every 16 KiB, as perf does by default. It is repeat
 instructions. Both tools read the same perf.data and print every taken branch with its symbols to
 /dev/null; lastlap adds source lines. That they print equally many is checked on one repetition.
 perf decodes on one core, so the target is for lastlap on one core too. All commands take turns,
-and each figure is the median of its rounds. Memory is compared between that trace and one a tenth as long.
+and each figure is the median of its rounds.
+Memory is compared between that trace and one a tenth as long.
 """
 
 import json

@@ -303,7 +303,8 @@ static void check_build(struct doctor *doctor)
     } features[] = {
         {LAP_HAVE_PACK, "packs", "makes and reads .tar.zst", "libarchive-dev and libzstd-dev"},
         {LAP_HAVE_KERNEL, "trace.dat", "reads compressed ones", "libzstd-dev and zlib1g-dev"},
-        {LAP_HAVE_HW, "hw flow", "decodes hardware trace", "libipt-dev and libopencsd-dev"},
+        {LAP_HAVE_INTEL_PT, "hw flow", "decodes Intel PT", "libipt-dev and libzydis-dev"},
+        {LAP_HAVE_CORESIGHT, "hw flow", "decodes CoreSight", "libopencsd-dev"},
     };
 
     for (size_t i = 0; i < LAP_COUNT(features); i++) {

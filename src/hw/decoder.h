@@ -6,9 +6,9 @@
 #include "hw/sites.h"
 
 /* A build may have either decoder, or both. */
-#define lap_fail_no_decoder(err, kind) \
-    lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET, "this build cannot decode %s", \
-             (kind) == LAP_HW_CORESIGHT ? "CoreSight: it needs libopencsd-dev" \
+#define lap_fail_no_decoder(err, kind)                                                             \
+    lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET, "this build cannot decode %s",                   \
+             (kind) == LAP_HW_CORESIGHT ? "CoreSight: it needs libopencsd-dev"                     \
                                         : "Intel PT: it needs libipt-dev and libzydis-dev")
 
 struct lap_hw_decoder {

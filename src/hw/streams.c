@@ -121,9 +121,9 @@ static void delay_departures(struct lap_pt_streams *streams)
         if (!lap_hw_fragment_follows_task(fragment))
             continue;
 
-        size_t past = LAP_PARTITION(
-            i, streams->switches.count,
-            all[i].cpu < aux->cpu || (all[i].cpu == aux->cpu && all[i].time <= aux->time));
+        size_t past = LAP_PARTITION(i, streams->switches.count,
+                                    all[i].cpu < aux->cpu ||
+                                        (all[i].cpu == aux->cpu && all[i].time <= aux->time));
         if (past && all[past - 1].cpu == aux->cpu && all[past - 1].kind == LAP_SWITCH_OUT &&
             all[past - 1].tid == aux->tid)
             all[past - 1].time = aux->time;

@@ -12,8 +12,8 @@ static bool refuse(struct lap_gdb_session *session, struct lap_cursor *arguments
 {
     (void)arguments;
     lap_gdb_session_explain(session, ENOTSUP,
-                            "lastlap was built without hardware trace, which needs libipt-dev, "
-                            "libopencsd-dev and libjson-c-dev");
+                            "lastlap was built without hardware trace, which needs "
+                            "libjson-c-dev");
     return true;
 }
 

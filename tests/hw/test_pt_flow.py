@@ -211,7 +211,9 @@ def test_tid_selects_threads(threads, save):
     assert "no trace of thread 1\n" in lastlap("hw", "flow", "-t", 1, file, status=1).stderr
 
 
-@pytest.mark.parametrize("wrong", [["--last", 0], ["--tid", "x"], ["--cpu", "3-1"], ["--calls", "--branches"]])
+@pytest.mark.parametrize(
+    "wrong", [["--last", 0], ["--tid", "x"], ["--cpu", "3-1"], ["--calls", "--branches"]]
+)
 def test_wrong_options_are_wrong_usage(wrong):
     assert wrong[0] in lastlap("hw", "flow", *wrong, "perf.data", status=2).stderr
 

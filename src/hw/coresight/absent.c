@@ -7,7 +7,7 @@ int lap_etm_plan(struct lap_hw_plan *plan, struct lap_error *err)
 }
 
 struct lap_hw_decoder *lap_etm_decoder_new(const struct lap_hw_plan *plan,
-                                          struct lap_hw_sites *sites)
+                                           struct lap_hw_sites *sites)
 {
     (void)plan, (void)sites;
     return NULL;

@@ -149,8 +149,8 @@ static bool is_flow_event(const struct lap_pt_query *query, enum pt_event_type t
 
 static bool is_at_end(const struct lap_pt_query *query)
 {
-    return !query->pending && (query->status == -pte_eos ||
-                               (query->status >= 0 && query->status & pts_eos));
+    return !query->pending &&
+           (query->status == -pte_eos || (query->status >= 0 && query->status & pts_eos));
 }
 
 /* Nothing shows that the flow went on from here, whatever the code says. */

@@ -2,16 +2,16 @@
 
 #define TSC_PERIOD (UINT64_C(1) << 56)
 
-#define HAS_FUP 0x80    /* Of CFE and TRIG. */
+#define HAS_FUP 0x80   /* Of CFE and TRIG. */
 #define HAS_COUNT 0x40 /* Of TRIG. */
 
 size_t lap_pt_new_packet_size(const uint8_t *bytes, size_t size)
 {
-    size_t whole = size < 2                                   ? 0
-                   : bytes[0] == LAP_PT_TRIG                  ? (bytes[1] & HAS_COUNT ? 5 : 3)
+    size_t whole = size < 2                                  ? 0
+                   : bytes[0] == LAP_PT_TRIG                 ? (bytes[1] & HAS_COUNT ? 5 : 3)
                    : bytes[0] == 2 && bytes[1] == LAP_PT_CFE ? 4
                    : bytes[0] == 2 && bytes[1] == LAP_PT_EVD ? 11
-                                                              : 0;
+                                                             : 0;
 
     return whole <= size ? whole : 0;
 }

@@ -5,8 +5,9 @@
  * whether the flow is being followed through the code or is only skimmed.
  *
  * Other events only show how far the flow has come. A waypoint names an address that it reached: a
- * PSB does, and the start or end of a transaction. A side effect, such as a write to CR3, shows that
- * the next instruction of that kind ran. libipt's versions word these differently, and this hides it.
+ * PSB does, and the start or end of a transaction. A side effect, such as a write to CR3, shows
+ * that the next instruction of that kind ran. libipt's versions word these differently, and this
+ * hides it.
  */
 #ifndef LAP_HW_PT_QUERY_H
 #define LAP_HW_PT_QUERY_H

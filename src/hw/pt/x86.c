@@ -94,8 +94,8 @@ static bool decode_with_zydis(unsigned mode, uint64_t address, const uint8_t *co
 /* Each has a TIP packet, although the target of jmpabs is in the instruction. */
 static bool decode_new_branch(const uint8_t *code, size_t size, struct lap_x86_instruction *out)
 {
-    bool is_jmpabs = size >= 11 && code[0] == REX2 && !(code[1] & (REX2_ESCAPES | 8)) &&
-                     code[2] == 0xa1;
+    bool is_jmpabs =
+        size >= 11 && code[0] == REX2 && !(code[1] & (REX2_ESCAPES | 8)) && code[2] == 0xa1;
     bool is_erets_or_eretu =
         size >= 4 && (code[0] == 0xf2 || code[0] == 0xf3) && memcmp(code + 1, "\x0f\1\xca", 3) == 0;
 

@@ -30,8 +30,7 @@ static ocsd_datapath_resp_t on_packet(const void *context, ocsd_datapath_op_t op
     lister->count->packets++;
     if (is_bad(packet))
         lap_packet_count_error(lister->count, index);
-    if (lister->out &&
-        ocsd_pkt_str(OCSD_PROTOCOL_ETMV4I, packet, text, sizeof text) == OCSD_OK)
+    if (lister->out && ocsd_pkt_str(OCSD_PROTOCOL_ETMV4I, packet, text, sizeof text) == OCSD_OK)
         lap_out_format(lister->out, "\tIdx:%" PRIu64 "; ID:%x;\t%s\n", index,
                        (unsigned)(channel - lister->tree.channels), text);
     return OCSD_RESP_CONT;

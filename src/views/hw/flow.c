@@ -54,7 +54,8 @@ static int check_choice(const struct lap_flow *flow, struct lap_error *err)
     return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET, "it holds no trace of %s",
                     has_cpu(&flow->plan, LAP_UNKNOWN)
                         ? "a known CPU: Intel PT that is recorded per thread does not tell"
-                    : options->cpu_count > 1 ? "these CPUs" : "this CPU");
+                    : options->cpu_count > 1 ? "these CPUs"
+                                             : "this CPU");
 }
 
 /* A call tree keeps the stretches on other CPUs, since a call's depth depends on them. */
