@@ -31,6 +31,7 @@ public_includes = include_directories('include')
 includes = [public_includes, include_directories('src')]
 
 subdir('src')
+subdir('packaging/cmake')
 if get_option('tool')
     subdir('packaging')
 endif

@@ -3,11 +3,9 @@
 cmake_minimum_required(VERSION 3.13)
 project(flowmeter C)
 
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(lastlap REQUIRED IMPORTED_TARGET lastlap)
+find_package(lastlap 1.0 REQUIRED)
 
 file(GLOB sources ../demo/*.c)
 add_executable(flowmeter ${sources})
 target_compile_options(flowmeter PRIVATE -g)
-target_link_libraries(flowmeter PRIVATE PkgConfig::lastlap Threads::Threads)
+target_link_libraries(flowmeter PRIVATE lastlap::lastlap)

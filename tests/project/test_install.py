@@ -25,7 +25,7 @@ def prefix(tmp_path, monkeypatch):
 
 BUILDS = {
     "cc": "mkdir build; cc -g demo/*.c $(pkg-config --cflags --libs lastlap) -o build/flowmeter",
-    "cmake": "cmake -S cmake -B build && cmake --build build",
+    "cmake": "cmake -S cmake -B build -DCMAKE_PREFIX_PATH=$PWD/prefix && cmake --build build",
     "meson": "meson setup build meson && ninja -C build",
 }
 
@@ -37,6 +37,17 @@ def test_the_demo_builds_crashes_and_is_reported(prefix, tmp_path, system):
     libraries = {"LD_LIBRARY_PATH": prefix / "lib"}
     run("build/flowmeter", cwd=tmp_path, env=libraries, status=-signal.SIGSEGV)
     assert "decode_udp" in run(prefix / "bin/lastlap", "report").stdout
+
+
+def test_cmake_names_a_component_that_is_missing(prefix, tmp_path):
+    need("cmake")
+    (prefix / "lib/liblastlap-read.so").unlink()
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.13)\nproject(p C)\n"
+        "find_package(lastlap REQUIRED static)\nfind_package(lastlap REQUIRED read)\n"
+    )
+    result = run("cmake", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path, status=1)
+    assert "CMakeLists.txt:4" in result.stderr and 'without "read"' in result.stderr
 
 
 @pytest.mark.parametrize("folder", ["moved", "a path with spaces"])
