@@ -72,6 +72,10 @@ const struct lap_arch_info lap_arch_aarch64 = {
 
     .prstatus_words = 34,
 
+    .minidump = {12, 912, 0, 0x400003, {8,   16,  24,  32,  40,  48,  56,  64,  72,  80,  88,  96,
+                                        104, 112, 120, 128, 136, 144, 152, 160, 168, 176, 184, 192,
+                                        200, 208, 216, 224, 232, 240, 248, 256, 264, 4}},
+
     .gdb_name = "aarch64",
     .gdb_feature = "aarch64.core",
     .lldb_triple = "aarch64-unknown-linux-gnu",

@@ -25,6 +25,7 @@ enum lap_arch {
 #define LAP_MAX_REGISTERS 34
 #define LAP_MAX_PRSTATUS_WORDS 34
 #define LAP_MAX_TRAP_SIZE 4
+#define LAP_MAX_MINIDUMP_CONTEXT 1232
 
 struct lap_arch_register {
     char name[8];
@@ -80,6 +81,13 @@ struct lap_arch_info {
     unsigned prstatus_words;
     struct lap_arch_word prstatus_mark; /* Dumps lack it, and a debugger needs it in a core. */
     unsigned syscall_word; /* The system call in progress; its result is register 0. 0: none. */
+
+    /* A minidump's number for the processor, and the layout of a thread's context there. */
+    struct {
+        uint16_t processor, context_size, flags_offset;
+        uint32_t flags; /* Say that the integer and control registers are set. */
+        uint16_t offsets[LAP_MAX_REGISTERS]; /* The flags register has 4 bytes, the others 8. */
+    } minidump;
 
     /* Debuggers. */
     const char *gdb_name, *gdb_feature, *lldb_triple;

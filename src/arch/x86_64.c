@@ -110,6 +110,13 @@ const struct lap_arch_info lap_arch_x86_64 = {
     .prstatus_mark = {136, UINT64_MAX, USER_CODE_SEGMENT},
     .syscall_word = 15, /* orig_rax */
 
+    .minidump = {9,
+                 1232,
+                 48,
+                 0x100003,
+                 {120, 136, 128, 144, 168, 176, 160, 152, 184, 192, 200, 208, 216, 224, 232, 240,
+                  248, 68}},
+
     .gdb_name = "i386:x86-64",
     .gdb_feature = "i386.core",
     .lldb_triple = "x86_64-pc-linux-gnu",
