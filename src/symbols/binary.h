@@ -89,6 +89,12 @@ const char *lap_die_string(Dwarf_Die *die, unsigned name); /* Also from its decl
 bool lap_die_type(Dwarf_Die *die, Dwarf_Die *out);
 uint64_t lap_die_number(Dwarf_Die *die, unsigned name, uint64_t absent);
 
+/*
+ * Where a member of that type starts in its record, and its width if it is a bit field, else 0.
+ * False if only running code could tell, as for a virtual base.
+ */
+bool lap_die_member_place(Dwarf_Die *member, Dwarf_Die *type, uint64_t *first_bit, uint64_t *bits);
+
 /* demangle.c: C++ and Rust, without parameter lists. NULL if the name is not mangled. */
 const char *lap_demangle(struct lap_pool *pool, const char *name);
 

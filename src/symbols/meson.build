@@ -5,6 +5,7 @@ read_sources += files(
     'elf_file.c',
     'locate.c',
     'ranges.c',
+    'scopes.c',
     'search.c',
     'symbols.c',
     'tail_calls.c',

@@ -126,6 +126,29 @@ uint64_t lap_die_number(Dwarf_Die *die, unsigned name, uint64_t absent)
     return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) == 0 ? value : absent;
 }
 
+bool lap_die_member_place(Dwarf_Die *member, Dwarf_Die *type, uint64_t *first_bit, uint64_t *bits)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Op *ops;
+    size_t count;
+
+    *bits = lap_die_number(member, DW_AT_bit_size, 0);
+    *first_bit = lap_die_number(member, DW_AT_data_bit_offset, 0);
+    /* Before DWARF 5, a bit field is measured from the top of its storage unit. */
+    if (dwarf_hasattr(member, DW_AT_bit_offset)) {
+        uint64_t unit = lap_die_number(member, DW_AT_byte_size, (uint64_t)dwarf_bytesize(type));
+
+        *first_bit = 8 * unit - lap_die_number(member, DW_AT_bit_offset, 0) - *bits;
+    }
+    if (dwarf_attr(member, DW_AT_data_member_location, &attribute)) {
+        if (dwarf_getlocation(&attribute, &ops, &count) != 0 || count != 1 ||
+            ops[0].atom != DW_OP_plus_uconst)
+            return false;
+        *first_bit += 8 * ops[0].number;
+    }
+    return true;
+}
+
 static uint64_t hash_layout(Dwarf_Die *type, unsigned depth, unsigned *budget, uint64_t hash)
 {
     Dwarf_Word facts[2] = {lap_die_number(type, DW_AT_encoding, 0), 0};

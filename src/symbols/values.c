@@ -146,28 +146,13 @@ static void decode_enumeration(Dwarf_Die *type, struct place place, struct lap_v
     } while (!value->label && dwarf_siblingof(&enumerator, &enumerator) == 0);
 }
 
-/* False if only running code could tell where the member is, as for a virtual base. */
 static bool find_member(Dwarf_Die *member, Dwarf_Die *type, struct place outer, struct place *out)
 {
-    uint64_t offset = 0, bits = lap_die_number(member, DW_AT_bit_size, 0);
-    uint64_t first_bit = lap_die_number(member, DW_AT_data_bit_offset, 0);
-    Dwarf_Attribute attribute;
-    Dwarf_Op *ops;
-    size_t count;
+    uint64_t first_bit, bits;
 
-    if (dwarf_attr(member, DW_AT_data_member_location, &attribute)) {
-        if (dwarf_getlocation(&attribute, &ops, &count) != 0 || count != 1 ||
-            ops[0].atom != DW_OP_plus_uconst)
-            return false;
-        offset = ops[0].number;
-    }
-    /* Before DWARF 5, a bit field is measured from the top of its storage unit. */
-    if (dwarf_hasattr(member, DW_AT_bit_offset)) {
-        uint64_t unit = lap_die_number(member, DW_AT_byte_size, (uint64_t)dwarf_bytesize(type));
-
-        first_bit = 8 * unit - lap_die_number(member, DW_AT_bit_offset, 0) - bits;
-    }
-    *out = inside(outer, offset + first_bit / 8);
+    if (!lap_die_member_place(member, type, &first_bit, &bits))
+        return false;
+    *out = inside(outer, first_bit / 8);
     out->first_bit = bits ? first_bit % 8 : 0;
     out->bits = bits;
     return true;
