@@ -1,2 +1,2 @@
 read_sources += files('destination.c', 'error.c', 'file.c', 'map.c', 'out.c', 'parse.c', 'pool.c', 'vec.c')
-read_sources += files('words.c')
+read_sources += files('spool.c', 'words.c')

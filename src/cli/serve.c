@@ -171,6 +171,7 @@ const struct lap_command lap_command_serve = {
     .description = "Speaks the gdb-remote protocol to one debugger, on standard input and output:\n"
                    "\n"
                    "  gdb -ex 'target remote | lastlap serve DUMP'\n"
+                   "  gdb -iex 'set sysroot /' -ex 'target remote | lastlap serve --pid 1234'\n"
                    "\n"
                    "or on a loopback port, to the same user only:\n"
                    "\n"

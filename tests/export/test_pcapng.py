@@ -6,7 +6,8 @@ from datetime import datetime
 import pytest
 
 from export.subjects import cut_a_ring, export, record
-from support import built, dumps, events, lastlap, need, run
+from support import PLAIN_TOOL, built, dumps, events, lastlap, need, run
+from support.reports import compile_program, crash
 
 FIELDS = "udp.dstport frame.cap_len frame.len frame.interface_name frame.time_epoch frame.comment"
 
@@ -73,3 +74,23 @@ def test_a_dump_without_frames_gives_an_empty_capture_and_says_why(tmp_path):
     result = lastlap("export", "--to", "pcapng", "-o", tmp_path / "out.pcapng", record("crash"))
     assert "no reference is marked LAP_ETHERNET" in result.stderr
     assert frames(tmp_path / "out.pcapng") == []
+
+
+def test_memory_does_not_grow_with_the_dump(tmp_path):
+    need("/usr/bin/time")
+    (tmp_path / "big.c").write_text(
+        """#include <lastlap.h>
+        static char frames[30000][1500];
+        int main(void) {
+            lap_start(0);
+            for (int i = 0; i < 30000; i++)
+                LAP_TRACE("rx", LAP_REF_WITH("frame", frames[i], 1500, LAP_ETHERNET));
+            return lap_snapshot(0);
+        }"""
+    )
+    limits = {"LASTLAP_RING": "4M", "LASTLAP_REF_BUDGET": "64M"}
+    dump = crash(program=compile_program(tmp_path / "big", "big.c"), env=limits)
+    capture = tmp_path / "big.pcapng"
+    command = [PLAIN_TOOL, "export", "--to", "pcapng", "-o", capture, dump]
+    peak_kib = int(run("/usr/bin/time", "-f", "%M", *command).stderr)
+    assert capture.stat().st_size > 45_000_000 and peak_kib < 24 << 10

@@ -4,6 +4,7 @@
  * Bytes that are known to belong to something else by now never appear: such a frame is its kept
  * head, or empty, and in either case a capture that was cut short.
  */
+#include "base/spool.h"
 #include "views/export/export.h"
 #include "views/print/print.h"
 
@@ -32,7 +33,8 @@ enum {
 struct capture {
     const struct lap_export *job;
     struct lap_printer *printer;
-    struct lap_out blocks; /* Held back, since the section header before them lists the losses. */
+    struct lap_out blocks; /* Those of the event in hand. */
+    struct lap_out spool;  /* All earlier ones: the section header before them lists the losses. */
     struct lap_out text;
     LAP_VEC(const char *) interfaces; /* One for each event name, so that rx and tx stay apart. */
     size_t losses_shown;
@@ -43,6 +45,7 @@ static void end_capture(struct capture *capture)
 {
     lap_printer_close(capture->printer);
     lap_out_close(&capture->blocks);
+    lap_spool_close(&capture->spool);
     lap_out_close(&capture->text);
     LAP_VEC_FREE(&capture->interfaces);
 }
@@ -247,6 +250,8 @@ static int read_frames(struct capture *capture, struct lap_error *err)
             status = put_frames(capture, event, event->extra, err);
         if (status < 0)
             break;
+        lap_out_bytes(&capture->spool, capture->blocks.data, capture->blocks.used);
+        capture->blocks.used = 0;
     }
     return status;
 }
@@ -259,7 +264,9 @@ int lap_export_pcapng(const struct lap_export *job, struct lap_out *out, struct 
         lap_printer_open(NULL, &capture.printer, err) < 0)
         return LAP_NO_MEMORY;
 
-    int status = read_frames(&capture, err);
+    int status = lap_spool_open(&capture.spool, err);
+    if (status == 0)
+        status = read_frames(&capture, err);
     if (status < 0)
         return status;
     if (capture.frames == 0) {
@@ -272,5 +279,5 @@ int lap_export_pcapng(const struct lap_export *job, struct lap_out *out, struct 
         return lap_fail_memory(err);
     lap_out_bytes(out, capture.text.data, capture.text.used);
     lap_out_bytes(out, capture.blocks.data, capture.blocks.used);
-    return 0;
+    return lap_spool_copy(&capture.spool, out, err);
 }
