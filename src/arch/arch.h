@@ -61,6 +61,8 @@ struct lap_arch_info {
     const struct lap_arch_register *registers;
     unsigned pc, sp, fp, flags;
 
+    bool tls_is_below; /* Static TLS lies below the thread pointer, and not above it. */
+
     /* Calls. */
     uint64_t callee_saved;      /* Bit n: a call preserves register n. */
     bool call_pushes;           /* A call puts the return address on the stack, */

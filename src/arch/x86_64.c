@@ -92,6 +92,7 @@ const struct lap_arch_info lap_arch_x86_64 = {
 
     .callee_saved = 0xf048, /* rbx, rbp, r12 to r15 */
     .call_pushes = true,
+    .tls_is_below = true,
     .longest_call = 7,
     .ends_in_call = ends_in_call,
 

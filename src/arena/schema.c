@@ -3,6 +3,7 @@
 #include "arena/check.h"
 #include "base/cursor.h"
 #include "base/macros.h"
+#include "format/types.h"
 
 /* Then the name and the format, and for each field a type byte, its name and its C type. */
 struct stored {
@@ -100,7 +101,7 @@ bool lap_schema_get(const struct lap_arena *arena, uint32_t id, struct lap_schem
         struct lap_schema_field *field = &out->fields[i];
 
         field->type = lap_cursor_u8(&cursor);
-        valid = field->type >= LAP_FIELD_U8_ && field->type <= LAP_FIELD_BACKTRACE_ &&
+        valid = lap_field_kind_is_known(field->type) &&
                 take_text(&cursor, LAP_MAX_NAME, &field->name) &&
                 take_text(&cursor, LAP_MAX_NAME, &field->c_type);
     }

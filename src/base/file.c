@@ -12,6 +12,12 @@
 int lap_file_map(const char *path, struct lap_file *out, struct lap_error *err)
 {
     LAP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+    return lap_file_map_fd(fd, path, out, err);
+}
+
+int lap_file_map_fd(int fd, const char *path, struct lap_file *out, struct lap_error *err)
+{
     struct stat status;
 
     *out = (struct lap_file){0};

@@ -12,6 +12,9 @@ struct lap_file {
 /* Maps a regular file read-only and holds no descriptor. It never blocks on a FIFO. */
 int lap_file_map(const char *path, struct lap_file *out, struct lap_error *err);
 
+/* The same for a file that is open. `path` is for messages. */
+int lap_file_map_fd(int fd, const char *path, struct lap_file *out, struct lap_error *err);
+
 /* Gives back the pages of a range that has been read, so that resident memory stays flat. */
 void lap_file_release(const struct lap_file *file, size_t offset, size_t size);
 

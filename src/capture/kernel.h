@@ -3,9 +3,7 @@
 #define LAP_CAPTURE_KERNEL_H
 
 #include "capture/capture.h"
-
-#define LAP_KERNEL_FOLDER "kernel"
-#define LAP_KERNEL_FILE "trace.dat"
+#include "format/files.h"
 
 /* The scheduler's events, from ftrace. */
 int lap_ftrace_capture_open(const struct lap_kernel_capture_options *options,

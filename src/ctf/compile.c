@@ -279,7 +279,7 @@ static void compile_bytes(struct ctf_compiler *compiler, const struct ctf_node *
     }
     op.bits = type->element ? type->element->bits : 8;
     if (type->kind == CTF_STRING && compiler->metadata->is_dump)
-        op.composite = CTF_COMPOSITE_STRING;
+        op.composite = LAP_STORED_STRING;
     set_length(compiler, node, &op);
     lap_ctf_emit(compiler, op);
 }
@@ -291,7 +291,7 @@ static void compile_struct(struct ctf_compiler *compiler, struct ctf_node *node)
     bool raw_arrays = compiler->raw_arrays;
 
     op.composite =
-        compiler->metadata->is_dump ? lap_ctf_dump_composite_of(type) : CTF_COMPOSITE_NONE;
+        compiler->metadata->is_dump ? lap_ctf_dump_structure_of(type) : LAP_STORED_UNKNOWN;
     op.jump = compiler->slots;
     op.count = (uint32_t)type->member_count;
     compiler->slots += op.count;
@@ -299,7 +299,7 @@ static void compile_struct(struct ctf_compiler *compiler, struct ctf_node *node)
     if (!op.composite)
         append(compiler, op);
     lap_ctf_align(compiler, type->alignment);
-    compiler->raw_arrays = op.composite != CTF_COMPOSITE_NONE;
+    compiler->raw_arrays = op.composite != LAP_STORED_UNKNOWN;
     for (uint32_t i = 0; i < op.count && !compiler->error.status; i++) {
         const struct ctf_member *member = &type->members[i];
 
@@ -310,7 +310,7 @@ static void compile_struct(struct ctf_compiler *compiler, struct ctf_node *node)
     if (op.composite) {
         op.code = CTF_OP_COMPOSITE;
         op.padding = 0;
-        op.class = new_class(compiler, node, lap_ctf_dump_composite_type(op.composite));
+        op.class = new_class(compiler, node, lap_stored_types[op.composite].read_as);
         lap_ctf_emit(compiler, op);
     }
 }

@@ -7,10 +7,8 @@
 #ifndef LAP_CTF_CTF_H
 #define LAP_CTF_CTF_H
 
+#include "format/stream.h"
 #include "timeline/source.h"
-
-/* How most streams start, in either byte order. */
-#define LAP_CTF_MAGIC 0xc1fc1fc1U
 
 /* A file on disk, or one that is already in memory. */
 struct lap_ctf_file {

@@ -2,56 +2,21 @@
 
 #include "base/parse.h"
 #include "ctf/printf.h"
+#include "format/own.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-enum {
-    NEWEST_FORMAT = 1
-};
-
-enum reference_member {
-    ADDRESS,
-    LENGTH,
-    STATE,
-    REASON,
-    FLAGS,
-    HEAD_SIZE,
-    HEAD,
-    SIZE,
-    BYTES,
-    TYPE,
-};
-
-enum reference_flag {
-    FRESH = 1,
-    CHECKED = 4,
-    ETHERNET = 8,
-    STRING = 16,
-    JOINED = 32,
-};
-
-static const struct {
-    const char *name;
-    const char *members; /* i: an integer; b: bytes; w: 64-bit words; s: a string. */
-    enum lap_type type;
-} composites[] = {
-    [CTF_COMPOSITE_BYTES] = {"lastlap_bytes", "iib", LAP_TYPE_BYTES},
-    [CTF_COMPOSITE_BACKTRACE] = {"lastlap_backtrace", "iiw", LAP_TYPE_BACKTRACE},
-    [CTF_COMPOSITE_REFERENCE] = {"lastlap_reference", "iiiiiibib", LAP_TYPE_REFERENCE},
-    [CTF_COMPOSITE_TYPED_REFERENCE] = {"lastlap_typed_reference", "iiiiiibibs", LAP_TYPE_REFERENCE},
-};
-
 int lap_ctf_dump_recognise(struct ctf_metadata *metadata, struct lap_error *err)
 {
     const char *tracer = lap_ctf_env_text(metadata, "tracer_name");
-    const struct ctf_env_entry *format = lap_ctf_env(metadata, "lastlap_format");
+    const struct ctf_env_entry *format = lap_ctf_env(metadata, LAP_ENV_VERSION);
 
-    metadata->is_dump = tracer && strcmp(tracer, "lastlap") == 0 && format;
-    if (metadata->is_dump && format->number > NEWEST_FORMAT)
+    metadata->is_dump = tracer && strcmp(tracer, LAP_TRACER_NAME) == 0 && format;
+    if (metadata->is_dump && format->number > LAP_DUMP_VERSION)
         return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
                         "the dump has format %" PRId64 ", and this lastlap reads only up to %d",
-                        format->number, NEWEST_FORMAT);
+                        format->number, LAP_DUMP_VERSION);
     return 0;
 }
 
@@ -87,41 +52,36 @@ const char *lap_ctf_dump_name(struct lap_pool *pool, const char *escaped)
 
 enum lap_type lap_ctf_dump_unsigned_type(const struct ctf_type *type)
 {
-    if (type->name && strcmp(type->name, "lastlap_bool") == 0)
+    if (type->name && strcmp(type->name, lap_stored_types[LAP_STORED_BOOL].name) == 0)
         return LAP_TYPE_BOOL;
     return type->bits == 64 && type->radix == 16 ? LAP_TYPE_ADDRESS : LAP_TYPE_UINT;
 }
 
-static char letter_of(const struct ctf_type *type)
+static bool has_shape(const struct ctf_type *type, const struct lap_stored_member *member)
 {
-    if (type->kind == CTF_INTEGER && type->bits <= 64)
-        return 'i';
-    if (type->kind == CTF_STRING && type->bits == 8)
-        return 's';
-    if (type->kind != CTF_ARRAY || type->element->kind != CTF_INTEGER)
-        return '?';
-    return type->element->bits == 8 ? 'b' : type->element->bits == 64 ? 'w' : '?';
+    if (member->type == LAP_STORED_STRING)
+        return type->kind == CTF_STRING && type->bits == 8;
+    if (member->role >= LAP_MEMBER_ARRAY && (type->kind != CTF_ARRAY || !(type = type->element)))
+        return false;
+    return type->kind == CTF_INTEGER && type->bits == 8 * lap_stored_types[member->type].size;
 }
 
 /* A structure that has a known name and other members is shown as the structure that it is. */
-enum ctf_composite lap_ctf_dump_composite_of(const struct ctf_type *type)
+enum lap_stored lap_ctf_dump_structure_of(const struct ctf_type *type)
 {
-    for (enum ctf_composite composite = CTF_COMPOSITE_BYTES;
-         type->name && composite < LAP_COUNT(composites); composite++) {
-        const char *members = composites[composite].members;
+    for (enum lap_stored id = 0; type->name && id < LAP_STORED_COUNT; id++) {
+        const struct lap_stored_type *stored = &lap_stored_types[id];
         size_t same = 0;
 
-        while (same < type->member_count && letter_of(type->members[same].type) == members[same])
+        if (!stored->members || strcmp(type->name, stored->name) != 0)
+            continue;
+        while (same < LAP_MIN(type->member_count, stored->member_count) &&
+               has_shape(type->members[same].type, &stored->members[same]))
             same++;
-        if (!members[same] && strcmp(type->name, composites[composite].name) == 0)
-            return composite;
+        if (same == stored->member_count)
+            return id;
     }
-    return CTF_COMPOSITE_NONE;
-}
-
-enum lap_type lap_ctf_dump_composite_type(enum ctf_composite composite)
-{
-    return composites[composite].type;
+    return LAP_STORED_UNKNOWN;
 }
 
 static const char *event_env(const struct ctf_metadata *metadata, uint64_t id, const char *what)
@@ -139,24 +99,20 @@ static bool ends_in_extras(const struct ctf_type *payload)
 
     const struct ctf_member *last = &payload->members[payload->member_count - 1];
     return last->type->kind == CTF_ARRAY && last->type->element->kind == CTF_STRUCT &&
-           strcmp(last->name + (last->name[0] == '_'), "lastlap_extra") == 0;
+           strcmp(last->name + (last->name[0] == '_'), LAP_EXTRAS) == 0;
 }
 
 void lap_ctf_dump_describe(const struct ctf_metadata *metadata, struct ctf_event_class *event,
                            struct ctf_body *body)
 {
-    static const char *const kinds[] = {
-        [LAP_EVENT_POINT] = "",      [LAP_EVENT_BURST] = "burst", [LAP_EVENT_NOTE] = "note",
-        [LAP_EVENT_BEGIN] = "begin", [LAP_EVENT_END] = "end",
-    };
-    const char *kind = event_env(metadata, event->id, "kind");
+    const char *kind = event_env(metadata, event->id, LAP_ENV_KIND);
 
-    for (size_t i = 0; kind && i < LAP_COUNT(kinds); i++)
-        if (strcmp(kind, kinds[i]) == 0)
+    for (size_t i = 0; kind && i < LAP_COUNT(lap_event_kind_names); i++)
+        if (strcmp(kind, lap_event_kind_names[i]) == 0)
             event->base.kind = (enum lap_event_kind)i;
-    if (strcmp(event->base.name, "lastlap.lost") == 0)
+    if (lap_own_named(event->base.name) == LAP_OWN_LOST)
         event->base.kind = LAP_EVENT_LOSS;
-    body->format = event_env(metadata, event->id, "format");
+    body->format = event_env(metadata, event->id, LAP_ENV_FORMAT);
     body->has_extras = ends_in_extras(event->payload);
 }
 
@@ -165,55 +121,64 @@ static enum ctf_outcome compose_reference(struct ctf_machine *machine,
                                           struct lap_field *out)
 {
     struct lap_reference *reference = lap_ctf_take_bytes(machine, sizeof *reference);
-    uint64_t state = members[STATE].uint, flags = members[FLAGS].uint;
+    uint64_t state = members[LAP_REFERENCE_STATE].uint, flags = members[LAP_REFERENCE_FLAGS].uint;
 
     if (!reference)
         return CTF_NEEDS_VALUES;
     *reference = (struct lap_reference){
-        .address = members[ADDRESS].uint,
-        .length = members[LENGTH].uint,
+        .address = members[LAP_REFERENCE_ADDRESS].uint,
+        .length = members[LAP_REFERENCE_LENGTH].uint,
         /* A state from a later version vouches for nothing that we know of. */
         .state = state <= LAP_STATE_GONE ? (enum lap_reference_state)state : LAP_STATE_UNVERIFIED,
-        .reason = members[REASON].uint ? lap_field_label(&members[REASON]) : NULL,
-        .type = typed ? members[TYPE].text : NULL,
-        .bytes = members[BYTES].bytes,
-        .size = members[BYTES].count,
-        .head = members[HEAD].count ? members[HEAD].bytes : NULL,
-        .head_size = members[HEAD].count,
-        .fresh = (flags & FRESH) != 0,
-        .checked = (flags & CHECKED) != 0,
-        .ethernet = (flags & ETHERNET) != 0,
-        .string = (flags & STRING) != 0,
-        .joined = (flags & JOINED) != 0,
+        .reason = members[LAP_REFERENCE_REASON].uint
+                      ? lap_field_label(&members[LAP_REFERENCE_REASON])
+                      : NULL,
+        .type = typed ? members[LAP_REFERENCE_TYPE].text : NULL,
+        .bytes = members[LAP_REFERENCE_BYTES].bytes,
+        .size = members[LAP_REFERENCE_BYTES].count,
+        .head = members[LAP_REFERENCE_HEAD].count ? members[LAP_REFERENCE_HEAD].bytes : NULL,
+        .head_size = members[LAP_REFERENCE_HEAD].count,
+        .fresh = (flags & LAP_FRESH) != 0,
+        .checked = (flags & LAP_CHECK) != 0,
+        .ethernet = (flags & LAP_ETHERNET) != 0,
+        .string = (flags & LAP_REF_IS_STRING) != 0,
+        .joined = (flags & LAP_REF_IS_JOINED) != 0,
     };
     out->reference = reference;
+    return CTF_DONE;
+}
+
+static enum ctf_outcome compose_backtrace(struct ctf_machine *machine,
+                                          const struct lap_field *members, struct lap_field *out)
+{
+    const struct lap_field *array = &members[LAP_BACKTRACE_FRAMES];
+    /* In the stream the frames are not aligned. */
+    void *frames = lap_ctf_take_bytes(machine, array->count);
+
+    if (!frames)
+        return CTF_NEEDS_VALUES;
+    out->frames = memcpy(frames, array->bytes, array->count);
+    out->count = array->count / sizeof(uint64_t);
+    out->cut = members[LAP_BACKTRACE_CUT].uint != 0;
     return CTF_DONE;
 }
 
 enum ctf_outcome lap_ctf_dump_compose(struct ctf_machine *machine, const struct ctf_op *op,
                                       const struct lap_field *members, struct lap_field *out)
 {
-    const struct lap_field *array = &members[2];
-
     *out = (struct lap_field){.class = op->class};
-    if (op->composite == CTF_COMPOSITE_BYTES) {
-        out->bytes = array->bytes;
-        out->count = array->count;
-        out->cut = array->count < members[0].uint;
+    switch (op->composite) {
+    case LAP_STORED_BYTES:
+        out->bytes = members[LAP_BYTES_BYTES].bytes;
+        out->count = members[LAP_BYTES_BYTES].count;
+        out->cut = out->count < members[LAP_BYTES_LENGTH].uint;
         return CTF_DONE;
-    }
-    if (op->composite != CTF_COMPOSITE_BACKTRACE)
-        return compose_reference(machine, members, op->composite == CTF_COMPOSITE_TYPED_REFERENCE,
+    case LAP_STORED_BACKTRACE:
+        return compose_backtrace(machine, members, out);
+    default:
+        return compose_reference(machine, members, op->composite == LAP_STORED_TYPED_REFERENCE,
                                  out);
-
-    /* In the stream the frames are not aligned. */
-    void *frames = lap_ctf_take_bytes(machine, array->count);
-    if (!frames)
-        return CTF_NEEDS_VALUES;
-    out->frames = memcpy(frames, array->bytes, array->count);
-    out->count = array->count / sizeof(uint64_t);
-    out->cut = members[0].uint != 0;
-    return CTF_DONE;
+    }
 }
 
 enum ctf_outcome lap_ctf_dump_extras(struct ctf_machine *machine, const struct lap_field *array,

@@ -4,6 +4,7 @@
 
 #include "base/out.h"
 #include "ctf/decode.h"
+#include "format/stream.h"
 
 /* Sets is_dump. Fails for a format that is newer than this reader. */
 int lap_ctf_dump_recognise(struct ctf_metadata *metadata, struct lap_error *err);
@@ -11,19 +12,16 @@ int lap_ctf_dump_recognise(struct ctf_metadata *metadata, struct lap_error *err)
 /* For the compiler. */
 const char *lap_ctf_dump_name(struct lap_pool *pool, const char *escaped);
 enum lap_type lap_ctf_dump_unsigned_type(const struct ctf_type *type);
-enum ctf_composite lap_ctf_dump_composite_of(const struct ctf_type *type);
-enum lap_type lap_ctf_dump_composite_type(enum ctf_composite composite);
+enum lap_stored lap_ctf_dump_structure_of(const struct ctf_type *type);
 void lap_ctf_dump_describe(const struct ctf_metadata *metadata, struct ctf_event_class *event,
                            struct ctf_body *body);
 
 /* For the decoder. */
-#define CTF_CUT_MARK "\xe2\x80\xa6[cut]"
-
 static inline void lap_ctf_dump_mark_cut(struct lap_field *string)
 {
-    size_t mark = strlen(CTF_CUT_MARK);
+    size_t mark = strlen(LAP_CUT_MARK);
 
-    if (string->count >= mark && !memcmp(string->text + string->count - mark, CTF_CUT_MARK, mark)) {
+    if (string->count >= mark && !memcmp(string->text + string->count - mark, LAP_CUT_MARK, mark)) {
         string->count -= (uint32_t)mark;
         string->cut = true;
     }

@@ -11,6 +11,7 @@
 #include "base/map.h"
 #include "base/pool.h"
 #include "base/vec.h"
+#include "format/types.h"
 #include "timeline/event.h"
 
 /* docs/reading.md states these limits. */
@@ -80,15 +81,7 @@ struct ctf_location {
     size_t count;            /* 0: no location. */
 };
 
-/* A structure of a lastlap dump that is read as one value. */
-enum ctf_composite {
-    CTF_COMPOSITE_NONE,
-    CTF_COMPOSITE_BYTES,
-    CTF_COMPOSITE_BACKTRACE,
-    CTF_COMPOSITE_REFERENCE,
-    CTF_COMPOSITE_TYPED_REFERENCE,
-    CTF_COMPOSITE_STRING, /* Any string, which may end in the mark of a cut. */
-};
+#define ctf_composite lap_stored
 
 struct ctf_member {
     const char *name; /* As locations spell it. */

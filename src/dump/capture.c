@@ -1,269 +1,256 @@
 /*
- * Reads the memory behind the references, within the budget, and settles the state of each.
+ * Shares the budget among the references, reads their memory and settles the state of each.
  *
  * The thread that the dump is about goes first, and within that the newest reference. A very long
  * one gets only a share at first, in case its length is bad, and the rest if all of it still fits
- * at the end. States are judged by the bytes that were copied, not by their source.
+ * at the end. The memory itself is read later, just before each record is written, and states are
+ * judged by the bytes that were copied then.
  */
 #include "arena/check.h"
-#include "arena/clock.h"
-#include "base/macros.h"
 #include "dump/state.h"
 
 enum {
     LARGEST_SHARE = 64 << 10,
-    SHORT_STRING = 256,  /* A first guess; a longer string costs a second read. */
-    CHECKING_FACTOR = 4, /* Budgets' worth of reading, to find recycled buffers that are intact. */
+    PROBE_BYTES = 256 << 10, /* Of one batch, so that it stays in the cache. */
 };
 
-struct capture {
+struct allotment {
     struct lap_dump *dump;
-    uint64_t budget;
-    uint64_t used, planned; /* Of dump->captured: settled, and with the batch. */
-    uint64_t shares_left, checking_left;
-    bool late, rereading;
-    size_t count;
+    uint64_t left, shares_left;
+    bool contended; /* Not all can have what they ask for. */
+
+    /* References that hold a part of the budget until a probe shows how much they need. */
+    size_t count, buffered;
     struct lap_read reads[LAP_READ_BATCH];
     struct lap_ref *refs[LAP_READ_BATCH];
 };
 
-static void set_state(struct lap_ref *ref, enum lap_ref_state state, enum lap_ref_reason reason)
+uint32_t lap_ref_checksum(const struct lap_dump *dump, const void *bytes, size_t size)
+{
+    (void)dump;
+    return lap_crc32c(bytes, size);
+}
+
+static void set_state(struct lap_ref *ref, enum lap_reference_state state,
+                      enum lap_ref_reason reason)
 {
     ref->state = state;
     ref->reason = reason;
 }
 
-static void withhold(struct lap_ref *ref, enum lap_ref_reason reason)
-{
-    set_state(ref, LAP_REF_OMITTED, reason);
-    ref->size = ref->head_size = 0;
-}
-
-static bool can_prove_intact(const struct lap_ref *ref)
-{
-    return (ref->flags & LAP_CHECK) ||
-           ((ref->flags & LAP_KEEP_HEAD) && ref->head_size == ref->length);
-}
-
-static enum lap_ref_state verify(const struct lap_ref *ref, const unsigned char *bytes)
-{
-    if (ref->head_size && memcmp(ref->head, bytes, ref->head_size) != 0)
-        return LAP_REF_CHANGED;
-    if ((ref->flags & LAP_CHECK) && lap_crc32c(bytes, ref->length) != ref->checksum)
-        return LAP_REF_CHANGED;
-    if (can_prove_intact(ref))
-        return LAP_REF_INTACT;
-    return ref->head_size ? LAP_REF_HEAD_INTACT : LAP_REF_UNVERIFIED;
-}
-
-/* How much lies before the first device mapping: reading a register can change the device. */
-static uint64_t before_devices(const struct lap_dump *dump, uint64_t address, uint64_t size)
-{
-    const struct lap_dump_mapping *mapping =
-        dump->has_devices ? lap_mapping_after(dump, address) : NULL;
-
-    for (; mapping && mapping < dump->request->mappings + dump->request->mapping_count; mapping++) {
-        uint64_t distance = mapping->start > address ? mapping->start - address : 0;
-
-        if (distance >= size)
-            break;
-        if (lap_mapping_is_device(mapping))
-            return distance;
-    }
-    return size;
-}
-
-/* Finds a string's end, and so its length. False if what was read holds no end. */
-static bool measure_string(struct lap_ref *ref, const struct lap_read *read)
-{
-    const unsigned char *end = memchr(read->into, 0, read->got);
-
-    ref->length = end ? (uint64_t)(end - (const unsigned char *)read->into) : read->got;
-    return end != NULL;
-}
-
-static void judge(struct capture *capture, struct lap_ref *ref, const struct lap_read *read)
-{
-    bool string = ref->flags & LAP_REF_IS_STRING;
-    bool whole = string ? measure_string(ref, read) : read->got == ref->length;
-    bool recycled = ref->state == LAP_REF_RECYCLED;
-
-    ref->size = (uint32_t)LAP_MIN(read->got, ref->length);
-    if (lap_is_secret(capture->dump, ref->address, ref->size))
-        withhold(ref, LAP_REASON_SECRET);
-    else if (whole)
-        set_state(ref, verify(ref, read->into), LAP_REASON_NONE);
-    else if (read->got < read->size)
-        set_state(ref, LAP_REF_UNREADABLE, LAP_REASON_UNMAPPED);
-    else if (!before_devices(capture->dump, ref->address + read->got, 1))
-        set_state(ref, LAP_REF_UNREADABLE, LAP_REASON_DEVICE);
-    else
-        set_state(ref, LAP_REF_OMITTED, LAP_REASON_BUDGET);
-    if (recycled && ref->state != LAP_REF_INTACT) {
-        set_state(ref, LAP_REF_RECYCLED, LAP_REASON_NONE);
-        ref->size = 0;
-    }
-}
-
-static void plan(struct capture *capture, struct lap_ref *ref, uint64_t size);
-
-/* Reads the batch, and closes the gaps that it leaves in the captured bytes. */
-static void settle(struct capture *capture)
-{
-    struct lap_dump *dump = capture->dump;
-    struct lap_ref *long_strings[LAP_READ_BATCH];
-    size_t count = capture->count, long_count = 0;
-
-    if (!count)
-        return;
-    dump->request->memory->read(dump->request->memory, capture->reads, count);
-    for (size_t i = 0; i < count; i++) {
-        struct lap_ref *ref = capture->refs[i];
-        const struct lap_read *read = &capture->reads[i];
-
-        judge(capture, ref, read);
-        if ((ref->flags & LAP_REF_IS_STRING) && ref->reason == LAP_REASON_BUDGET &&
-            read->size == SHORT_STRING && !capture->rereading) {
-            long_strings[long_count++] = ref;
-            ref->size = 0;
-        }
-        if (read->into != dump->captured + capture->used)
-            memmove(dump->captured + capture->used, read->into, ref->size);
-        ref->at = (uint32_t)capture->used;
-        capture->used += ref->size;
-    }
-    capture->count = 0;
-    capture->planned = capture->used;
-    capture->late =
-        dump->request->deadline_ns && lap_clock_ns(CLOCK_MONOTONIC) > dump->request->deadline_ns;
-    if (!long_count)
-        return;
-    capture->rereading = true;
-    for (size_t i = 0; i < long_count; i++)
-        plan(capture, long_strings[i], LAP_MAX_STRING + 1);
-    settle(capture);
-    capture->rereading = false;
-}
-
-static void plan(struct capture *capture, struct lap_ref *ref, uint64_t size)
-{
-    if (capture->count == LAP_READ_BATCH || size > capture->budget - capture->planned)
-        settle(capture);
-
-    uint64_t fitting = LAP_MIN(size, capture->budget - capture->planned);
-    if (ref->state == LAP_REF_RECYCLED && (fitting < size || capture->late))
-        return;
-    if (capture->late || (size && !fitting)) {
-        set_state(ref, LAP_REF_OMITTED, capture->late ? LAP_REASON_DEADLINE : LAP_REASON_BUDGET);
-        return;
-    }
-    fitting = before_devices(capture->dump, ref->address, fitting);
-    capture->refs[capture->count] = ref;
-    capture->reads[capture->count++] =
-        (struct lap_read){ref->address, capture->dump->captured + capture->planned, fitting, 0};
-    capture->planned += fitting;
-}
-
-static bool is_very_long(const struct capture *capture, const struct lap_ref *ref)
-{
-    return ref->length > capture->budget ||
-           ref->length > LAP_MAX(capture->budget / 4, LARGEST_SHARE);
-}
-
-static void plan_first_read(struct capture *capture, struct lap_ref *ref)
-{
-    if (ref->state == LAP_REF_RECYCLED) {
-        if (can_prove_intact(ref) && !is_very_long(capture, ref) &&
-            ref->length <= capture->checking_left) {
-            capture->checking_left -= ref->length;
-            plan(capture, ref, ref->length);
-        }
-    } else if (ref->flags & LAP_REF_IS_STRING) {
-        plan(capture, ref, SHORT_STRING);
-    } else if (is_very_long(capture, ref)) {
-        uint64_t share = LAP_MIN(capture->budget / 16, LARGEST_SHARE);
-
-        share = LAP_MIN(share, capture->shares_left);
-        capture->shares_left -= share;
-        plan(capture, ref, share);
-    } else {
-        plan(capture, ref, ref->length);
-    }
-}
-
-/* Settles what needs no reading. Returns whether the reference is still open. */
-static bool screen(const struct lap_dump *dump, struct lap_ref *ref)
+bool lap_ref_screen(const struct lap_dump *dump, struct lap_ref *ref)
 {
     const struct lap_dump_request *request = dump->request;
     /* With a bad length a reference reaches every secret above it, so what is read decides. */
     uint64_t reach = LAP_MIN(ref->length, LARGEST_SHARE);
 
     if (lap_is_secret(dump, ref->address, ref->flags & LAP_REF_IS_STRING ? 1 : reach))
-        withhold(ref, LAP_REASON_SECRET);
+        set_state(ref, LAP_STATE_OMITTED, LAP_REASON_SECRET);
     else if (dump->withhold_memory)
-        withhold(ref, LAP_REASON_UNDUMPABLE);
+        set_state(ref, LAP_STATE_OMITTED, LAP_REASON_UNDUMPABLE);
     else if (!request->memory && !request->memory_denied)
-        set_state(ref, LAP_REF_GONE, LAP_REASON_NONE);
+        set_state(ref, LAP_STATE_GONE, LAP_REASON_NONE);
     else if (!ref->address)
-        set_state(ref, LAP_REF_UNREADABLE, LAP_REASON_NULL);
+        set_state(ref, LAP_STATE_UNREADABLE, LAP_REASON_NULL);
     else if (request->memory)
         return true;
-    else if (ref->state != LAP_REF_RECYCLED)
-        set_state(ref, LAP_REF_UNREADABLE, LAP_REASON_DENIED);
+    else if (ref->state != LAP_STATE_RECYCLED)
+        set_state(ref, LAP_STATE_UNREADABLE, LAP_REASON_DENIED);
     return false;
 }
 
-static void read_in_order(struct capture *capture, const struct lap_sort_item *order, size_t count)
+void lap_references_read(const struct lap_dump *dump, struct lap_ref *refs, size_t count)
 {
-    struct lap_ref *refs = capture->dump->refs.items;
+    struct lap_read reads[LAP_READ_BATCH];
+    uint32_t at = 0;
 
-    for (size_t i = count; i-- > 0;)
-        plan_first_read(capture, &refs[order[i].value]);
-    settle(capture);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        size_t used = 0;
+
+        for (; end < count && used < LAP_READ_BATCH; at += refs[end++].size) {
+            refs[end].at = at;
+            if (refs[end].size)
+                reads[used++] =
+                    (struct lap_read){refs[end].address, dump->buffer + at, refs[end].size};
+        }
+        if (used)
+            dump->request->memory->read(dump->request->memory, reads, used);
+        for (size_t i = end; i-- > first;)
+            refs[i].got = refs[i].size ? (uint32_t)reads[--used].got : 0;
+    }
+}
+
+static enum lap_reference_state verify(const struct lap_dump *dump, const struct lap_ref *ref,
+                                       const unsigned char *head, size_t head_size)
+{
+    const unsigned char *bytes = dump->buffer + ref->at;
+
+    if (head_size && memcmp(head, bytes, head_size) != 0)
+        return LAP_STATE_CHANGED;
+    if ((ref->flags & LAP_CHECK) && lap_ref_checksum(dump, bytes, ref->length) != ref->checksum)
+        return LAP_STATE_CHANGED;
+    if ((ref->flags & LAP_CHECK) || ((ref->flags & LAP_KEEP_HEAD) && head_size == ref->length))
+        return LAP_STATE_INTACT;
+    return head_size ? LAP_STATE_HEAD_INTACT : LAP_STATE_UNVERIFIED;
+}
+
+/* Finds a string's end, and so its length. False if what was read holds no end. */
+static bool measure_string(const struct lap_dump *dump, struct lap_ref *ref)
+{
+    ref->length = strnlen((const char *)dump->buffer + ref->at, ref->got);
+    return ref->length < ref->got;
+}
+
+void lap_ref_judge(const struct lap_dump *dump, struct lap_ref *ref, const unsigned char *head,
+                   size_t head_size)
+{
+    bool whole =
+        ref->flags & LAP_REF_IS_STRING ? measure_string(dump, ref) : ref->got == ref->length;
+    bool recycled = ref->state == LAP_STATE_RECYCLED, fell_short = ref->got < ref->size;
+
+    ref->size = (uint32_t)LAP_MIN(ref->got, ref->length);
+    if (lap_is_secret(dump, ref->address, ref->size))
+        set_state(ref, LAP_STATE_OMITTED, LAP_REASON_SECRET);
+    else if (whole)
+        set_state(ref, verify(dump, ref, head, head_size), LAP_REASON_NONE);
+    else if (fell_short || ref->state == LAP_STATE_UNREADABLE)
+        set_state(ref, LAP_STATE_UNREADABLE, LAP_REASON_UNMAPPED);
+    else if (!lap_before_devices(dump, ref->address + ref->got, 1))
+        set_state(ref, LAP_STATE_UNREADABLE, LAP_REASON_DEVICE);
+    else
+        set_state(ref, LAP_STATE_OMITTED, LAP_REASON_BUDGET);
+    if (recycled && ref->state != LAP_STATE_INTACT && !lap_ref_is_withheld(ref))
+        set_state(ref, LAP_STATE_RECYCLED, LAP_REASON_NONE);
+    if (ref->state == LAP_STATE_RECYCLED || lap_ref_is_withheld(ref))
+        ref->size = 0;
+}
+
+/* How much of the budget a reference needs, now that its probe has been read. */
+static uint32_t needed(const struct lap_dump *dump, struct lap_ref *ref,
+                       const struct lap_read *read)
+{
+    if (ref->state == LAP_STATE_RECYCLED)
+        return lap_ref_checksum(dump, read->into, read->got) == ref->checksum ? ref->size : 0;
+    if (!read->got) {
+        ref->state = LAP_STATE_UNREADABLE;
+        return 0;
+    }
+    if (ref->flags & LAP_REF_IS_STRING)
+        return (uint32_t)LAP_MIN(strnlen(read->into, read->got) + 1, ref->size);
+    return ref->size;
+}
+
+/* Reads the batch of probes, and takes back what is not needed. */
+static void probe(struct allotment *allotment)
+{
+    const struct lap_dump *dump = allotment->dump;
+
+    if (allotment->count)
+        dump->request->memory->read(dump->request->memory, allotment->reads, allotment->count);
+    for (size_t i = 0; i < allotment->count; i++) {
+        struct lap_ref *ref = allotment->refs[i];
+        uint32_t size = needed(dump, ref, &allotment->reads[i]);
+
+        allotment->left += ref->size - size;
+        ref->size = size;
+    }
+    allotment->count = allotment->buffered = 0;
+}
+
+static void allot(struct allotment *allotment, struct lap_ref *ref, uint64_t wanted)
+{
+    bool recycled = ref->state == LAP_STATE_RECYCLED;
+
+    if (allotment->count == LAP_READ_BATCH || allotment->buffered >= PROBE_BYTES ||
+        wanted > allotment->left)
+        probe(allotment);
+    if (recycled && wanted > allotment->left)
+        return;
+    ref->size = (uint32_t)lap_before_devices(allotment->dump, ref->address,
+                                             LAP_MIN(wanted, allotment->left));
+    allotment->left -= ref->size;
+    if (!allotment->contended || !ref->size)
+        return;
+
+    /* For most, one byte tells whether the address is good. */
+    size_t size = recycled || (ref->flags & LAP_REF_IS_STRING) ? ref->size : 1;
+    allotment->refs[allotment->count] = ref;
+    allotment->reads[allotment->count++] =
+        (struct lap_read){ref->address, allotment->dump->buffer + allotment->buffered, size};
+    allotment->buffered += size;
+}
+
+static uint64_t wanted_by(const struct lap_ref *ref)
+{
+    return ref->flags & LAP_REF_IS_STRING ? LAP_MAX_STRING + 1 : ref->length;
+}
+
+static bool is_very_long(const struct lap_dump *dump, const struct lap_ref *ref)
+{
+    return ref->length > dump->ref_budget ||
+           ref->length > LAP_MAX(dump->ref_budget / 4, LARGEST_SHARE);
+}
+
+static void allot_in_order(struct allotment *allotment, const struct lap_sort_item *order,
+                           size_t count)
+{
+    const struct lap_dump *dump = allotment->dump;
+
     for (size_t i = count; i-- > 0;) {
-        struct lap_ref *ref = &refs[order[i].value];
+        struct lap_ref *ref = &dump->refs.items[order[i].value];
+        uint64_t share =
+            LAP_MIN(LAP_MIN(dump->ref_budget / 16, LARGEST_SHARE), allotment->shares_left);
 
-        if (ref->reason == LAP_REASON_BUDGET && is_very_long(capture, ref) && !capture->late &&
-            ref->length <= capture->budget - capture->used) {
-            plan(capture, ref, ref->length);
-            settle(capture);
+        if (!is_very_long(dump, ref)) {
+            allot(allotment, ref, wanted_by(ref));
+        } else if (ref->state != LAP_STATE_RECYCLED) {
+            allotment->shares_left -= share;
+            allot(allotment, ref, share);
+        }
+    }
+    probe(allotment);
+    for (size_t i = count; i-- > 0;) {
+        struct lap_ref *ref = &dump->refs.items[order[i].value];
+
+        if (is_very_long(dump, ref) && ref->state == LAP_STATE_UNVERIFIED &&
+            ref->length <= allotment->left + ref->size) {
+            allotment->left += ref->size;
+            allot(allotment, ref, ref->length);
+            probe(allotment);
         }
     }
 }
 
-void lap_references_capture(struct lap_dump *dump)
+void lap_references_allot(struct lap_dump *dump)
 {
-    const struct lap_dump_request *request = dump->request;
-    uint64_t budget = request->ref_budget ? request->ref_budget : dump->arena->identity.ref_budget;
+    if (!dump->refs.count || !dump->request->memory)
+        return;
+    while (!(dump->buffer = lap_scratch_alloc_sparse(&dump->scratch, dump->ref_budget)) &&
+           dump->ref_budget)
+        dump->ref_budget /= 4;
+
+    struct lap_scratch temporary = lap_scratch_borrow(&dump->scratch);
+    struct allotment *allotment = LAP_SCRATCH_NEW(&temporary, struct allotment, 1);
     struct lap_sort_item *order =
-        LAP_SCRATCH_NEW(&dump->scratch, struct lap_sort_item, dump->refs.count);
-    struct capture *capture = LAP_SCRATCH_NEW(&dump->scratch, struct capture, 1);
+        LAP_SCRATCH_NEW(&temporary, struct lap_sort_item, dump->refs.count);
+    uint64_t wanted = 0;
     size_t count = 0;
 
-    for (size_t i = 0; i < request->mapping_count; i++)
-        dump->has_devices |= lap_mapping_is_device(&request->mappings[i]);
-    for (size_t i = 0; i < dump->refs.count; i++) {
-        struct lap_ref *ref = &dump->refs.items[i];
+    for (size_t i = dump->refs.count; dump->buffer && allotment && order && i-- > 0;) {
+        struct lap_ref ref = dump->refs.items[i];
 
-        if (!screen(dump, ref))
+        if (ref.state == LAP_STATE_OMITTED || (ref.state == LAP_STATE_RECYCLED && !ref.provable) ||
+            !lap_ref_screen(dump, &ref))
             continue;
-        if (ref->state != LAP_REF_RECYCLED)
-            set_state(ref, LAP_REF_OMITTED, LAP_REASON_BUDGET);
-        if (order)
-            order[count++] =
-                (struct lap_sort_item){(uint64_t)ref->urgent << 63 | ref->earliest_ns, i};
+        order[count++] = (struct lap_sort_item){(uint64_t)ref.urgent << 63 | ref.earliest_ns, i};
+        wanted += LAP_MIN(wanted_by(&ref), dump->ref_budget + 1);
     }
-    if (!count || !capture || !lap_sort(&dump->scratch, order, count))
-        return;
 
-    budget = LAP_MIN(budget, LAP_MAX_REF_BUDGET);
-    while (!(dump->captured = lap_scratch_alloc(&dump->scratch, budget)) && budget)
-        budget /= 4;
-    if (!dump->captured)
-        return;
-    capture->dump = dump;
-    capture->budget = budget;
-    capture->shares_left = budget / 4;
-    capture->checking_left = budget * CHECKING_FACTOR;
-    read_in_order(capture, order, count);
+    /* If there is enough for all, the order does not matter. */
+    bool contended = wanted > dump->ref_budget;
+    if (count && (!contended || lap_sort(&temporary, order, count))) {
+        *allotment = (struct allotment){dump, dump->ref_budget, dump->ref_budget / 4, contended};
+        allot_in_order(allotment, order, count);
+    }
+    lap_scratch_return(&dump->scratch, &temporary);
 }

@@ -2,12 +2,12 @@
 #include "arena/check.h"
 #include "arena/rules.h"
 #include "base/macros.h"
-#include "dump/state.h"
-#include "dump/stream.h"
+#include "dump/fields.h"
 #include "os/line.h"
 
 enum {
-    NAME_SLOTS = 2 * LAP_MAX_SCHEMAS
+    FIRST_CLASS = 64, /* The recorder's own events have the ids below. */
+    NAME_SLOTS = 2 * LAP_MAX_SCHEMAS,
 };
 
 static int find_field(const struct lap_schema *schema, size_t count, struct lap_text name)
@@ -27,7 +27,7 @@ static bool make_names_unique(struct lap_dump *dump, struct lap_schema *schema)
         const char *original = name->start;
 
         if (name->size && find_field(schema, i, *name) < 0 && !lap_text_is(*name, LAP_EXTRAS) &&
-            !lap_text_is(*name, LAP_EXTRAS "_count"))
+            !lap_text_is(*name, LAP_EXTRAS_COUNT))
             continue;
 
         char *renamed = lap_scratch_alloc(&dump->scratch, size);
@@ -88,7 +88,7 @@ static void apply_rules(const struct lap_dump *dump, struct lap_class *class)
     }
 }
 
-void lap_classes_check_rules(struct lap_dump *dump)
+static void check_rules(struct lap_dump *dump)
 {
     struct lap_ref_rules rules[2] = {0};
     struct lap_length_rule fitted;
@@ -129,42 +129,42 @@ static struct lap_class *find_namesake(struct lap_dump *dump, struct lap_class *
     return dump->names[slot];
 }
 
-struct lap_class *lap_class_get(struct lap_dump *dump, uint32_t id)
+/* Returns false when out of memory. */
+static bool add_class(struct lap_dump *dump, uint32_t id, struct lap_schema schema)
 {
-    struct lap_schema schema;
-
-    if (id >= LAP_MAX_SCHEMAS)
-        return NULL;
-    if (dump->classes && dump->classes[id])
-        return dump->classes[id];
-    /* After a failure no class is added, so that every walk sees the same events. */
-    if (dump->out_of_classes || !lap_schema_get(dump->arena, id, &schema))
-        return NULL;
-    if (!dump->classes) {
-        dump->classes = LAP_SCRATCH_NEW(&dump->scratch, struct lap_class *, LAP_MAX_SCHEMAS);
-        dump->names = LAP_SCRATCH_NEW(&dump->scratch, struct lap_class *, NAME_SLOTS);
-    }
-
     struct lap_class *class = LAP_SCRATCH_NEW(&dump->scratch, struct lap_class, 1);
-    struct lap_class **listed =
-        class && dump->classes && dump->names && make_names_unique(dump, &schema)
-            ? LAP_LIST_ADD(&dump->scratch, &dump->used)
-            : NULL;
-    if (!listed) {
-        dump->out_of_classes = true;
-        return NULL;
-    }
+    struct lap_class **listed = class && make_names_unique(dump, &schema)
+                                    ? LAP_LIST_ADD(&dump->scratch, &dump->used)
+                                    : NULL;
+
+    if (!listed)
+        return false;
     *listed = dump->classes[id] = class;
     class->schema = schema;
-    class->id = (uint16_t)(LAP_FIRST_CLASS + dump->used.count - 1);
+    class->id = (uint16_t)(FIRST_CLASS + dump->used.count - 1);
     class->namesake = find_namesake(dump, class);
     if (schema.kind == LAP_KIND_EXTRA_) {
         class->next_extra = class->namesake->first_extra;
         class->namesake->first_extra = class;
     }
-    for (size_t i = 0; i < schema.count; i++)
-        class->has_refs |=
-            schema.fields[i].type == LAP_FIELD_REF_ || schema.fields[i].type == LAP_FIELD_REF_STR_;
     apply_rules(dump, class);
-    return class;
+    class->is_plain = !class->has_rules;
+    for (size_t i = 0; i < schema.count; i++) {
+        class->has_refs |= lap_field_is_ref(schema.fields[i].type);
+        class->is_plain &= lap_field_is_plain(schema.fields[i].type);
+        class->plain_size += lap_width_(schema.fields[i].type);
+    }
+    return true;
+}
+
+void lap_classes_load(struct lap_dump *dump)
+{
+    struct lap_schema schema;
+
+    dump->classes = LAP_SCRATCH_NEW(&dump->scratch, struct lap_class *, LAP_MAX_SCHEMAS);
+    dump->names = LAP_SCRATCH_NEW(&dump->scratch, struct lap_class *, NAME_SLOTS);
+    for (uint32_t id = 0; dump->classes && dump->names && id < LAP_MAX_SCHEMAS; id++)
+        if (lap_schema_get(dump->arena, id, &schema) && !add_class(dump, id, schema))
+            break;
+    check_rules(dump);
 }

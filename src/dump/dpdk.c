@@ -5,6 +5,7 @@
 #include "base/macros.h"
 #include "dump/dpdk_buffer.h"
 #include "dump/state.h"
+#include "format/files.h"
 
 enum {
     MAX_THREADS = 16384,
@@ -325,7 +326,8 @@ static void add_buffer(struct reader *reader, uint64_t address)
     lap_dump_lose(dump, model.tid, "stretches", full && reader->registry.discards,
                   "DPDK's buffer is full, and --trace-mode=discard drops the newest events");
 
-    struct lap_history *history = reader->copy.newest_end ? lap_history_add(dump, "dpdk") : NULL;
+    struct lap_history *history =
+        reader->copy.newest_end ? lap_history_add(dump, LAP_DPDK_PREFIX) : NULL;
     if (history) {
         add_run(reader, history, runs.older, &model);
         add_run(reader, history, runs.newer, &model);

@@ -3,19 +3,34 @@
 #include "arena/clock.h"
 #include "arena/folders.h"
 #include "dump/folder.h"
-#include "dump/stream.h"
+#include "dump/walk.h"
+#include "format/files.h"
 #include "os/line.h"
 
 #include <errno.h>
 #include <unistd.h>
 
+/* Disk space that is held back to say at the end what was written, and what did not fit. */
+enum {
+    TAIL_ROOM = 8 << 10,
+    TAIL_ROOM_PER_ITEM = 512,
+};
+
 void lap_dump_lose(struct lap_dump *dump, int32_t tid, const char *what, uint64_t count,
                    const char *reason)
 {
-    struct lap_dump_loss *loss = count ? LAP_LIST_ADD(&dump->scratch, &dump->losses) : NULL;
+    struct lap_own_lost *loss = count ? LAP_LIST_ADD(&dump->scratch, &dump->losses) : NULL;
 
     if (loss)
-        *loss = (struct lap_dump_loss){tid, what, reason, count};
+        *loss = (struct lap_own_lost){tid, what, count, reason};
+}
+
+uint64_t lap_dump_time_left(const struct lap_dump *dump)
+{
+    uint64_t deadline_ns = dump->request->deadline_ns;
+    uint64_t now_ns = deadline_ns ? lap_clock_ns(CLOCK_MONOTONIC) : 0;
+
+    return deadline_ns ? deadline_ns - LAP_MIN(now_ns, deadline_ns) : UINT64_MAX;
 }
 
 int lap_dump_read_identity(struct lap_memory *source, uint64_t address, struct lap_identity *out)
@@ -138,8 +153,10 @@ static int load(struct lap_dump *dump)
                                 : request->arena_address ? request->memory
                                                          : NULL;
 
-    dump->arena = LAP_SCRATCH_NEW(&dump->scratch, struct lap_arena, 1);
-    if (!dump->arena)
+    dump->packet = lap_scratch_alloc(&dump->scratch, LAP_LARGEST_PACKET);
+    dump->arena = lap_scratch_alloc_sparse(&dump->scratch, sizeof *dump->arena);
+    dump->region = lap_scratch_alloc(&dump->scratch, LAP_LARGEST_STACK);
+    if (!dump->packet || !dump->arena)
         return -ENOMEM;
 
     int status = load_identity(dump, source);
@@ -155,81 +172,114 @@ static int load(struct lap_dump *dump)
                             !(dump->arena->identity.flags & LAP_MEMORY_ALWAYS);
     lap_dump_lose(dump, -1, "stacks", dump->withhold_memory ? request->thread_count : 0,
                   "the process is not dumpable");
+    dump->durable = !request->no_sync;
+    dump->ref_budget = request->ref_budget ? request->ref_budget : dump->arena->identity.ref_budget;
+    dump->ref_budget = LAP_MIN(dump->ref_budget, LAP_MAX_REF_BUDGET);
+    for (size_t i = 0; i < request->mapping_count; i++)
+        dump->has_devices |= lap_mapping_is_device(&request->mappings[i]);
     return lap_secrets_gather(dump) ? 0 : -ENOMEM;
 }
 
-static void decode(struct lap_dump *dump)
+static uint64_t last_event_time(const struct lap_dump *dump)
+{
+    uint64_t latest_ns = 0;
+    struct lap_step step;
+
+    for (size_t i = 0; i < dump->histories.count; i++) {
+        const struct lap_history *history = &dump->histories.items[i];
+        size_t end = history->chunks.count;
+        /* The chunks of a ring are in order of time; those of the notes need not be. */
+        struct lap_walk walk = lap_walk_over(dump, history, history->source ? end - 1 : 0, end);
+
+        while (lap_walk_next(&walk, &step))
+            ;
+        latest_ns = LAP_MAX(latest_ns, walk.earliest_ns);
+    }
+    return latest_ns;
+}
+
+static void settle_time(struct lap_dump *dump)
 {
     const struct lap_dump_request *request = dump->request;
-    uint64_t now_ns = lap_clock_ns(CLOCK_MONOTONIC);
     bool alive = dump->same_boot && (request->memory || request->memory_denied);
+    uint64_t time_ns = request->time_ns;
 
-    lap_timebase_fit(dump);
-    lap_history_add_dpdk(dump);
-    lap_references_find(dump);
-    lap_classes_check_rules(dump);
-    dump->time_ns = request->time_ns ? request->time_ns : alive && request->running ? now_ns : 0;
-    dump->time_ns = LAP_MAX(dump->time_ns, dump->arena->identity.start.clock_ns);
-    dump->time_ns = LAP_MIN(LAP_MAX(dump->time_ns, dump->last_event_ns), LAP_LATEST_TIME_NS);
-    if (request->memory || request->memory_denied)
-        lap_references_mark_recycled(dump);
-    lap_references_capture(dump);
-    lap_dump_lose(dump, -1, "parts", dump->scratch.exhausted, "the dump writer ran out of memory");
-}
+    if (!time_ns && alive && request->running)
+        time_ns = lap_clock_ns(CLOCK_MONOTONIC);
+    if (!time_ns || !request->time_is_exact) {
+        uint64_t last_ns = last_event_time(dump);
 
-static bool is_urgent(const struct lap_dump *dump, const struct lap_history *history)
-{
-    return history->chunks.count &&
-           history->chunks.items[history->chunks.count - 1].tid == dump->request->causes[0].tid;
-}
-
-/* Returns how many could not be written whole. */
-static size_t write_histories(struct lap_dump *dump, struct lap_stream *stream, int folder)
-{
-    size_t failures = 0;
-
-    for (int urgent = 1; urgent >= 0; urgent--) {
-        for (size_t i = 0; i < dump->histories.count; i++) {
-            const struct lap_history *history = &dump->histories.items[i];
-
-            if (is_urgent(dump, history) != urgent)
-                continue;
-            lap_stream_open(stream, folder, history->name, i + 1, dump->arena->identity.pid);
-            lap_events_write(dump, history, stream);
-
-            int error = lap_stream_close(stream, folder, history->name);
-            failures += error != 0;
-            dump->result->incomplete = error ? error : dump->result->incomplete;
-        }
+        time_ns = LAP_MAX(time_ns, last_ns);
     }
-    return failures;
+    time_ns = LAP_MAX(time_ns, dump->arena->identity.start.clock_ns);
+    dump->time_ns = LAP_MIN(time_ns, LAP_LATEST_TIME_NS);
 }
 
-/* In the order of need, so that a disk that fills up leaves a dump that opens. */
+static void hold_back_room(const struct lap_dump *dump, struct lap_stream *stream, int folder)
+{
+    size_t size = TAIL_ROOM + TAIL_ROOM_PER_ITEM * (dump->histories.count + dump->losses.count);
+
+    lap_stream_open(stream, folder, LAP_RESERVE_FILE, 0, 0);
+    while (lap_stream_position(stream) < size)
+        lap_stream_uint(stream, 0, sizeof(uint64_t));
+    lap_stream_close(stream, false);
+}
+
+/* Counts the loss if the part of `process` that was just written did not all fit. */
+static void end_part(struct lap_dump *dump, struct lap_stream *process, const char *what)
+{
+    int error = lap_stream_recover(process);
+
+    lap_dump_lose(dump, -1, what, error != 0, lap_strerror(error));
+    dump->result->incomplete = error ? error : dump->result->incomplete;
+}
+
+static void write_rest(struct lap_dump *dump, struct lap_stream *process, struct lap_stream *stream,
+                       int folder)
+{
+    hold_back_room(dump, stream, folder);
+    lap_process_write_threads(dump, process);
+    end_part(dump, process, "stacks");
+
+    lap_references_list(dump);
+    lap_references_allot(dump);
+    lap_rounds_start(dump);
+    lap_rounds_next(dump, stream, folder);
+    lap_regions_write_globals(dump, process);
+    end_part(dump, process, "globals");
+    while (lap_rounds_next(dump, stream, folder))
+        ;
+    lap_rounds_finish(dump);
+
+    lap_dump_lose(dump, -1, "parts", dump->scratch.exhausted, "the dump writer ran out of memory");
+    unlinkat(folder, LAP_RESERVE_FILE, 0);
+    lap_process_write_losses(dump, process);
+    end_part(dump, process, "losses");
+    lap_stream_open(stream, folder, LAP_METADATA_FILE, 0, 0);
+    lap_metadata_list_streams(dump, stream);
+    lap_stream_recover(stream);
+    lap_stream_close(stream, dump->durable);
+}
+
+/* Returns 0 if there is a dump: at least the metadata, and the cause. */
 static int write_files(struct lap_dump *dump, unsigned char *buffers, int folder)
 {
     struct lap_stream stream = {.buffer = buffers},
                       process = {.buffer = buffers + LAP_STREAM_BUFFER};
-    static const char no_comm[LAP_COMM_SIZE];
 
-    lap_stream_open(&stream, folder, "metadata", 0, 0);
+    lap_stream_open(&stream, folder, LAP_METADATA_FILE, 0, 0);
     lap_metadata_write(dump, &stream);
 
-    int error = lap_stream_close(&stream, folder, "metadata");
+    int error = lap_stream_close(&stream, dump->durable);
     if (error)
         return -error;
-    lap_stream_open(&process, folder, "process", 0, dump->arena->identity.pid);
-    lap_process_write(dump, &process);
-    lap_stream_end_packet(&process);
-
-    size_t failures = write_histories(dump, &stream, folder);
-    if (failures)
-        lap_stream_loss(&process, dump->time_ns, no_comm,
-                        &(struct lap_dump_loss){-1, "streams",
-                                                lap_strerror(dump->result->incomplete), failures});
-    error = lap_stream_close(&process, folder, "process");
-    dump->result->incomplete = error ? error : dump->result->incomplete;
-    return process.whole ? 0 : -error;
+    lap_stream_open(&process, folder, LAP_PROCESS_FILE, 0, dump->arena->identity.pid);
+    lap_process_write_head(dump, &process);
+    end_part(dump, &process, "modules");
+    if (process.whole)
+        write_rest(dump, &process, &stream, folder);
+    lap_stream_close(&process, dump->durable);
+    return process.whole ? 0 : -dump->result->incomplete;
 }
 
 static int publish(struct lap_dump *dump, unsigned char *buffers)
@@ -241,11 +291,11 @@ static int publish(struct lap_dump *dump, unsigned char *buffers)
 
     LAP_FORMAT(dump->result->path, "%s", parent);
 
-    int status = lap_dump_folder_make(&folder, parent);
+    int status = lap_dump_folder_make(&folder, request->folder_fd, parent);
     if (status == 0)
         status = write_files(dump, buffers, folder.fd);
     if (status == 0)
-        status = lap_dump_folder_publish(&folder, identity, dump->time_ns);
+        status = lap_dump_folder_publish(&folder, identity, dump->time_ns, dump->durable);
     if (status == 0) {
         LAP_FORMAT(dump->result->path, "%s%s%s", parent,
                    parent[strlen(parent) - 1] == '/' ? "" : "/", folder.name);
@@ -258,7 +308,8 @@ static int publish(struct lap_dump *dump, unsigned char *buffers)
 
 int lap_dump_write(const struct lap_dump_request *request, struct lap_dump_result *result)
 {
-    struct lap_dump dump = {.request = request, .result = result};
+    struct lap_dump dump = {
+        .request = request, .result = result, .scratch.reserve = request->reserve};
     /* First, while memory can still be had: without these nothing can be written. */
     unsigned char *buffers = lap_scratch_alloc(&dump.scratch, 2 * LAP_STREAM_BUFFER);
 
@@ -266,7 +317,10 @@ int lap_dump_write(const struct lap_dump_request *request, struct lap_dump_resul
 
     int status = buffers ? load(&dump) : -ENOMEM;
     if (status == 0) {
-        decode(&dump);
+        lap_timebase_fit(&dump);
+        lap_history_add_dpdk(&dump);
+        lap_classes_load(&dump);
+        settle_time(&dump);
         status = publish(&dump, buffers);
     }
     lap_scratch_free(&dump.scratch);

@@ -1,8 +1,9 @@
 /*
  * The dump writer: an arena and a source of memory in, a CTF folder out.
  *
- * It is async-signal-safe, and trusts nothing that it reads. It works on a copy of the arena, so
- * the process may go on writing. It needs about 64 KiB of stack and three descriptors.
+ * It is async-signal-safe, and trusts nothing that it reads. The process may go on writing
+ * meanwhile. It needs about 64 KiB of stack and four descriptors. It writes in the order of worth,
+ * and at the deadline or on a full disk publishes what it has, with a loss for the rest.
  */
 #ifndef LAP_DUMP_DUMP_H
 #define LAP_DUMP_DUMP_H
@@ -21,6 +22,11 @@ struct lap_dump_cause {
     int32_t tid; /* -1: no thread in particular. */
     int32_t signal, code, sender;
     uint64_t address, duration_ns, limit_ns;
+    const char *message;      /* The program's last words, or NULL, */
+    uint64_t message_address; /* and where it had them, in case that is secret. */
+    const char *exception_type;
+    const uint64_t *thrown_at;
+    size_t thrown_count;
 };
 
 struct lap_dump_thread {
@@ -28,6 +34,10 @@ struct lap_dump_thread {
     char comm[LAP_COMM_SIZE];
     uint64_t known; /* Bit n: registers[n] is set. */
     uint64_t registers[LAP_REGISTER_SLOTS];
+    uint64_t thread_pointer; /* 0 if unknown. */
+    int32_t error;           /* Its errno, if has_errno. */
+    bool has_errno;
+    bool in_record; /* It was stopped inside a tracepoint, whose event is lost. */
 };
 
 enum {
@@ -49,10 +59,11 @@ struct lap_dump_request {
     uint64_t arena_address;
     const struct lap_identity *identity; /* If the arena has none that is whole. May be NULL. */
 
-    struct lap_memory *memory; /* NULL: the process is gone. */
-    bool memory_denied;        /* It is not gone, but may not be read. */
-    bool undumpable;           /* As the kernel says; the arena can say so too. */
-    bool running;              /* Its threads are still writing. */
+    struct lap_memory *memory;       /* NULL: the process is gone. */
+    struct lap_memory *saved_memory; /* Without `memory`, where stacks are read. May be NULL. */
+    bool memory_denied;              /* It is not gone, but may not be read. */
+    bool undumpable;                 /* As the kernel says; the arena can say so too. */
+    bool running;                    /* Its threads are still writing. */
 
     const struct lap_dump_cause *causes; /* At least one. */
     size_t cause_count;
@@ -65,16 +76,19 @@ struct lap_dump_request {
     const char *folder;
     const char *refs; /* Applied besides the arena's rules. */
     uint64_t ref_budget, quota;
-    uint64_t time_ns; /* Of the cause. By default now if it is running, else its last event. */
+    uint64_t time_ns;   /* Of the cause. By default now if it is running, else its last event. */
+    bool time_is_exact; /* It stands even if there are later events. */
 
-    uint64_t deadline_ns; /* After this no more references are read. 0: never. */
+    int folder_fd;            /* If above 0, the folder itself, which was opened earlier. */
+    struct lap_range reserve; /* Zeroed memory, for when mmap() fails. It is left zeroed. */
+    uint64_t deadline_ns;     /* 0: never. */
+    bool no_sync;             /* Do not wait for the disk. The arena can say so too. */
 };
 
 struct lap_dump_result {
     char path[LAP_MAX_PATH + 128]; /* Of the dump; on failure, of the folder for it. */
     int incomplete;                /* An errno, if the dump lacks a part. It opens all the same. */
     bool damaged;                  /* Some of the arena could not be decoded. */
-    uint64_t events;
 };
 
 /* Writes and publishes a dump, and then enforces the quota. Returns 0 or -errno. */
@@ -88,6 +102,9 @@ int lap_dump_read_identity(struct lap_memory *source, uint64_t address, struct l
 
 /* Fills in a module's extent, bias and build-id from its ELF header at `start`. */
 bool lap_module_inspect(struct lap_memory *memory, uint64_t start, struct lap_module_entry *module);
+
+/* Waits until the files in a folder, and their names, are on the disk. */
+void lap_dump_sync(int folder);
 
 /* Removes dumps, never the first nor `kept`, until the folder's dumps fit in `quota` bytes. */
 void lap_dump_enforce_quota(int folder, uint64_t quota, const char *kept);

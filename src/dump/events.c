@@ -1,132 +1,213 @@
-/* The writing walk: a history as CTF events, with each reference now holding its memory. */
-#include "dump/stream.h"
+/* A history as CTF events, with each reference now holding its memory. */
 #include "dump/walk.h"
 
-#define CUT_MARK "\xe2\x80\xa6[cut]"
+enum {
+    READ_AHEAD =
+        256 << 10 /* Bytes of referenced memory: few system calls, and still in the cache. */
+};
 
 struct writer {
     struct lap_dump *dump;
     struct lap_stream *stream;
-    size_t next_ref;
+    struct lap_walk walk;
+
+    /*
+     * The chunk's entries in dump->refs are met from the last to the first. Those from `unread` on
+     * have their memory in dump->buffer, and those from `unmet` on have been written.
+     */
+    const struct lap_chunk *chunk;
+    size_t unread, unmet;
+
+    uint64_t extras_at; /* Where the latest event's count of extras is in the file. */
+    uint16_t extras;
 };
+
+/* Has the memory of the present record read, and with it that of the next few. */
+static void read_ahead(struct writer *writer)
+{
+    const struct lap_chunk *chunk = writer->walk.chunk;
+    struct lap_ref *refs = writer->dump->refs.items;
+    uint64_t record = lap_walk_record(&writer->walk), size = 0;
+
+    if (writer->chunk != chunk)
+        writer->unread = writer->unmet = (size_t)chunk->first_ref + chunk->ref_count;
+    writer->chunk = chunk;
+    while (writer->unmet > chunk->first_ref && refs[writer->unmet - 1].record < record)
+        writer->unmet--;
+
+    size_t end = LAP_MIN(writer->unmet, writer->walk.history->ref_end);
+    if (writer->unread < end || end <= chunk->first_ref)
+        return;
+    for (writer->unread = end; writer->unread > chunk->first_ref;
+         size += refs[--writer->unread].size)
+        if (size >= READ_AHEAD && refs[writer->unread - 1].record != refs[writer->unread].record)
+            break;
+    lap_references_read(writer->dump, refs + writer->unread, end - writer->unread);
+}
+
+/* Settles the next piece of memory that the record refers to. */
+static struct lap_ref settle(const struct writer *writer, size_t *unmet, struct lap_ref ref,
+                             const unsigned char *head, size_t head_size)
+{
+    const struct lap_dump *dump = writer->dump;
+    const struct lap_ref *entry =
+        *unmet > writer->chunk->first_ref ? &dump->refs.items[*unmet - 1] : NULL;
+    bool listed = entry && entry->record == lap_walk_record(&writer->walk) &&
+                  entry->address == ref.address && entry->length == ref.length &&
+                  entry->flags == ref.flags;
+
+    *unmet -= listed;
+    ref.state = listed                  ? entry->state
+                : writer->chunk->listed ? LAP_STATE_RECYCLED
+                                        : LAP_STATE_OMITTED;
+    if (!lap_ref_screen(dump, &ref))
+        return ref;
+    if (listed && dump->buffer && *unmet < writer->walk.history->ref_end) {
+        ref.size = entry->size;
+        ref.at = entry->at;
+        ref.got = entry->got;
+        lap_ref_judge(dump, &ref, head, head_size);
+    } else if (ref.state != LAP_STATE_RECYCLED) {
+        ref.state = LAP_STATE_OMITTED;
+        ref.reason = lap_dump_time_left(dump) ? LAP_REASON_BUDGET : LAP_REASON_DEADLINE;
+    }
+    return ref;
+}
+
+/* Settles all the pieces of a reference. With a stream, it also writes `size` of their bytes. */
+static struct lap_ref join(const struct writer *writer, size_t *unmet,
+                           const struct lap_step_field *field, struct lap_stream *stream,
+                           uint32_t size)
+{
+    struct lap_ref joined = {.length = field->length, .state = LAP_STATE_INTACT};
+    size_t head_used = 0;
+
+    for (size_t i = 0; i < field->piece_count; i++) {
+        struct lap_ref piece = lap_field_piece(field, i);
+        size_t head_size = LAP_MIN(field->size - head_used, piece.length);
+
+        piece = settle(writer, unmet, piece, field->data + head_used, head_size);
+        head_used += head_size;
+        if (stream && piece.size && joined.size < size)
+            lap_stream_put(stream, writer->dump->buffer + piece.at, piece.size);
+        lap_pieces_add(&joined, &piece, head_used);
+    }
+    /* It had more pieces than a record holds. */
+    if (joined.state <= LAP_STATE_UNVERIFIED && joined.size < field->length) {
+        joined.state = LAP_STATE_OMITTED;
+        joined.reason = LAP_REASON_BUDGET;
+    }
+    return joined;
+}
 
 static void write_ref(struct writer *writer, const struct lap_step_field *field, const char *c_type)
 {
-    const struct lap_dump *dump = writer->dump;
     struct lap_stream *stream = writer->stream;
-    size_t count = lap_step_ref_count(field);
-    const struct lap_ref *pieces =
-        writer->next_ref + count <= dump->refs.count ? &dump->refs.items[writer->next_ref] : NULL;
-    struct lap_ref ref = {
-        .length = field->length, .state = LAP_REF_OMITTED, .reason = LAP_REASON_BUDGET};
+    size_t first = writer->unmet;
+    bool has_pieces = field->flags & LAP_PIECES_;
+    struct lap_ref ref = has_pieces ? join(writer, &writer->unmet, field, NULL, 0)
+                                    : settle(writer, &writer->unmet, lap_field_piece(field, 0),
+                                             field->data, field->size);
+    size_t head_size = lap_ref_is_withheld(&ref) ? 0 : field->size;
 
-    writer->next_ref += count;
-    if (pieces)
-        ref = field->flags & LAP_PIECES_ ? lap_pieces_join(pieces, count, field->length) : *pieces;
     lap_stream_uint(stream, field->bits, 8);
     lap_stream_uint(stream, ref.length, 8);
     lap_stream_uint(stream, ref.state, 1);
     lap_stream_uint(stream, ref.reason, 1);
     lap_stream_uint(stream, field->flags, 1);
-    lap_stream_uint(stream, ref.head_size, 2);
-    lap_stream_put(stream, ref.head, ref.head_size);
+    lap_stream_uint(stream, head_size, 2);
+    lap_stream_put(stream, field->data, head_size);
     lap_stream_uint(stream, ref.size, 4);
-    for (size_t i = 0, left = ref.size; left; left -= pieces[i++].size)
-        lap_stream_put(stream, dump->captured + pieces[i].at, pieces[i].size);
+    if (ref.size && has_pieces)
+        join(writer, &first, field, stream, ref.size);
+    else if (ref.size)
+        lap_stream_put(stream, writer->dump->buffer + ref.at, ref.size);
     if (*c_type)
         lap_stream_string(stream, c_type);
 }
 
 static void write_fields(struct writer *writer, const struct lap_step *step)
 {
-    struct lap_stream *stream = writer->stream;
+    const struct lap_class *class = step->class;
 
-    for (size_t i = 0; i < step->class->schema.count; i++) {
-        const struct lap_step_field *field = &step->fields[i];
-
-        switch (field->type) {
-        case LAP_FIELD_STR_:
-            /* It may have changed while it was copied, and a NUL would shift all that follows. */
-            lap_stream_put(stream, field->data, strnlen((const char *)field->data, field->size));
-            lap_stream_string(stream, field->cut ? CUT_MARK : "");
-            break;
-        case LAP_FIELD_BYTES_:
-            lap_stream_bytes(stream, field->length, field->data, field->size);
-            break;
-        case LAP_FIELD_BACKTRACE_:
-            lap_stream_uint(stream, field->cut, 1);
-            lap_stream_uint(stream, field->size / 8, 2);
-            lap_stream_put(stream, field->data, field->size);
-            break;
-        case LAP_FIELD_REF_:
-        case LAP_FIELD_REF_STR_:
-            write_ref(writer, field, step->class->schema.fields[i].c_type.start);
-            break;
-        case LAP_FIELD_BOOL_:
-            lap_stream_uint(stream, field->bits != 0, 1);
-            break;
-        default:
-            lap_stream_uint(stream, field->bits, lap_width_(field->type));
-        }
+    if (class->is_plain) {
+        lap_stream_put(writer->stream, step->plain, class->plain_size);
+        return;
+    }
+    if (class->has_refs)
+        read_ahead(writer);
+    for (size_t i = 0; i < class->schema.count; i++) {
+        if (lap_field_is_ref(step->fields[i].type))
+            write_ref(writer, &step->fields[i], class->schema.fields[i].c_type.start);
+        else
+            lap_field_put(writer->stream, &step->fields[i]);
     }
 }
 
-static uint16_t count_extras(struct lap_walk ahead, struct lap_step *step)
-{
-    uint16_t count = 0;
-
-    while (lap_walk_next(&ahead, step) == LAP_STEP_EXTRA)
-        count++;
-    return count;
-}
-
-static void write_event(struct writer *writer, const struct lap_walk *walk, struct lap_step *step)
+static void write_event(struct writer *writer, const struct lap_step *step)
 {
     const struct lap_class *class = step->class;
+    const struct lap_walk *walk = &writer->walk;
 
     lap_stream_event(writer->stream, class->id, walk->time_ns, walk->chunk->tid, walk->chunk->comm);
     if (class->schema.kind == LAP_KIND_BEGIN_ || class->schema.kind == LAP_KIND_END_)
         lap_stream_uint(writer->stream, class->schema.kind == LAP_KIND_END_, 1);
     write_fields(writer, step);
-    if (class->has_extras)
-        lap_stream_uint(writer->stream, count_extras(*walk, step), 2);
+    if (class->namesake->first_extra) {
+        writer->extras_at = lap_stream_position(writer->stream);
+        writer->extras = 0;
+        lap_stream_uint(writer->stream, 0, sizeof writer->extras);
+    }
 }
 
-/* Writes one loss for a run of alike damage, and returns the step after it. */
-static enum lap_step_kind write_damage(struct writer *writer, struct lap_walk *walk,
-                                       struct lap_step *step)
+static void write_extra(struct writer *writer, const struct lap_step *step)
 {
-    const struct lap_chunk *chunk = walk->chunk;
-    struct lap_dump_loss loss = step->damage;
-    uint64_t time_ns = walk->time_ns;
-    enum lap_step_kind kind;
-
-    while ((kind = lap_walk_next(walk, step)) == LAP_STEP_DAMAGE && step->damage.tid == loss.tid &&
-           strcmp(step->damage.reason, loss.reason) == 0)
-        loss.count += step->damage.count;
-    lap_stream_loss(writer->stream, time_ns, chunk->comm, &loss);
-    return kind;
+    writer->extras++;
+    lap_stream_patch(writer->stream, writer->extras_at, &writer->extras, sizeof writer->extras);
+    lap_stream_uint(writer->stream, step->class->id, 2);
+    write_fields(writer, step);
 }
 
-void lap_events_write(struct lap_dump *dump, const struct lap_history *history,
-                      struct lap_stream *stream)
+/* Writes one loss for a run of alike ones, and returns the step after it. */
+static enum lap_step_kind write_loss(struct writer *writer, enum lap_step_kind kind,
+                                     struct lap_step *step)
 {
-    struct writer writer = {dump, stream, history->first_ref};
-    struct lap_walk walk;
+    const struct lap_chunk *chunk = writer->walk.chunk;
+    struct lap_own_lost loss = step->loss;
+    uint64_t time_ns = writer->walk.time_ns;
+    enum lap_step_kind next;
+
+    writer->dump->result->damaged |= kind == LAP_STEP_DAMAGE;
+    while ((next = lap_walk_next(&writer->walk, step)) == kind && step->loss.tid == loss.tid &&
+           strcmp(step->loss.reason, loss.reason) == 0)
+        loss.count += step->loss.count;
+    lap_stream_own(writer->stream, LAP_OWN_LOST, &loss, time_ns, chunk->comm);
+    return next;
+}
+
+size_t lap_events_write(struct lap_dump *dump, const struct lap_history *history, size_t first,
+                        struct lap_stream *stream)
+{
+    struct writer writer = {dump, stream,
+                            lap_walk_over(dump, history, first, history->chunks.count)};
+    size_t done = first; /* The chunks before this one have been written. */
     struct lap_step step;
 
-    lap_walk_start(&walk, dump, history);
-    for (enum lap_step_kind kind = lap_walk_next(&walk, &step); kind && !stream->error;) {
-        if (kind == LAP_STEP_DAMAGE) {
-            kind = write_damage(&writer, &walk, &step);
+    for (enum lap_step_kind kind = lap_walk_next(&writer.walk, &step); kind;) {
+        if (writer.walk.next_chunk > done + 1) {
+            if (stream->error || !lap_dump_time_left(dump))
+                return done - first;
+            done = writer.walk.next_chunk - 1;
+        }
+        if (kind >= LAP_STEP_DAMAGE) {
+            kind = write_loss(&writer, kind, &step);
             continue;
         }
-        if (kind == LAP_STEP_EVENT) {
-            write_event(&writer, &walk, &step);
-        } else {
-            lap_stream_uint(stream, step.class->id, 2);
-            write_fields(&writer, &step);
-        }
-        kind = lap_walk_next(&walk, &step);
+        if (kind == LAP_STEP_EVENT)
+            write_event(&writer, &step);
+        else
+            write_extra(&writer, &step);
+        kind = lap_walk_next(&writer.walk, &step);
     }
+    return history->chunks.count - first;
 }

@@ -4,6 +4,7 @@
 #include "arena/clock.h"
 #include "arena/folders.h"
 #include "dump/stream.h"
+#include "format/files.h"
 #include "os/files.h"
 #include "os/line.h"
 
@@ -20,9 +21,14 @@ enum {
     ABANDONED_AFTER_S = 600
 };
 
-int lap_dump_folder_make(struct lap_dump_folder *folder, const char *parent)
+int lap_dump_folder_make(struct lap_dump_folder *folder, int parent, const char *parent_path)
 {
-    *folder = (struct lap_dump_folder){.parent = lap_folder_open(parent), .fd = -1};
+    *folder = (struct lap_dump_folder){
+        .parent = parent > 0 ? openat(parent, ".", OPEN_FOLDER) : lap_folder_open(parent_path),
+        .fd = -1,
+    };
+    if (folder->parent < 0 && parent > 0)
+        return -errno;
     if (folder->parent < 0)
         return folder->parent;
     LAP_FORMAT(folder->hidden_name, HIDDEN_PREFIX "%012lx", lap_random() >> 16);
@@ -50,8 +56,25 @@ static uint64_t date_of(uint64_t days)
     }
 }
 
+void lap_dump_sync(int folder)
+{
+    struct lap_listing listing = {.fd = openat(folder, ".", OPEN_FOLDER)};
+
+    for (const char *name; (name = lap_listing_next(&listing));) {
+        int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+
+        if (fd >= 0) {
+            fdatasync(fd);
+            close(fd);
+        }
+    }
+    if (listing.fd >= 0)
+        close(listing.fd);
+    fsync(folder);
+}
+
 int lap_dump_folder_publish(struct lap_dump_folder *folder, const struct lap_identity *identity,
-                            uint64_t time_ns)
+                            uint64_t time_ns, bool durable)
 {
     uint64_t seconds = (time_ns + (uint64_t)LAP_MAX(identity->wall_offset_ns, 0)) / LAP_NS_PER_S;
     char program[sizeof identity->program];
@@ -66,9 +89,13 @@ int lap_dump_folder_publish(struct lap_dump_folder *folder, const struct lap_ide
     LAP_FORMAT(folder->name, "%s-%08lu-%02lu%02lu%02lu-%u-%06lx", program, date_of(seconds / 86400),
                seconds / 3600 % 24, seconds / 60 % 60, seconds % 60, (unsigned)identity->pid,
                lap_random() >> 40);
+    if (durable)
+        lap_dump_sync(folder->fd);
     if (renameat(folder->parent, folder->hidden_name, folder->parent, folder->name) < 0)
         return -errno;
     folder->hidden_name[0] = '\0';
+    if (durable)
+        fsync(folder->parent);
     return 0;
 }
 
@@ -92,18 +119,13 @@ static size_t program_length(const char *name)
     return end;
 }
 
-static bool is_dump_part(const char *name)
+/* A file system that compresses, or that has yet to place a file, counts fewer blocks. */
+static uint64_t disk_bytes(const struct stat *status)
 {
-    static const char *const parts[] = {"metadata", "process", "notes", "ring-*",
-                                        "dpdk-*",   "kernel",  "hw"};
-
-    for (size_t i = 0; i < LAP_COUNT(parts); i++)
-        if (lap_glob_match(lap_text_of(parts[i]), name))
-            return true;
-    return false;
+    return LAP_MAX(LAP_ROUND_UP((uint64_t)status->st_size, 512), (uint64_t)status->st_blocks * 512);
 }
 
-/* Sums the sizes of a dump's own files, or removes them. Whatever a user put there stays. */
+/* Sums the disk space of a dump's own files, or removes them. Whatever a user put there stays. */
 static uint64_t visit(int parent, const char *name, bool top, bool removing)
 {
     struct lap_listing listing = {.fd = openat(parent, name, OPEN_FOLDER)};
@@ -113,14 +135,16 @@ static uint64_t visit(int parent, const char *name, bool top, bool removing)
     if (listing.fd < 0)
         return 0;
     for (const char *entry; (entry = lap_listing_next(&listing));) {
-        if ((top && !is_dump_part(entry)) ||
+        if ((top && !lap_dump_file_is_ours(entry)) ||
             fstatat(listing.fd, entry, &status, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
         if (S_ISDIR(status.st_mode) && top)
             bytes += visit(listing.fd, entry, false, removing);
         else if (S_ISREG(status.st_mode) && (!removing || unlinkat(listing.fd, entry, 0) == 0))
-            bytes += LAP_MAX((uint64_t)status.st_size, (uint64_t)status.st_blocks * 512);
+            bytes += disk_bytes(&status);
     }
+    if (fstat(listing.fd, &status) == 0)
+        bytes += disk_bytes(&status);
     close(listing.fd);
     if (removing)
         unlinkat(parent, name, AT_REMOVEDIR);
@@ -162,8 +186,8 @@ static bool has_signature(int folder, const char *path)
 static uint64_t list_dumps(int folder, struct lap_scratch *scratch, dump_list *dumps)
 {
     struct lap_listing listing = {.fd = folder};
-    uint64_t total = 0;
     struct stat status;
+    uint64_t total = fstat(folder, &status) == 0 ? disk_bytes(&status) : 0;
     char path[160];
 
     lseek(folder, 0, SEEK_SET);
@@ -171,7 +195,7 @@ static uint64_t list_dumps(int folder, struct lap_scratch *scratch, dump_list *d
         if (lap_glob_match(lap_text_of(HIDDEN_PREFIX "*"), name) &&
             is_ours(folder, name, &status) && time(NULL) - status.st_mtime > ABANDONED_AFTER_S)
             visit(folder, name, true, true);
-        LAP_FORMAT(path, "%s/metadata", name);
+        LAP_FORMAT(path, "%s/" LAP_METADATA_FILE, name);
         if (strlen(name) >= sizeof dumps->items->name || !program_length(name) ||
             !is_ours(folder, path, &status) || !has_signature(folder, path))
             continue;

@@ -10,10 +10,12 @@ struct lap_dump_folder {
     char name[128];
 };
 
-/* These return 0 or -errno. */
-int lap_dump_folder_make(struct lap_dump_folder *folder, const char *parent);
+/* These return 0 or -errno. The parent is a descriptor if that is above 0, and else the path. */
+int lap_dump_folder_make(struct lap_dump_folder *folder, int parent, const char *parent_path);
+
+/* With `durable`, it returns when the files and their names are on the disk. */
 int lap_dump_folder_publish(struct lap_dump_folder *folder, const struct lap_identity *identity,
-                            uint64_t time_ns);
+                            uint64_t time_ns, bool durable);
 
 /* Removes the folder unless it was published. */
 void lap_dump_folder_close(struct lap_dump_folder *folder);

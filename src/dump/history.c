@@ -1,24 +1,28 @@
 /*
- * Copies the rings and the notes out of the arena.
+ * Lists the packets of the rings, and copies the notes.
  *
- * A writer may lap its ring meanwhile. So packets are copied newest first, and each counts only if
- * it has the expected sequence number both before and after its records are copied.
+ * A running writer may lap its ring meanwhile. So its packets are copied at once, newest first, as
+ * far as a share of memory allows. The rest, and all those of a process that stands still, are read
+ * when they are needed. Either way a packet counts only if it has the expected sequence number both
+ * before and after its records are read.
  */
 #include "arena/check.h"
 #include "base/cursor.h"
 #include "base/macros.h"
 #include "dump/state.h"
+#include "format/files.h"
 #include "os/line.h"
 
 enum {
     COPY_TRIES = 3,
-    MOST_PREFAULTED = 64 << 20
+    COPY_POOL = 20 << 20, /* Bytes for the copies of all rings, */
+    OWN_SHARE = 16,       /* beyond this fraction of each, which two tries may share. */
 };
 
 struct ring {
     struct lap_memory *source;
     uint64_t start;
-    uint32_t packet_count;
+    uint32_t packet_count, packet_size;
 };
 
 enum outcome {
@@ -34,8 +38,14 @@ struct lap_history *lap_history_add(struct lap_dump *dump, const char *prefix)
         dump->histories.count < UINT16_MAX ? LAP_LIST_ADD(&dump->scratch, &dump->histories) : NULL;
 
     if (history)
-        LAP_FORMAT(history->name, "%s-%lu", prefix, dump->histories.count - 1);
+        LAP_FORMAT(history->name, "%s%lu", prefix, dump->histories.count - 1);
     return history;
+}
+
+bool lap_history_is_urgent(const struct lap_dump *dump, const struct lap_history *history)
+{
+    return history->chunks.count &&
+           history->chunks.items[history->chunks.count - 1].tid == dump->request->causes[0].tid;
 }
 
 static bool read_header(struct lap_memory *source, uint64_t address, struct lap_packet *header)
@@ -51,7 +61,7 @@ static bool read_header(struct lap_memory *source, uint64_t address, struct lap_
 
 static uint64_t packet_address(const struct ring *ring, uint64_t sequence)
 {
-    return ring->start + sequence % ring->packet_count * LAP_PACKET_SIZE;
+    return ring->start + sequence % ring->packet_count * ring->packet_size;
 }
 
 /* The entry's hint is checked, and failing that every packet is asked. */
@@ -71,10 +81,34 @@ static uint64_t find_newest(const struct ring *ring, uint64_t hint)
     return newest;
 }
 
+static enum outcome read_records(struct lap_memory *source, const struct lap_chunk *chunk,
+                                 unsigned char *into)
+{
+    uint64_t after = 0;
+
+    if (lap_memory_read(source, chunk->address + sizeof(struct lap_packet), into, chunk->size) !=
+        chunk->size)
+        return DAMAGED;
+    /* With the fence in record/packet.c: if we saw a newer record, we see that the number went. */
+    atomic_thread_fence(memory_order_acquire);
+    lap_memory_read(source, chunk->address, &after, sizeof after);
+    return after == chunk->sequence ? COPIED : LAPPED;
+}
+
+const unsigned char *lap_chunk_records(const struct lap_dump *dump,
+                                       const struct lap_history *history,
+                                       const struct lap_chunk *chunk)
+{
+    if (chunk->records)
+        return chunk->records;
+    return read_records(history->source, chunk, dump->packet) == COPIED ? dump->packet : NULL;
+}
+
+/* With `into` NULL, the records stay where they are. */
 static enum outcome copy_packet(const struct ring *ring, uint64_t sequence, unsigned char *into,
                                 struct lap_chunk *chunk)
 {
-    uint64_t address = packet_address(ring, sequence), after = 0;
+    uint64_t address = packet_address(ring, sequence);
     struct lap_packet header;
 
     if (!read_header(ring->source, address, &header))
@@ -83,23 +117,18 @@ static enum outcome copy_packet(const struct ring *ring, uint64_t sequence, unsi
         return header.sequence > sequence ? LAPPED : DAMAGED;
 
     size_t size = (uint32_t)(header.published - header.origin);
-    if (size > LAP_PACKET_ROOM ||
-        lap_memory_read(ring->source, address + sizeof header, into, size) != size)
+    if (size > ring->packet_size - sizeof header)
         return DAMAGED;
-    /* With the fence in record/packet.c: if we saw a newer record, we see that the number went. */
-    atomic_thread_fence(memory_order_acquire);
-    lap_memory_read(ring->source, address, &after, sizeof after);
-    if (after != sequence)
-        return LAPPED;
-    *chunk = (struct lap_chunk){into, size, header.start, header.tid};
+    *chunk = (struct lap_chunk){
+        into, size, header.start, header.tid, .address = address, .sequence = sequence};
     memcpy(chunk->comm, header.comm, LAP_COMM_SIZE - 1);
-    return COPIED;
+    return into ? read_records(ring->source, chunk, into) : COPIED;
 }
 
 struct copy {
     struct lap_chunk *chunks; /* Filled from the end. */
-    unsigned char *bytes;
-    uint32_t capacity, count, lapped, damaged;
+    unsigned char *bytes;     /* For the records of the newest `room` packets. */
+    uint32_t capacity, room, count, lapped, damaged;
 };
 
 static void copy_packets(const struct ring *ring, uint64_t newest, bool running, struct copy *copy)
@@ -109,8 +138,9 @@ static void copy_packets(const struct ring *ring, uint64_t newest, bool running,
     copy->count = copy->lapped = copy->damaged = 0;
     for (uint32_t age = 0; age < wanted; age++) {
         struct lap_chunk *chunk = &copy->chunks[copy->capacity - 1 - copy->count];
-        enum outcome outcome = copy_packet(
-            ring, newest - age, copy->bytes + (size_t)copy->count * LAP_PACKET_SIZE, chunk);
+        unsigned char *into =
+            copy->count < copy->room ? copy->bytes + (size_t)copy->count * ring->packet_size : NULL;
+        enum outcome outcome = copy_packet(ring, newest - age, into, chunk);
         bool oldest = age == ring->packet_count - 1;
 
         if (outcome == COPIED) {
@@ -138,21 +168,28 @@ static uint64_t ask_newest(const struct ring *ring, struct lap_memory *control, 
     return find_newest(ring, hint);
 }
 
-static bool make_room(struct lap_dump *dump, struct copy *copy, uint64_t packets)
+static bool make_room(struct lap_dump *dump, const struct ring *ring, struct copy *copy,
+                      uint32_t packets)
 {
     if (copy->capacity >= packets)
         return true;
     copy->chunks = LAP_SCRATCH_NEW(&dump->scratch, struct lap_chunk, packets);
-    copy->bytes = lap_scratch_alloc(&dump->scratch, packets * LAP_PACKET_SIZE);
-    copy->capacity = copy->chunks && copy->bytes ? (uint32_t)packets : 0;
-    /* Page faults now, so that they do not give a hot writer the time to lap us. */
-    if (copy->capacity && dump->request->running && dump->prefaulted < MOST_PREFAULTED) {
-        size_t size = LAP_MIN(packets * LAP_PACKET_SIZE, MOST_PREFAULTED - dump->prefaulted);
+    copy->capacity = copy->chunks ? packets : 0;
+    if (!copy->chunks || !dump->request->running || copy->room >= packets)
+        return copy->chunks != NULL;
 
-        memset(copy->bytes, 0, size);
-        dump->prefaulted += size;
-    }
-    return copy->capacity > 0;
+    /* Half of what is left of the pool, so that later rings get some too. */
+    uint32_t own = packets / OWN_SHARE / 2;
+    size_t pooled = LAP_MIN(packets - own, (COPY_POOL - dump->ring_copies) / 2 / ring->packet_size);
+    size_t size = (own + pooled) * ring->packet_size;
+
+    copy->bytes = lap_scratch_alloc(&dump->scratch, size);
+    copy->room = copy->bytes ? (uint32_t)(own + pooled) : 0;
+    dump->ring_copies += pooled * ring->packet_size;
+    /* Page faults now, so that they do not give a hot writer the time to lap us. */
+    if (copy->bytes)
+        lap_scratch_populate(copy->bytes, size);
+    return true;
 }
 
 static void copy_ring(struct lap_dump *dump, const struct ring *ring, struct lap_memory *control,
@@ -163,7 +200,8 @@ static void copy_ring(struct lap_dump *dump, const struct ring *ring, struct lap
     for (int try = 0; try < COPY_TRIES && (!try || best.lapped > best.count); try++) {
         uint64_t newest = ask_newest(ring, control, hint_at);
 
-        if (!newest || !make_room(dump, &other, LAP_MIN(newest + 1, ring->packet_count)))
+        if (!newest ||
+            !make_room(dump, ring, &other, (uint32_t)LAP_MIN(newest + 1, ring->packet_count)))
             break;
         if (dump->request->running)
             newest = ask_newest(ring, control, hint_at);
@@ -177,12 +215,13 @@ static void copy_ring(struct lap_dump *dump, const struct ring *ring, struct lap
     }
 
     int32_t tid = best.count ? best.chunks[best.capacity - 1].tid : -1;
-    lap_dump_lose(dump, tid, "packets", best.lapped, "overwritten while the dump was being made");
+    lap_dump_lose(dump, tid, "packets", best.lapped, LAP_LOSS_LAPPED);
     lap_dump_lose(dump, tid, "packets", best.damaged, "the newest in a ring are damaged");
     dump->result->damaged |= best.damaged > 0;
 
-    struct lap_history *history = best.count ? lap_history_add(dump, "ring") : NULL;
+    struct lap_history *history = best.count ? lap_history_add(dump, LAP_RING_PREFIX) : NULL;
     if (history) {
+        history->source = ring->source;
         history->chunks.items = best.chunks + best.capacity - best.count;
         history->chunks.count = history->chunks.capacity = best.count;
     }
@@ -237,7 +276,7 @@ static void copy_file_rings(struct lap_dump *dump)
         }
 
         const struct lap_ring *entry = entry_at(dump, offset);
-        struct ring ring = {file, offset - before, header.packet_count};
+        struct ring ring = {file, offset - before, header.packet_count, LAP_PACKET_SIZE};
         copy_ring(dump, &ring, file, entry ? hint_offset(dump, entry) : 0);
         offset = covered = ring.start + ring_size(ring.packet_count);
         blank = 0;
@@ -253,7 +292,8 @@ void lap_history_copy_rings(struct lap_dump *dump)
     for (int urgent = 1; urgent >= 0; urgent--) {
         for (const struct lap_ring *entry = dump->arena->rings;
              entry < dump->arena->rings + dump->ring_count; entry++) {
-            struct ring ring = {request->memory, entry->place.address, entry->place.packet_count};
+            struct ring ring = {request->memory, entry->place.address, entry->place.packet_count,
+                                LAP_PACKET_SIZE};
 
             if (!ring.start || (entry->tid == request->causes[0].tid) != urgent ||
                 (request->arena_file && entry->place.offset) || !is_placed(&entry->place))
@@ -298,11 +338,11 @@ void lap_history_add_notes(struct lap_dump *dump)
     }
 
     struct lap_history *history = order.count && lap_sort(&dump->scratch, order.items, order.count)
-                                      ? lap_history_add(dump, "notes")
+                                      ? lap_history_add(dump, "")
                                       : NULL;
     if (!history)
         return;
-    LAP_FORMAT(history->name, "notes");
+    LAP_FORMAT(history->name, LAP_NOTES_FILE);
     for (size_t i = 0, owner = SIZE_MAX; i < order.count; i++) {
         const struct lap_note *note = (const void *)(arena->notes + order.items[i].value);
 

@@ -15,6 +15,8 @@ dump_sources = files(
     'process.c',
     'recycled.c',
     'references.c',
+    'regions.c',
+    'rounds.c',
     'scratch.c',
     'secrets.c',
     'stream.c',

@@ -6,10 +6,7 @@
 #include "dump/state.h"
 #include "os/line.h"
 
-#include <elf.h>
-
 enum {
-    MAX_SEGMENTS = 64,
     MAX_NOTES = 16,
     CODE_WITHIN = 6
 };
@@ -36,6 +33,22 @@ const struct lap_dump_mapping *lap_mapping_after(const struct lap_dump *dump, ui
     size_t low = LAP_PARTITION(i, request->mapping_count, request->mappings[i].end <= address);
 
     return low < request->mapping_count ? &request->mappings[low] : NULL;
+}
+
+uint64_t lap_before_devices(const struct lap_dump *dump, uint64_t address, uint64_t size)
+{
+    const struct lap_dump_mapping *mapping =
+        dump->has_devices ? lap_mapping_after(dump, address) : NULL;
+
+    for (; mapping && mapping < dump->request->mappings + dump->request->mapping_count; mapping++) {
+        uint64_t distance = mapping->start > address ? mapping->start - address : 0;
+
+        if (distance >= size)
+            break;
+        if (lap_mapping_is_device(mapping))
+            return distance;
+    }
+    return size;
 }
 
 #define READ_OBJECT(memory, address, object)                                                       \
@@ -66,32 +79,37 @@ static void find_build_id(struct lap_memory *memory, const Elf64_Phdr *segment,
     }
 }
 
-bool lap_module_inspect(struct lap_memory *memory, uint64_t start, struct lap_module_entry *module)
+size_t lap_module_segments(struct lap_memory *memory, uint64_t start,
+                           Elf64_Phdr segments[LAP_MAX_SEGMENTS])
 {
     Elf64_Ehdr header;
-    Elf64_Phdr segment;
 
     if (!READ_OBJECT(memory, start, &header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
-        header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_phnum > MAX_SEGMENTS)
-        return false;
+        header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_phnum > LAP_MAX_SEGMENTS)
+        return 0;
+
+    size_t size = header.e_phnum * sizeof *segments;
+    return lap_memory_read(memory, start + header.e_phoff, segments, size) == size ? header.e_phnum
+                                                                                   : 0;
+}
+
+bool lap_module_inspect(struct lap_memory *memory, uint64_t start, struct lap_module_entry *module)
+{
+    Elf64_Phdr segments[LAP_MAX_SEGMENTS];
+    size_t count = lap_module_segments(memory, start, segments);
+
     module->start = start;
     module->end = 0;
-    /* The bias is needed to find the notes, whose header may come first. */
-    for (uint32_t wanted = PT_LOAD; wanted; wanted = wanted == PT_LOAD ? PT_NOTE : PT_NULL) {
-        for (size_t i = 0; i < header.e_phnum; i++) {
-            if (!READ_OBJECT(memory, start + header.e_phoff + i * sizeof segment, &segment))
-                return false;
-            if (segment.p_type != wanted)
-                continue;
-            if (wanted == PT_NOTE) {
-                find_build_id(memory, &segment, module);
-                continue;
-            }
-            if (!module->end)
-                module->bias = start - (segment.p_vaddr - segment.p_offset);
-            module->end = module->bias + segment.p_vaddr + segment.p_memsz;
-        }
+    for (const Elf64_Phdr *segment = segments; segment < segments + count; segment++) {
+        if (segment->p_type != PT_LOAD)
+            continue;
+        if (!module->end)
+            module->bias = start - (segment->p_vaddr - segment->p_offset);
+        module->end = module->bias + segment->p_vaddr + segment->p_memsz;
     }
+    for (size_t i = 0; i < count; i++)
+        if (segments[i].p_type == PT_NOTE)
+            find_build_id(memory, &segments[i], module);
     return module->end > start;
 }
 
@@ -146,8 +164,9 @@ static void add_recorded(struct lap_dump *dump, lap_module_list *list, bool pres
     }
 }
 
-void lap_modules_list(struct lap_dump *dump, lap_module_list *out)
+void lap_modules_list(struct lap_dump *dump)
 {
+    lap_module_list *out = &dump->loaded;
     const struct lap_dump_request *request = dump->request;
     bool can_look = request->memory && request->mapping_count;
 

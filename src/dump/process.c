@@ -1,30 +1,20 @@
 /* The `process` stream: who it was, why it was dumped, and where each thread stood. */
-#include "arena/check.h"
 #include "dump/stream.h"
+#include "os/line.h"
 
 enum {
-    CAUSE_STACK = 256 << 10,
     OTHER_STACK = 32 << 10,
     SMALLEST_STACK = 2 << 10,
     ALL_STACKS = 8 << 20,
-    OVERFLOW_REACH = 1 << 20, /* How far below its stack an overflowing thread may point. */
-    PAGE = 4096,
+    LONGEST_MESSAGE = 4096,
 };
-
-struct writer {
-    struct lap_dump *dump;
-    struct lap_stream *stream;
-    struct lap_memory *memory; /* NULL: no stacks. */
-    unsigned char *stack;
-    const struct lap_arch_info *arch;
-};
-
-static const char no_comm[LAP_COMM_SIZE];
 
 /* A thread's name, from the living or else from its history. */
 static const char *comm_of(const struct lap_dump *dump, int32_t tid)
 {
-    for (size_t i = 0; i < dump->request->thread_count; i++)
+    static const char no_comm[LAP_COMM_SIZE];
+
+    for (size_t i = 0; tid > 0 && i < dump->request->thread_count; i++)
         if (dump->request->threads[i].tid == tid)
             return dump->request->threads[i].comm;
     for (size_t i = 0; tid > 0 && i < dump->histories.count; i++) {
@@ -36,121 +26,96 @@ static const char *comm_of(const struct lap_dump *dump, int32_t tid)
     return no_comm;
 }
 
-static void write_identity(const struct writer *writer)
+void lap_process_put(const struct lap_dump *dump, struct lap_stream *stream, enum lap_own id,
+                     const void *values)
 {
-    const struct lap_identity *identity = &writer->dump->arena->identity;
-    struct lap_stream *stream = writer->stream;
+    int32_t tid = *(const int32_t *)values;
+    bool same_thread = stream->in_packet && stream->packet.tid == tid;
 
-    lap_stream_event(stream, LAP_OWN_PROCESS, writer->dump->time_ns, -1, no_comm);
-    lap_stream_string(stream, identity->program);
-    lap_stream_string(stream, identity->executable);
-    lap_stream_string(stream, identity->hostname);
-    lap_stream_string(stream, identity->boot_id);
-    lap_stream_string(stream, writer->arch->name);
-    lap_stream_uint(stream, identity->start.clock_ns, 8);
+    lap_stream_own(stream, id, values, dump->time_ns,
+                   same_thread ? stream->packet.comm : comm_of(dump, tid));
 }
 
-static void write_cause(const struct writer *writer, const struct lap_dump_cause *cause)
+static void write_cause(struct lap_dump *dump, struct lap_stream *stream,
+                        const struct lap_dump_cause *cause)
 {
-    struct lap_stream *stream = writer->stream;
+    size_t length = cause->message ? strnlen(cause->message, LONGEST_MESSAGE + 1) : 0;
+    char message[LONGEST_MESSAGE + sizeof LAP_CUT_MARK] = "";
 
-    lap_stream_event(stream, LAP_OWN_CAUSE, writer->dump->time_ns, cause->tid,
-                     comm_of(writer->dump, cause->tid));
-    lap_stream_string(stream, cause->kind);
-    lap_stream_string(stream, cause->reason);
-    lap_stream_uint(stream, (uint32_t)cause->signal, 4);
-    lap_stream_uint(stream, (uint32_t)cause->code, 4);
-    lap_stream_uint(stream, (uint32_t)cause->sender, 4);
-    lap_stream_uint(stream, cause->address, 8);
-    lap_stream_uint(stream, cause->duration_ns, 8);
-    lap_stream_uint(stream, cause->limit_ns, 8);
+    if (length && !dump->withhold_memory && !lap_is_secret(dump, cause->message_address, length))
+        LAP_FORMAT(message, "%.*s%s", (int)LAP_MIN(length, LONGEST_MESSAGE), cause->message,
+                   length > LONGEST_MESSAGE ? LAP_CUT_MARK : "");
+    LAP_DUMP_OWN(dump, stream, CAUSE, cause, .tid = cause->tid, .kind = cause->kind,
+                 .reason = cause->reason, .signal = cause->signal, .code = cause->code,
+                 .sender = cause->sender, .address = cause->address,
+                 .duration_ns = cause->duration_ns, .limit_ns = cause->limit_ns, .message = message,
+                 .exception_type = cause->exception_type,
+                 .thrown_at = {cause->thrown_at, cause->thrown_count});
 }
 
-static void write_modules(const struct writer *writer)
+void lap_process_write_head(struct lap_dump *dump, struct lap_stream *stream)
 {
-    struct lap_stream *stream = writer->stream;
-    lap_module_list modules = {0};
+    const struct lap_identity *identity = &dump->arena->identity;
 
-    lap_modules_list(writer->dump, &modules);
-    for (size_t i = 0; i < modules.count; i++) {
-        const struct lap_module_entry *entry = &modules.items[i].entry;
+    LAP_DUMP_OWN(dump, stream, PROCESS, process, .tid = -1, .program = identity->program,
+                 .executable = identity->executable, .hostname = identity->hostname,
+                 .boot_id = identity->boot_id, .arch = lap_arch_info(identity->arch)->name,
+                 .start_ns = identity->start.clock_ns);
+    for (size_t i = 0; i < dump->request->cause_count; i++)
+        write_cause(dump, stream, &dump->request->causes[i]);
+    lap_modules_list(dump);
+    for (size_t i = 0; i < dump->loaded.count; i++) {
+        const struct lap_module_entry *entry = &dump->loaded.items[i].entry;
 
-        lap_stream_event(stream, LAP_OWN_MODULE, writer->dump->time_ns, -1, no_comm);
-        lap_stream_string(stream, entry->path);
-        lap_stream_uint(stream, entry->start, 8);
-        lap_stream_uint(stream, entry->end, 8);
-        lap_stream_uint(stream, entry->bias, 8);
-        lap_stream_uint(stream, entry->since_ns, 8);
-        lap_stream_uint(stream, modules.items[i].mapped, 1);
-        lap_stream_bytes(stream, entry->build_id_size, entry->build_id, entry->build_id_size);
+        LAP_DUMP_OWN(dump, stream, MODULE, module, .tid = -1, .path = entry->path,
+                     .start = entry->start, .end = entry->end, .bias = entry->bias,
+                     .since_ns = entry->since_ns, .mapped = dump->loaded.items[i].mapped,
+                     .build_id = {entry->build_id, entry->build_id_size});
     }
+    lap_stream_end_packet(stream);
 }
 
-/* From just below the stack pointer, to the limit, the mapping's end or the environment. */
-static struct lap_range find_stack(const struct lap_dump *dump, uint64_t sp, uint64_t limit)
+static void write_registers(const struct lap_dump *dump, struct lap_stream *stream,
+                            const struct lap_dump_thread *thread)
 {
-    const struct lap_dump_request *request = dump->request;
-    const struct lap_dump_mapping *mapping = lap_mapping_after(dump, sp);
-    uint64_t start = sp - LAP_RED_ZONE, top = dump->arena->identity.environment.start;
+    const struct lap_arch_info *arch = lap_arch_info(dump->arena->identity.arch);
+    uint64_t known = thread->known & lap_arch_all_registers(arch);
 
-    if (sp < LAP_RED_ZONE || sp > UINT64_MAX - OVERFLOW_REACH - limit)
-        return (struct lap_range){0};
-    if (request->mapping_count) {
-        if (mapping && !mapping->readable)
-            mapping = lap_mapping_after(dump, mapping->end);
-        if (!mapping || mapping->start > sp + OVERFLOW_REACH || lap_mapping_is_device(mapping))
-            return (struct lap_range){0};
-        start = LAP_MAX(start, mapping->start);
-        limit = LAP_MIN(limit, mapping->end - start);
-    }
-    return (struct lap_range){start, top > start ? LAP_MIN(limit, top - start) : limit};
-}
-
-static void write_stack(const struct writer *writer, const struct lap_dump_thread *thread,
-                        uint64_t limit)
-{
-    const struct lap_dump *dump = writer->dump;
-    struct lap_range stack = find_stack(dump, thread->registers[writer->arch->sp], limit);
-    uint64_t end = stack.start + stack.size;
-
-    for (uint64_t address = stack.start; address < end;) {
-        const struct lap_range *secret = lap_secret_after(dump, address);
-
-        if (secret && secret->start <= address) {
-            address = secret->start + secret->size;
-            continue;
-        }
-
-        size_t size = (secret ? LAP_MIN(secret->start, end) : end) - address;
-        size = lap_memory_read(writer->memory, address, writer->stack, size);
-        if (size) {
-            lap_stream_event(writer->stream, LAP_OWN_STACK, dump->time_ns, thread->tid,
-                             thread->comm);
-            lap_stream_uint(writer->stream, address, 8);
-            lap_stream_bytes(writer->stream, size, writer->stack, size);
-        }
-        address += size ? size : PAGE - address % PAGE;
-    }
-}
-
-static void write_thread(const struct writer *writer, const struct lap_dump_thread *thread,
-                         uint64_t stack_limit)
-{
-    const struct lap_dump *dump = writer->dump;
-    uint64_t sp_bit = UINT64_C(1) << writer->arch->sp;
-    uint64_t pc_bit = UINT64_C(1) << writer->arch->pc;
     /* The other registers hold the program's data. */
-    uint64_t known = thread->known & (dump->withhold_memory ? sp_bit | pc_bit : UINT64_MAX);
-
-    lap_stream_event(writer->stream, LAP_OWN_THREAD, dump->time_ns, thread->tid, thread->comm);
-    if (!(known & lap_arch_all_registers(writer->arch)))
+    if (dump->withhold_memory)
+        known &= UINT64_C(1) << arch->sp | UINT64_C(1) << arch->pc;
+    if (!known)
         return;
-    lap_stream_event(writer->stream, LAP_OWN_REGISTERS, dump->time_ns, thread->tid, thread->comm);
-    lap_stream_uint(writer->stream, known, 8);
-    for (unsigned i = 0; i < writer->arch->register_count; i++)
-        lap_stream_uint(writer->stream, known >> i & 1 ? thread->registers[i] : 0, 8);
-    if ((known & sp_bit) && writer->memory && writer->stack && !dump->withhold_memory)
-        write_stack(writer, thread, stack_limit);
+    LAP_DUMP_OWN(dump, stream, REGISTERS, registers, thread->tid, known);
+    for (unsigned i = 0; i < arch->register_count; i++)
+        lap_stream_uint(stream, known >> i & 1 ? thread->registers[i] : 0, 8);
+}
+
+static void write_thread(struct lap_dump *dump, struct lap_stream *stream,
+                         const struct lap_dump_thread *thread, bool is_cause)
+{
+    uint64_t share = ALL_STACKS / (dump->request->thread_count + 1);
+
+    lap_dump_lose(dump, thread->tid, "events", thread->in_record,
+                  "its thread was stopped in the middle of recording it");
+    lap_stream_own(stream, LAP_OWN_THREAD, &(struct lap_own_thread){thread->tid}, dump->time_ns,
+                   thread->comm);
+    write_registers(dump, stream, thread);
+    if (dump->withhold_memory)
+        return;
+    if (!is_cause) {
+        lap_regions_write_stack(dump, stream, thread,
+                                LAP_MIN(LAP_MAX(share, SMALLEST_STACK), OTHER_STACK));
+        return;
+    }
+    if (thread->thread_pointer || thread->has_errno)
+        LAP_DUMP_OWN(dump, stream, TLS, tls, thread->tid, thread->thread_pointer,
+                     thread->has_errno ? thread->error : -1);
+    /* A full disk loses a whole packet, and each of these parts is worth more than the next. */
+    lap_stream_end_packet(stream);
+    lap_regions_write_stack(dump, stream, thread, LAP_LARGEST_STACK);
+    lap_stream_end_packet(stream);
+    lap_regions_write_near(dump, stream, thread);
 }
 
 static bool is_cause(const struct lap_dump_request *request, int32_t tid)
@@ -161,83 +126,18 @@ static bool is_cause(const struct lap_dump_request *request, int32_t tid)
     return false;
 }
 
-static void write_threads(const struct writer *writer)
+void lap_process_write_threads(struct lap_dump *dump, struct lap_stream *stream)
 {
-    const struct lap_dump_request *request = writer->dump->request;
-    uint64_t share = ALL_STACKS / (request->thread_count + 1);
+    const struct lap_dump_request *request = dump->request;
 
-    share = LAP_MIN(LAP_MAX(share, SMALLEST_STACK), OTHER_STACK);
     for (int causes = 1; causes >= 0; causes--)
         for (size_t i = 0; i < request->thread_count; i++)
             if (is_cause(request, request->threads[i].tid) == causes)
-                write_thread(writer, &request->threads[i], causes ? CAUSE_STACK : share);
+                write_thread(dump, stream, &request->threads[i], causes);
 }
 
-/* The signal that a dead process noted, unless it lived on after it or died of another. */
-static const struct lap_fault *find_last_fault(const struct lap_dump *dump)
+void lap_process_write_losses(struct lap_dump *dump, struct lap_stream *stream)
 {
-    const struct lap_fault *fault = &dump->arena->fault;
-    const struct lap_dump_cause *cause = &dump->request->causes[0];
-    const uint64_t handler_time_ns = 1000000000;
-
-    if (dump->request->thread_count || strcmp(cause->kind, "killed") != 0 || !fault->tid ||
-        fault->check != lap_fault_check(fault) ||
-        (cause->signal && cause->signal != fault->signal) ||
-        dump->last_event_ns > fault->clock_ns + handler_time_ns)
-        return NULL;
-    return fault;
-}
-
-struct saved_stack {
-    struct lap_memory memory;
-    const struct lap_fault *fault;
-};
-
-static void read_saved_stack(struct lap_memory *self, struct lap_read *reads, size_t count)
-{
-    const struct lap_fault *fault = LAP_CONTAINER(self, struct saved_stack, memory)->fault;
-    uint64_t size = LAP_MIN(fault->saved.size, sizeof fault->stack);
-
-    for (struct lap_read *read = reads; read < reads + count; read++) {
-        uint64_t offset = read->address - fault->saved.start;
-
-        read->got = offset < size ? LAP_MIN(read->size, size - offset) : 0;
-        if (read->got)
-            memcpy(read->into, fault->stack + offset, read->got);
-    }
-}
-
-static void write_faulting_thread(struct writer writer, const struct lap_fault *fault)
-{
-    struct lap_dump_thread thread = {.tid = fault->tid, .known = fault->known};
-    struct saved_stack saved = {{read_saved_stack}, fault};
-
-    memcpy(thread.comm, comm_of(writer.dump, thread.tid), sizeof thread.comm);
-    memcpy(thread.registers, fault->registers, sizeof thread.registers);
-    writer.memory = &saved.memory;
-    write_thread(&writer, &thread, sizeof fault->stack);
-}
-
-void lap_process_write(struct lap_dump *dump, struct lap_stream *stream)
-{
-    const struct lap_dump_request *request = dump->request;
-    const struct lap_fault *fault = find_last_fault(dump);
-    struct writer writer = {dump, stream, request->memory,
-                            lap_scratch_alloc(&dump->scratch, CAUSE_STACK),
-                            lap_arch_info(dump->arena->identity.arch)};
-
-    write_identity(&writer);
-    for (size_t i = 0; i < request->cause_count; i++)
-        write_cause(&writer, &request->causes[i]);
-    if (fault)
-        write_cause(&writer, &(struct lap_dump_cause){"signal", "no dump was made at the time",
-                                                      fault->tid, fault->signal, fault->code,
-                                                      fault->sender, fault->address});
-    write_modules(&writer);
-    write_threads(&writer);
-    if (fault)
-        write_faulting_thread(writer, fault);
     for (size_t i = 0; i < dump->losses.count; i++)
-        lap_stream_loss(stream, dump->time_ns, comm_of(dump, dump->losses.items[i].tid),
-                        &dump->losses.items[i]);
+        lap_process_put(dump, stream, LAP_OWN_LOST, &dump->losses.items[i]);
 }

@@ -64,51 +64,65 @@ static bool is_overtaken(const struct node *nodes, size_t count, const struct la
     return false;
 }
 
-/* Leaves out each that a later one of the same history covers: in a buffer pool, nearly all. */
+static bool is_fresh(const struct lap_ref *ref)
+{
+    return (ref->flags & LAP_FRESH) && ref->address && ref->length &&
+           ref->length < IMPLAUSIBLE_LENGTH;
+}
+
+/* Leaves out each that a later one at the same address covers: in a buffer pool, nearly all. */
 static size_t gather_fresh(const struct lap_dump *dump, const struct lap_sort_item *order,
                            struct node *nodes)
 {
     size_t count = 0;
 
     for (size_t i = 0; i < dump->refs.count; i++) {
-        const struct lap_ref *ref = &dump->refs.items[order[i].value];
+        struct lap_ref *ref = &dump->refs.items[order[i].value];
+        const struct node *last = count ? &nodes[count - 1] : NULL;
+        bool covered = last && last->start == ref->address && last->end >= end_of(ref) &&
+                       is_later(last->ref, ref);
 
-        if (!(ref->flags & LAP_FRESH) || !ref->address || !ref->length ||
-            ref->length >= IMPLAUSIBLE_LENGTH)
-            continue;
-        while (count && nodes[count - 1].start == ref->address &&
-               nodes[count - 1].ref->history == ref->history && nodes[count - 1].end <= end_of(ref))
-            count--;
-        nodes[count++] = (struct node){ref, ref->address, end_of(ref)};
+        ref->is_evidence = !covered && is_fresh(ref);
+        if (ref->is_evidence)
+            nodes[count++] = (struct node){ref, ref->address, end_of(ref)};
+        if (covered && end_of(ref) > ref->address)
+            ref->state = LAP_STATE_RECYCLED;
     }
     return count;
 }
 
-void lap_references_mark_recycled(struct lap_dump *dump)
+static void mark(const struct lap_dump *dump, const struct lap_sort_item *order, struct node *nodes)
+{
+    size_t count = gather_fresh(dump, order, nodes);
+
+    summarise(nodes, count);
+    /* In the order of addresses, one search follows the path that the last left in the cache. */
+    for (size_t i = 0; i < dump->refs.count; i++) {
+        struct lap_ref *ref = &dump->refs.items[order[i].value];
+
+        if (ref->state != LAP_STATE_RECYCLED && end_of(ref) > ref->address &&
+            is_overtaken(nodes, count, ref, end_of(ref)))
+            ref->state = LAP_STATE_RECYCLED;
+    }
+}
+
+bool lap_references_mark_recycled(struct lap_dump *dump)
 {
     size_t total = dump->refs.count, fresh = 0;
 
     for (size_t i = 0; i < total; i++)
-        fresh += dump->refs.items[i].flags & LAP_FRESH;
+        fresh += is_fresh(&dump->refs.items[i]);
     if (!fresh)
-        return;
+        return false;
 
-    struct lap_sort_item *order = LAP_SCRATCH_NEW(&dump->scratch, struct lap_sort_item, total);
-    struct node *nodes = LAP_SCRATCH_NEW(&dump->scratch, struct node, fresh);
-    if (!order || !nodes)
-        return;
-    for (size_t i = 0; i < total; i++)
+    struct lap_scratch temporary = lap_scratch_borrow(&dump->scratch);
+    struct lap_sort_item *order = LAP_SCRATCH_NEW(&temporary, struct lap_sort_item, total);
+    struct node *nodes = LAP_SCRATCH_NEW(&temporary, struct node, fresh);
+
+    for (size_t i = 0; order && i < total; i++)
         order[i] = (struct lap_sort_item){dump->refs.items[i].address, i};
-
-    size_t count = lap_sort(&dump->scratch, order, total) ? gather_fresh(dump, order, nodes) : 0;
-    if (!count)
-        return;
-    summarise(nodes, count);
-    /* In the order of addresses, one search follows the path that the last left in the cache. */
-    for (size_t i = 0; i < total; i++) {
-        struct lap_ref *ref = &dump->refs.items[order[i].value];
-
-        if (end_of(ref) > ref->address && is_overtaken(nodes, count, ref, end_of(ref)))
-            ref->state = LAP_REF_RECYCLED;
-    }
+    if (order && nodes && lap_sort(&temporary, order, total))
+        mark(dump, order, nodes);
+    lap_scratch_return(&dump->scratch, &temporary);
+    return true;
 }

@@ -4,6 +4,11 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
 
 enum {
     SHARED_BLOCK = 256 << 10,
@@ -24,31 +29,50 @@ static void prefer_huge_pages(struct lap_scratch_block *block, size_t size)
         madvise(block, size, MADV_HUGEPAGE);
 }
 
-static void *map_block(struct lap_scratch *scratch, size_t size)
+static void *take_reserve(struct lap_scratch *scratch, size_t size)
 {
-    struct lap_scratch_block *block = MAP_FAILED;
+    size_t start = LAP_ROUND_UP(scratch->reserve_used, 64);
 
-    if (!__builtin_add_overflow(size, sizeof *block, &size))
-        block = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (block == MAP_FAILED) {
+    if (start > scratch->reserve.size || size > scratch->reserve.size - start) {
         scratch->exhausted = true;
         return NULL;
     }
-    prefer_huge_pages(block, size);
+    scratch->reserve_used = start + size;
+    return (void *)(uintptr_t)(scratch->reserve.start + start);
+}
+
+static void *map_block(struct lap_scratch *scratch, size_t size, bool sparse)
+{
+    struct lap_scratch_block *block = MAP_FAILED;
+    size_t total;
+
+    if (!__builtin_add_overflow(size, sizeof *block, &total))
+        block = mmap(NULL, total, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (block == MAP_FAILED)
+        return take_reserve(scratch, size);
+    if (sparse)
+        madvise(block, total, MADV_NOHUGEPAGE);
+    else
+        prefer_huge_pages(block, total);
     block->next = scratch->blocks;
-    block->size = size;
+    block->size = total;
     scratch->blocks = block;
     return block->bytes;
+}
+
+void *lap_scratch_alloc_sparse(struct lap_scratch *scratch, size_t size)
+{
+    return map_block(scratch, size, true);
 }
 
 void *lap_scratch_alloc(struct lap_scratch *scratch, size_t size)
 {
     if (size >= OWN_BLOCK_FROM)
-        return map_block(scratch, size);
+        return map_block(scratch, size, false);
     size = LAP_ROUND_UP(size + !size, 16);
     if (size > scratch->spare_size) {
-        unsigned char *bytes = map_block(scratch, SHARED_BLOCK);
+        unsigned char *bytes = map_block(scratch, SHARED_BLOCK, false);
 
         if (!bytes)
             return NULL;
@@ -60,6 +84,15 @@ void *lap_scratch_alloc(struct lap_scratch *scratch, size_t size)
     return scratch->spare - size;
 }
 
+void lap_scratch_populate(void *bytes, size_t size)
+{
+    size_t before = (uintptr_t)bytes % (size_t)getpagesize();
+
+    /* One call in place of a fault for each page. Linux has had it since 5.14. */
+    if (madvise((char *)bytes - before, before + size, MADV_POPULATE_WRITE) < 0)
+        memset(bytes, 0, size);
+}
+
 void lap_scratch_free(struct lap_scratch *scratch)
 {
     while (scratch->blocks) {
@@ -68,22 +101,39 @@ void lap_scratch_free(struct lap_scratch *scratch)
         scratch->blocks = block->next;
         munmap(block, block->size);
     }
-    *scratch = (struct lap_scratch){0};
+    if (scratch->reserve_used)
+        memset((void *)(uintptr_t)scratch->reserve.start, 0, scratch->reserve_used);
+    *scratch = (struct lap_scratch){.reserve = scratch->reserve};
 }
 
+struct lap_scratch lap_scratch_borrow(const struct lap_scratch *lender)
+{
+    uint64_t used = LAP_MIN(LAP_ROUND_UP(lender->reserve_used, 64), lender->reserve.size);
+
+    return (struct lap_scratch){
+        .reserve = {lender->reserve.start + used, lender->reserve.size - used}};
+}
+
+void lap_scratch_return(struct lap_scratch *lender, struct lap_scratch *borrower)
+{
+    lender->exhausted |= borrower->exhausted;
+    lap_scratch_free(borrower);
+}
+
+/* NULL unless the bytes are a mapping of their own, and it can grow. */
 static void *remap_block(struct lap_scratch *scratch, const void *bytes, size_t size)
 {
     struct lap_scratch_block **link = &scratch->blocks;
 
-    while ((*link)->bytes != bytes)
+    while (*link && (*link)->bytes != bytes)
         link = &(*link)->next;
+    if (!*link)
+        return NULL;
     size += sizeof **link;
 
     struct lap_scratch_block *block = mremap(*link, (*link)->size, size, MREMAP_MAYMOVE);
-    if (block == MAP_FAILED) {
-        scratch->exhausted = true;
+    if (block == MAP_FAILED)
         return NULL;
-    }
     prefer_huge_pages(block, size);
     block->size = size;
     *link = block;
@@ -93,14 +143,16 @@ static void *remap_block(struct lap_scratch *scratch, const void *bytes, size_t 
 void *lap_scratch_grow(struct lap_scratch *scratch, void *items, size_t *capacity, size_t item_size)
 {
     size_t old_size = *capacity * item_size, count = *capacity ? *capacity * 4 : 16;
-    bool own_block = old_size >= OWN_BLOCK_FROM;
-    void *grown = own_block ? remap_block(scratch, items, count * item_size)
-                            : lap_scratch_alloc(scratch, count * item_size);
+    void *grown =
+        old_size >= OWN_BLOCK_FROM ? remap_block(scratch, items, count * item_size) : NULL;
 
-    if (!grown)
-        return items;
-    if (!own_block && old_size)
-        memcpy(grown, items, old_size);
+    if (!grown) {
+        grown = lap_scratch_alloc(scratch, count * item_size);
+        if (!grown)
+            return items;
+        if (old_size)
+            memcpy(grown, items, old_size);
+    }
     *capacity = count;
     return grown;
 }

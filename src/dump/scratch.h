@@ -2,9 +2,7 @@
 #ifndef LAP_DUMP_SCRATCH_H
 #define LAP_DUMP_SCRATCH_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "arena/layout.h"
 
 /* A zeroed one is empty. */
 struct lap_scratch {
@@ -12,11 +10,27 @@ struct lap_scratch {
     unsigned char *spare;
     size_t spare_size;
     bool exhausted; /* Some request has failed. */
+
+    /* Zeroed memory that was set aside, for when the kernel gives no more. It may be empty. */
+    struct lap_range reserve;
+    size_t reserve_used;
 };
 
 /* Zeroed, or NULL. Pages cost nothing until they are touched. */
 void *lap_scratch_alloc(struct lap_scratch *scratch, size_t size);
+
+/* The same for a buffer of which little will be touched. */
+void *lap_scratch_alloc_sparse(struct lap_scratch *scratch, size_t size);
+
+/* Takes the page faults of new memory now. */
+void lap_scratch_populate(void *bytes, size_t size);
+
+/* Leaves it empty, and its reserve zeroed again. */
 void lap_scratch_free(struct lap_scratch *scratch);
+
+/* Memory for one step, which shares the lender's reserve: the lender must wait until it returns. */
+struct lap_scratch lap_scratch_borrow(const struct lap_scratch *lender);
+void lap_scratch_return(struct lap_scratch *lender, struct lap_scratch *borrower);
 
 #define LAP_SCRATCH_NEW(scratch, type, count)                                                      \
     ((type *)lap_scratch_alloc(scratch, sizeof(type) * (count)))

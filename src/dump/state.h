@@ -1,15 +1,17 @@
 /*
- * One dump in the making, and its steps. dump.c runs them in this order:
+ * One dump in the making, and its steps. dump.c runs them in the order of their worth:
  *
- *   copy the rings and the notes    history.c      races with the process
- *   fit counters to the clock       timebase.c
- *   take in DPDK's own trace        dpdk.c         which races too
- *   find every reference            references.c   by walk.c, which decodes with classes.c
- *   find the recycled ones          recycled.c
- *   read their memory               capture.c      outside of secrets.c
- *   write                           metadata.c, process.c and events.c, through stream.c
+ *   list the rings' packets, and the notes   history.c      races with the process
+ *   fit counters to the clock                timebase.c
+ *   take in DPDK's own trace                 dpdk.c         which races too
+ *   declare the events                       classes.c, metadata.c
+ *   write the cause and the stacks           process.c, with regions.c for the memory
+ *   list the newest references               references.c   and recycled.c finds the recycled ones
+ *   share the budget among them              capture.c      outside of secrets.c
+ *   write the newest events, then more       rounds.c       by events.c, which reads their memory
  *
- * A step that runs out of memory leaves out what did not fit, and the dump goes on.
+ * Records and referenced memory pass through small buffers, so memory use hardly grows with the
+ * rings. A step that runs out of memory leaves out what did not fit, and the dump goes on.
  */
 #ifndef LAP_DUMP_STATE_H
 #define LAP_DUMP_STATE_H
@@ -17,25 +19,47 @@
 #include "arena/schema.h"
 #include "dump/dump.h"
 #include "dump/scratch.h"
+#include "format/own.h"
+
+#include <elf.h>
 
 /* 146 years of uptime. Only damage says more, and with a wall-clock offset it must fit 63 bits. */
 #define LAP_LATEST_TIME_NS (UINT64_C(1) << 62)
 
+#define LAP_LOSS_LAPPED "overwritten while the dump was being made"
+
+enum {
+    LAP_LARGEST_PACKET = 64 << 10,
+    LAP_LARGEST_STACK = 256 << 10,
+    LAP_MAX_SEGMENTS = 64,
+};
+
 /* A run of one thread's records, in the form that a ring's packets hold. */
 struct lap_chunk {
-    const unsigned char *records;
+    const unsigned char *records; /* NULL if they were not copied: see lap_chunk_records(). */
     size_t size;
     struct lap_instant start;
     int32_t tid;
     char comm[LAP_COMM_SIZE];
-    uint32_t damaged_before; /* Packets that could not be read, just before this one. */
+    uint32_t damaged_before;    /* Packets that could not be read, just before this one. */
+    uint64_t address, sequence; /* Of its packet, in the history's source. */
+
+    /* Its entries in lap_dump.refs. Once it is `listed`, a reference that has none is recycled. */
+    uint32_t first_ref, ref_count;
+    bool listed;
 };
 
 /* Becomes one file of the dump. */
 struct lap_history {
     char name[16];
+    struct lap_memory *source;
     LAP_LIST(struct lap_chunk) chunks; /* Oldest first. */
-    size_t first_ref;
+    size_t ref_end;                    /* References from this entry on get no memory. */
+
+    /* What rounds.c has achieved: the file holds the newest `written` chunks. */
+    size_t written, ceiling;
+    uint64_t file_size, ns_per_chunk;
+    int error; /* The errno for which it has less than all. */
 };
 
 /* A schema, and what the dump makes of it. */
@@ -47,50 +71,25 @@ struct lap_class {
         uint64_t fixed;
     } rules[LAP_MAX_FIELDS];
     bool has_rules, has_refs;
-    uint16_t id; /* In the dump. */
-    bool has_extras;
+    bool is_plain; /* Its fields are the same `plain_size` bytes in a ring and in a dump. */
+    uint16_t plain_size;
+    uint16_t id;                /* In the dump. */
     struct lap_class *namesake; /* The first class with this name, which stands for all. */
     struct lap_class *first_extra, *next_extra; /* From `namesake`: the extras with this name. */
 };
 
-/* As in the dump format. */
-enum lap_ref_state {
-    LAP_REF_INTACT,
-    LAP_REF_HEAD_INTACT,
-    LAP_REF_CHANGED,
-    LAP_REF_UNVERIFIED,
-    LAP_REF_RECYCLED,
-    LAP_REF_UNREADABLE,
-    LAP_REF_OMITTED,
-    LAP_REF_GONE,
-};
-
-enum lap_ref_reason {
-    LAP_REASON_NONE,
-    LAP_REASON_BUDGET,
-    LAP_REASON_SECRET,
-    LAP_REASON_SCRUBBED,
-    LAP_REASON_UNDUMPABLE,
-    LAP_REASON_DEADLINE,
-    LAP_REASON_NULL,
-    LAP_REASON_UNMAPPED,
-    LAP_REASON_DEVICE,
-    LAP_REASON_DENIED,
-};
-
-#define LAP_REF_IS_STRING 0x10U /* Beside LAP_FRESH and the others. */
-
 struct lap_ref {
     uint64_t address, length;
     uint64_t earliest_ns, latest_ns; /* It was recorded between these. */
-    const unsigned char *head;
+    uint64_t record;                 /* Rises from each record of its history to the next. */
     uint32_t checksum;
-    uint32_t at, size; /* Of its bytes in lap_dump.captured. */
-    uint32_t record;   /* Rises from each record to the next. */
+    uint32_t size;    /* How much of its memory the dump is to hold. */
+    uint32_t at, got; /* In lap_dump.buffer, while its record is being written. */
     uint16_t history;
-    uint16_t head_size;
     uint8_t flags, state, reason;
-    bool urgent; /* Of the thread that the dump is about. */
+    bool urgent : 1;      /* Of the thread that the dump is about. */
+    bool provable : 1;    /* `checksum` covers all of it. */
+    bool is_evidence : 1; /* It is fresh, and may show that another is recycled. */
 };
 
 /* A stretch over which the clock follows the counter at one rate. */
@@ -101,11 +100,12 @@ struct lap_ramp {
     size_t index;
 };
 
-struct lap_dump_loss {
-    int32_t tid;
-    const char *what, *reason;
-    uint64_t count;
+struct lap_dump_module {
+    struct lap_module_entry entry;
+    bool mapped;
 };
+
+typedef LAP_LIST(struct lap_dump_module) lap_module_list;
 
 struct lap_dump {
     const struct lap_dump_request *request;
@@ -113,32 +113,46 @@ struct lap_dump {
     struct lap_scratch scratch;
     struct lap_arena *arena;                     /* Our own copy; its identity is whole. */
     size_t ring_count, module_count, notes_size; /* How much of it was copied. */
-    size_t prefaulted;
+    size_t ring_copies;                          /* Bytes, beyond each ring's own share. */
     bool same_boot, has_devices;
     bool withhold_memory; /* The process is not dumpable. */
-    uint64_t time_ns, last_event_ns;
+    bool durable;
+    uint64_t time_ns, ref_budget;
 
     LAP_LIST(struct lap_history) histories;
+    unsigned char *packet; /* LAP_LARGEST_PACKET bytes, for the one chunk that is being walked. */
     LAP_LIST(struct lap_ramp) ramps;
     struct lap_class **classes; /* By the arena's id. */
     struct lap_class **names;   /* A hash table of namesakes. */
     LAP_LIST(struct lap_class *) used;
-    bool out_of_classes, out_of_refs;
-    LAP_LIST(struct lap_ref) refs; /* In the order of the histories. */
+    LAP_LIST(struct lap_ref) refs; /* Those of one history are newest first. */
+    unsigned char *buffer;         /* For their memory. Only its start is ever touched. */
+    unsigned char *region;         /* LAP_LARGEST_STACK bytes, for any other memory. */
     LAP_LIST(struct lap_range) secrets;
-    LAP_LIST(struct lap_dump_loss) losses;
-    unsigned char *captured;
+    lap_module_list loaded;
+    LAP_LIST(struct lap_own_lost) losses;
 };
 
 /* Adds a lastlap.lost event to the process stream. The strings must last. */
 void lap_dump_lose(struct lap_dump *dump, int32_t tid, const char *what, uint64_t count,
                    const char *reason);
 
-/* history.c. A new history is named PREFIX-N, and its address lasts until the next is added. */
+/* How long it is until the deadline: 0 after it, and UINT64_MAX if there is none. */
+uint64_t lap_dump_time_left(const struct lap_dump *dump);
+
+/* history.c. A new history is named PREFIX and a number. Its address lasts until the next. */
 struct lap_history *lap_history_add(struct lap_dump *dump, const char *prefix);
 void lap_history_copy_rings(struct lap_dump *dump);
 void lap_history_add_notes(struct lap_dump *dump);
 void lap_history_name_threads(struct lap_dump *dump);
+
+/* Whether its newest events are of the thread that the dump is about. */
+bool lap_history_is_urgent(const struct lap_dump *dump, const struct lap_history *history);
+
+/* They last until the next call. NULL if the packet has been overwritten since it was listed. */
+const unsigned char *lap_chunk_records(const struct lap_dump *dump,
+                                       const struct lap_history *history,
+                                       const struct lap_chunk *chunk);
 
 /* dpdk.c */
 void lap_history_add_dpdk(struct lap_dump *dump);
@@ -148,9 +162,14 @@ void lap_timebase_fit(struct lap_dump *dump);
 struct lap_ramp lap_timebase_at(const struct lap_dump *dump, struct lap_instant instant);
 uint64_t lap_timebase_time(const struct lap_dump *dump, struct lap_ramp *ramp, uint64_t counter);
 
-/* classes.c. NULL if the arena has no such schema. */
-struct lap_class *lap_class_get(struct lap_dump *dump, uint32_t id);
-void lap_classes_check_rules(struct lap_dump *dump);
+/* classes.c. Makes a class of each of the arena's schemas. */
+void lap_classes_load(struct lap_dump *dump);
+
+/* NULL if the arena has no such schema. */
+static inline const struct lap_class *lap_class_get(const struct lap_dump *dump, uint32_t id)
+{
+    return dump->classes && id < LAP_MAX_SCHEMAS ? dump->classes[id] : NULL;
+}
 
 /* secrets.c. The first secret that ends after the address, or NULL. */
 bool lap_secrets_gather(struct lap_dump *dump);
@@ -161,18 +180,42 @@ bool lap_is_secret(const struct lap_dump *dump, uint64_t address, uint64_t size)
 const struct lap_dump_mapping *lap_mapping_after(const struct lap_dump *dump, uint64_t address);
 bool lap_mapping_is_device(const struct lap_dump_mapping *mapping);
 
-struct lap_dump_module {
-    struct lap_module_entry entry;
-    bool mapped;
-};
-typedef LAP_LIST(struct lap_dump_module) lap_module_list;
-void lap_modules_list(struct lap_dump *dump, lap_module_list *out);
+/* How much lies before the first device mapping: reading a register can change the device. */
+uint64_t lap_before_devices(const struct lap_dump *dump, uint64_t address, uint64_t size);
 
-/* pieces.c. What the references to the pieces of one come to; `size` is of their bytes in turn. */
-struct lap_ref lap_pieces_join(const struct lap_ref *pieces, size_t count, uint64_t length);
+/* Reads a module's program headers, and returns how many: 0 if there is no module at `start`. */
+size_t lap_module_segments(struct lap_memory *memory, uint64_t start,
+                           Elf64_Phdr segments[LAP_MAX_SEGMENTS]);
 
-void lap_references_find(struct lap_dump *dump);
-void lap_references_mark_recycled(struct lap_dump *dump);
-void lap_references_capture(struct lap_dump *dump);
+/* Fills dump->loaded. */
+void lap_modules_list(struct lap_dump *dump);
+
+/* references.c and capture.c, in this order. The first fills dump->refs. */
+void lap_references_list(struct lap_dump *dump);
+void lap_references_allot(struct lap_dump *dump);
+
+/* recycled.c. Sets the state of those that are, and `is_evidence`. False if none is fresh. */
+bool lap_references_mark_recycled(struct lap_dump *dump);
+
+/* capture.c. Settles a reference that needs no reading, and returns whether it is still open. */
+bool lap_ref_screen(const struct lap_dump *dump, struct lap_ref *ref);
+
+/* Reads the memory of `count` entries into dump->buffer, and sets their `at` and `got`. */
+void lap_references_read(const struct lap_dump *dump, struct lap_ref *refs, size_t count);
+
+/* Settles the state, size and length of an open one that has been read. */
+void lap_ref_judge(const struct lap_dump *dump, struct lap_ref *ref, const unsigned char *head,
+                   size_t head_size);
+
+/* What LAP_CHECK recorded for these bytes, in this arena. */
+uint32_t lap_ref_checksum(const struct lap_dump *dump, const void *bytes, size_t size);
+
+static inline bool lap_ref_is_withheld(const struct lap_ref *ref)
+{
+    return ref->reason == LAP_REASON_SECRET || ref->reason == LAP_REASON_UNDUMPABLE;
+}
+
+/* pieces.c. Adds the next piece to a reference that is made of several. It starts out intact. */
+void lap_pieces_add(struct lap_ref *joined, const struct lap_ref *piece, bool has_head);
 
 #endif

@@ -4,24 +4,25 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#define CTF_MAGIC 0xc1fc1fc1U
-
-/* A full disk or a damaged file loses a packet, so packets stay small. */
 enum {
-    PACKET_GOAL = 64 << 10
+    PACKET_GOAL = 64 << 10, /* A full disk or a damaged file loses a packet, so they stay small. */
+    LARGE_FILE = 32 << 20,
 };
 
 void lap_stream_open(struct lap_stream *stream, int folder, const char *name, uint64_t instance,
                      int32_t pid)
 {
-    int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC, 0600);
+    int fd = openat(folder, name, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    uint64_t end = fd < 0 ? 0 : (uint64_t)lseek(fd, 0, SEEK_END);
 
     *stream = (struct lap_stream){
         .buffer = stream->buffer,
         .fd = fd,
         .error = fd < 0 ? errno : 0,
+        .written = end,
+        .whole = end,
         .size_limit = lap_file_size_limit(),
-        .packet = {.magic = CTF_MAGIC, .instance = instance, .pid = pid},
+        .packet = {.magic = LAP_CTF_MAGIC, .instance = instance, .pid = pid},
     };
 }
 
@@ -48,32 +49,51 @@ void lap_stream_spill(struct lap_stream *stream, const void *data, size_t size)
     stream->used = 0;
 }
 
-void lap_stream_end_packet(struct lap_stream *stream)
+void lap_stream_patch(struct lap_stream *stream, uint64_t position, const void *data, size_t size)
 {
-    bool spilled = stream->written > stream->whole;
-
-    if (stream->in_packet) {
-        stream->packet.content_bits = 8 * (stream->written + stream->used - stream->whole);
-        stream->packet.packet_bits = stream->packet.content_bits;
-        if (spilled)
-            write_at(stream, &stream->packet, sizeof stream->packet, stream->whole);
-        else
-            memcpy(stream->buffer, &stream->packet, sizeof stream->packet);
-        stream->packet.sequence++;
-        stream->in_packet = false;
-    }
-    lap_stream_spill(stream, NULL, 0);
-    if (!stream->error)
-        stream->whole = stream->written;
+    if (position >= stream->written)
+        memcpy(stream->buffer + (position - stream->written), data, size);
+    else
+        write_at(stream, data, size, position);
 }
 
-int lap_stream_close(struct lap_stream *stream, int folder, const char *name)
+void lap_stream_end_packet(struct lap_stream *stream)
+{
+    if (stream->in_packet) {
+        stream->packet.content_bits = 8 * (lap_stream_position(stream) - stream->whole);
+        stream->packet.packet_bits = stream->packet.content_bits;
+        lap_stream_patch(stream, stream->whole, &stream->packet, sizeof stream->packet);
+    }
+    lap_stream_spill(stream, NULL, 0);
+    if (!stream->error) {
+        stream->whole = stream->written;
+        stream->packet.sequence += stream->in_packet;
+    }
+    stream->in_packet = false;
+}
+
+int lap_stream_recover(struct lap_stream *stream)
+{
+    lap_stream_end_packet(stream);
+
+    int error = stream->error;
+    if (error && stream->fd >= 0 && ftruncate(stream->fd, (off_t)stream->whole) == 0) {
+        stream->written = stream->whole;
+        stream->error = 0;
+    }
+    return error;
+}
+
+int lap_stream_close(struct lap_stream *stream, bool durable)
 {
     if (stream->fd < 0)
         return stream->error;
     lap_stream_end_packet(stream);
-    if (!stream->whole || (stream->error && ftruncate(stream->fd, (off_t)stream->whole) < 0))
-        unlinkat(folder, name, 0);
+    /* Small files all wait together, at the end. A large one waits now, within the deadline. */
+    if (durable && !stream->error)
+        sync_file_range(stream->fd, 0, 0,
+                        SYNC_FILE_RANGE_WRITE |
+                            (stream->whole > LARGE_FILE ? SYNC_FILE_RANGE_WAIT_AFTER : 0));
     close(stream->fd);
     return stream->error;
 }
@@ -85,18 +105,18 @@ void lap_stream_event(struct lap_stream *stream, uint16_t id, uint64_t time_ns, 
     time_ns += !time_ns;
     if (stream->in_packet &&
         (stream->packet.tid != tid || time_ns - stream->packet.end_ns > UINT32_MAX ||
-         stream->written + stream->used - stream->whole >= PACKET_GOAL ||
+         lap_stream_position(stream) - stream->whole >= PACKET_GOAL ||
          memcmp(stream->packet.comm, comm, LAP_COMM_SIZE) != 0))
         lap_stream_end_packet(stream);
     if (!stream->in_packet) {
         stream->in_packet = true;
         stream->packet.begin_ns = time_ns;
         stream->packet.tid = tid;
-        memcpy(stream->packet.comm, comm, LAP_COMM_SIZE);
+        memmove(stream->packet.comm, comm, LAP_COMM_SIZE);
         stream->used = sizeof stream->packet;
     }
     stream->packet.end_ns = time_ns;
-    lap_stream_uint(stream, id | time_ns << 16, 6);
+    lap_stream_uint(stream, id | time_ns << 16, sizeof(struct lap_dump_event_header));
 }
 
 void lap_stream_string(struct lap_stream *stream, const char *text)
@@ -104,18 +124,14 @@ void lap_stream_string(struct lap_stream *stream, const char *text)
     lap_stream_put(stream, text ? text : "", text ? strlen(text) + 1 : 1);
 }
 
-void lap_stream_bytes(struct lap_stream *stream, uint64_t length, const void *data, size_t size)
+static void put_bytes(void *stream, const void *data, size_t size)
 {
-    lap_stream_uint(stream, length, 8);
-    lap_stream_uint(stream, size, 4);
     lap_stream_put(stream, data, size);
 }
 
-void lap_stream_loss(struct lap_stream *stream, uint64_t time_ns, const char comm[LAP_COMM_SIZE],
-                     const struct lap_dump_loss *loss)
+void lap_stream_own(struct lap_stream *stream, enum lap_own id, const void *values,
+                    uint64_t time_ns, const char comm[LAP_COMM_SIZE])
 {
-    lap_stream_event(stream, LAP_OWN_LOST, time_ns, loss->tid, comm);
-    lap_stream_string(stream, loss->what);
-    lap_stream_uint(stream, loss->count, 8);
-    lap_stream_string(stream, loss->reason);
+    lap_stream_event(stream, id, time_ns, *(const int32_t *)values, comm);
+    lap_own_encode(id, values, put_bytes, stream);
 }

@@ -1,28 +1,13 @@
 /*
- * The files of a dump. The first failure is kept and later output is dropped; closing then cuts the
- * file back to its last whole packet, because CTF readers refuse a trace that ends inside one.
+ * The files of a dump, and the steps that write them. A file's first failure is kept, and later
+ * output is dropped. CTF readers refuse a trace that ends inside a packet, so a file that failed is
+ * cut back to its last whole one, or removed.
  */
 #ifndef LAP_DUMP_STREAM_H
 #define LAP_DUMP_STREAM_H
 
-#include "base/macros.h"
 #include "dump/state.h"
-
-/* The metadata's first lines, by which the quota knows a dump. */
-#define LAP_METADATA_SIGNATURE "/* CTF 1.8 */\n/* A lastlap dump. */\n"
-#define LAP_EXTRAS "lastlap_extra"
-
-/* Event ids in the dump. */
-enum {
-    LAP_OWN_PROCESS,
-    LAP_OWN_CAUSE,
-    LAP_OWN_MODULE,
-    LAP_OWN_THREAD,
-    LAP_OWN_REGISTERS,
-    LAP_OWN_STACK,
-    LAP_OWN_LOST,
-    LAP_FIRST_CLASS = 16,
-};
+#include "format/stream.h"
 
 enum {
     LAP_STREAM_BUFFER = 256 << 10
@@ -35,20 +20,18 @@ struct lap_stream {
     uint64_t written, whole, size_limit;
 
     bool in_packet;
-    struct __attribute__((packed)) {
-        uint32_t magic, stream_id;
-        uint64_t instance;
-        uint64_t begin_ns, end_ns, content_bits, packet_bits, sequence, discarded;
-        int32_t pid, tid;
-        char comm[LAP_COMM_SIZE];
-    } packet;
+    struct lap_dump_packet packet;
 };
 
+/* Creates the file, or goes on at its end. */
 void lap_stream_open(struct lap_stream *stream, int folder, const char *name, uint64_t instance,
                      int32_t pid);
 
-/* Returns 0 or an errno. An empty file is removed. */
-int lap_stream_close(struct lap_stream *stream, int folder, const char *name);
+/* Ends the packet, and returns the errno of a failure. The file is then whole, and may go on. */
+int lap_stream_recover(struct lap_stream *stream);
+
+/* Returns 0 or an errno. With `durable`, the file starts on its way to the disk. */
+int lap_stream_close(struct lap_stream *stream, bool durable);
 
 void lap_stream_spill(struct lap_stream *stream, const void *data, size_t size);
 
@@ -74,23 +57,54 @@ static inline void lap_stream_uint(struct lap_stream *stream, uint64_t value, si
 /* With its NUL. NULL is empty. */
 void lap_stream_string(struct lap_stream *stream, const char *text);
 
-/* A struct lastlap_bytes. */
-void lap_stream_bytes(struct lap_stream *stream, uint64_t length, const void *data, size_t size);
+static inline uint64_t lap_stream_position(const struct lap_stream *stream)
+{
+    return stream->written + stream->used;
+}
+
+/* Replaces bytes that one call has put. */
+void lap_stream_patch(struct lap_stream *stream, uint64_t position, const void *data, size_t size);
 
 /* Starts an event, and a packet if it needs one. Times must not fall. */
 void lap_stream_event(struct lap_stream *stream, uint16_t id, uint64_t time_ns, int32_t tid,
                       const char comm[LAP_COMM_SIZE]);
 
-void lap_stream_loss(struct lap_stream *stream, uint64_t time_ns, const char comm[LAP_COMM_SIZE],
-                     const struct lap_dump_loss *loss);
+/* A whole event, from a struct lap_own_NAME. */
+void lap_stream_own(struct lap_stream *stream, enum lap_own id, const void *values,
+                    uint64_t time_ns, const char comm[LAP_COMM_SIZE]);
 
 /* What is so far in the file stays, even if a later write fails. */
 void lap_stream_end_packet(struct lap_stream *stream);
 
-/* The three kinds of file. */
+/* metadata.c. The list of streams is appended last, so that a reader can miss one. */
 void lap_metadata_write(const struct lap_dump *dump, struct lap_stream *stream);
-void lap_process_write(struct lap_dump *dump, struct lap_stream *stream);
-void lap_events_write(struct lap_dump *dump, const struct lap_history *history,
-                      struct lap_stream *stream);
+void lap_metadata_list_streams(const struct lap_dump *dump, struct lap_stream *stream);
+
+/* process.c. The head is the process, its causes and modules. */
+void lap_process_write_head(struct lap_dump *dump, struct lap_stream *stream);
+void lap_process_write_threads(struct lap_dump *dump, struct lap_stream *stream);
+void lap_process_write_losses(struct lap_dump *dump, struct lap_stream *stream);
+
+/* Adds an event to the `process` stream. The last arguments initialise a struct lap_own_NAME. */
+#define LAP_DUMP_OWN(dump, stream, ID, name, ...)                                                  \
+    lap_process_put(dump, stream, LAP_OWN_##ID, &(struct lap_own_##name){__VA_ARGS__})
+void lap_process_put(const struct lap_dump *dump, struct lap_stream *stream, enum lap_own id,
+                     const void *values);
+
+/* regions.c. What is near a thread is its TLS, and the memory that its pointers lead to. */
+void lap_regions_write_stack(struct lap_dump *dump, struct lap_stream *stream,
+                             const struct lap_dump_thread *thread, uint64_t limit);
+void lap_regions_write_near(struct lap_dump *dump, struct lap_stream *stream,
+                            const struct lap_dump_thread *thread);
+void lap_regions_write_globals(struct lap_dump *dump, struct lap_stream *stream);
+
+/* events.c. From chunk `first` on. Returns how many it wrote before a failure or the deadline. */
+size_t lap_events_write(struct lap_dump *dump, const struct lap_history *history, size_t first,
+                        struct lap_stream *stream);
+
+/* rounds.c. A round returns whether any file grew. Finishing counts what is missing as lost. */
+void lap_rounds_start(struct lap_dump *dump);
+bool lap_rounds_next(struct lap_dump *dump, struct lap_stream *stream, int folder);
+void lap_rounds_finish(struct lap_dump *dump);
 
 #endif

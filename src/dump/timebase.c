@@ -15,6 +15,7 @@ enum {
     LAST_SPACING_NS = 200000,
     TOLERANCE_NS = 50000,
     RATE_TOLERANCE = 50, /* One part in this many. */
+    MOST_SEARCHED = 256, /* Chunks of each history, for readings among their records. */
 };
 
 typedef LAP_LIST(struct lap_sort_item) reading_list;
@@ -27,19 +28,35 @@ static void add_reading(struct lap_dump *dump, reading_list *readings, struct la
         *item = (struct lap_sort_item){instant.clock_ns, instant.counter};
 }
 
-static void add_chunk_readings(struct lap_dump *dump, reading_list *readings,
-                               const struct lap_chunk *chunk)
+static void add_inner_readings(struct lap_dump *dump, reading_list *readings,
+                               const struct lap_history *history, const struct lap_chunk *chunk)
 {
-    struct lap_cursor cursor = lap_cursor_over(chunk->records, chunk->size);
+    const unsigned char *records = lap_chunk_records(dump, history, chunk);
+    struct lap_cursor cursor = lap_cursor_over(records, records ? chunk->size : 0);
     struct lap_instant instant;
 
-    add_reading(dump, readings, chunk->start);
     while (lap_cursor_left(&cursor)) {
         uint32_t header = lap_cursor_u32(&cursor);
         struct lap_cursor body = lap_cursor_slice(&cursor, (uint64_t)(header & 0xffff) - 4);
 
         if (header >> 16 == LAP_ID_INSTANT && lap_cursor_copy(&body, &instant, sizeof instant))
             add_reading(dump, readings, instant);
+    }
+}
+
+static void add_history_readings(struct lap_dump *dump, reading_list *readings,
+                                 const struct lap_history *history)
+{
+    uint64_t end_ns = UINT64_MAX;
+
+    for (size_t i = history->chunks.count, searched = 0; i-- > 0;) {
+        const struct lap_chunk *chunk = &history->chunks.items[i];
+
+        add_reading(dump, readings, chunk->start);
+        if (chunk->size && end_ns - chunk->start.clock_ns > SPACING_NS &&
+            searched++ < MOST_SEARCHED)
+            add_inner_readings(dump, readings, history, chunk);
+        end_ns = chunk->start.clock_ns;
     }
 }
 
@@ -72,8 +89,7 @@ void lap_timebase_fit(struct lap_dump *dump)
     if (dump->same_boot)
         add_reading(dump, &readings, lap_instant_now(nominal));
     for (size_t h = 0; h < dump->histories.count; h++)
-        for (size_t c = 0; c < dump->histories.items[h].chunks.count; c++)
-            add_chunk_readings(dump, &readings, &dump->histories.items[h].chunks.items[c]);
+        add_history_readings(dump, &readings, &dump->histories.items[h]);
     if (!lap_sort(&dump->scratch, readings.items, readings.count))
         return;
 

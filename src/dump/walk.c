@@ -1,23 +1,11 @@
 #include "dump/walk.h"
 
-#include "base/macros.h"
-
 enum {
     MAX_EXTRAS = UINT16_MAX
 };
 
 /* Not a step: the record has nothing for the caller. */
 #define SKIPPED LAP_STEP_END
-
-void lap_walk_start(struct lap_walk *walk, struct lap_dump *dump, const struct lap_history *history)
-{
-    *walk = (struct lap_walk){
-        .dump = dump,
-        .next_chunk = history->chunks.items,
-        .end = history->chunks.count ? history->chunks.items + history->chunks.count
-                                     : history->chunks.items,
-    };
-}
 
 static void read_clock(struct lap_walk *walk, uint64_t counter, bool sets_time)
 {
@@ -44,88 +32,29 @@ static enum lap_step_kind damage(struct lap_walk *walk, struct lap_step *step, c
                                  uint64_t count, const char *reason)
 {
     walk->event = NULL;
-    step->damage = (struct lap_dump_loss){walk->chunk->tid, what, reason, count};
+    step->loss = (struct lap_own_lost){walk->chunk->tid, what, count, reason};
     return LAP_STEP_DAMAGE;
 }
 
 static enum lap_step_kind enter_chunk(struct lap_walk *walk, struct lap_step *step)
 {
-    const struct lap_chunk *chunk = walk->next_chunk++;
+    const struct lap_chunk *chunk = &walk->history->chunks.items[walk->next_chunk++];
+    const unsigned char *records = lap_chunk_records(walk->dump, walk->history, chunk);
     bool continues = walk->chunk && walk->chunk->tid == chunk->tid && !chunk->damaged_before;
 
     walk->chunk = chunk;
-    walk->cursor = lap_cursor_over(chunk->records, chunk->size);
+    walk->cursor = lap_cursor_over(records, records ? chunk->size : 0);
     walk->event = continues ? walk->event : NULL;
     /* A burst takes its time from the event before, or where that is gone from its packet. */
     rebase(walk, chunk->start, !continues || !walk->clocked);
     walk->clocked &= continues;
     if (chunk->damaged_before)
         return damage(walk, step, "packets", chunk->damaged_before, "the ring is damaged");
-    return SKIPPED;
-}
-
-static uint64_t take_scalar(struct lap_cursor *body, int type)
-{
-    switch (lap_width_(type)) {
-    case 1:
-        return lap_cursor_u8(body);
-    case 2:
-        return lap_cursor_u16(body);
-    case 4:
-        return lap_cursor_u32(body);
-    default:
-        return lap_cursor_u64(body);
-    }
-}
-
-static void take_pieces(struct lap_cursor *body, struct lap_step_field *field)
-{
-    field->flags |= LAP_PIECES_;
-    field->piece_count = lap_cursor_u16(body);
-    field->pieces = lap_cursor_take(body, field->piece_count * LAP_PIECE_SIZE);
-
-    struct lap_cursor list = lap_cursor_over(field->pieces, field->piece_count * LAP_PIECE_SIZE);
-    uint64_t total = 0;
-    while (field->pieces && lap_cursor_skip(&list, sizeof(uint64_t)))
-        total += lap_cursor_u32(&list);
-    body->overrun |= field->piece_count == 0 || total > field->length;
-}
-
-static void take_field(struct lap_cursor *body, struct lap_step_field *field)
-{
-    uint64_t packed;
-
-    switch (field->type) {
-    case LAP_FIELD_STR_:
-    case LAP_FIELD_BACKTRACE_:
-        packed = lap_cursor_u16(body);
-        field->cut = packed & LAP_CUT_;
-        field->size = (packed & ~LAP_CUT_) * (field->type == LAP_FIELD_STR_ ? 1 : 8);
-        break;
-    case LAP_FIELD_BYTES_:
-        packed = lap_cursor_u64(body);
-        field->length = packed >> 16;
-        field->size = packed & 0xffff;
-        break;
-    case LAP_FIELD_REF_:
-        field->bits = lap_cursor_u64(body);
-        packed = lap_cursor_u64(body);
-        field->length = packed >> 16;
-        field->flags = packed & (LAP_FRESH | LAP_KEEP_HEAD | LAP_CHECK | LAP_ETHERNET);
-        field->checksum = packed & LAP_CHECK ? lap_cursor_u32(body) : 0;
-        if (packed & LAP_PIECES_)
-            take_pieces(body, field);
-        field->size = lap_head_size_(field->bits, field->length, packed & 0xffff);
-        break;
-    case LAP_FIELD_REF_STR_:
-        *field = (struct lap_step_field){
-            .type = field->type, .flags = LAP_REF_IS_STRING, .bits = lap_cursor_u64(body)};
-        return;
-    default:
-        field->bits = take_scalar(body, field->type);
-        return;
-    }
-    field->data = lap_cursor_take(body, field->size);
+    /* The oldest packet is always about to go; more than that is a loss. */
+    if (records || walk->next_chunk == 1)
+        return SKIPPED;
+    damage(walk, step, "packets", 1, LAP_LOSS_LAPPED);
+    return LAP_STEP_OVERWRITTEN;
 }
 
 /* A negative length, such as a failed read() returns, refers to nothing. */
@@ -170,16 +99,18 @@ static enum lap_step_kind take_record(struct lap_walk *walk, struct lap_step *st
         return SKIPPED;
     }
 
-    struct lap_class *class = step->class = lap_class_get(walk->dump, id);
+    const struct lap_class *class = step->class = lap_class_get(walk->dump, id);
     if (!class)
         return damage(walk, step, "events", 1, "a record or its schema is damaged");
 
     int kind = class->schema.kind;
     bool clocked = kind != LAP_KIND_BURST_ && kind != LAP_KIND_EXTRA_;
     uint32_t elapsed = clocked ? lap_cursor_u32(&body) : 0;
-    for (size_t i = 0; i < class->schema.count; i++) {
+    if (class->is_plain)
+        step->plain = lap_cursor_take(&body, class->plain_size);
+    for (size_t i = 0; !class->is_plain && i < class->schema.count; i++) {
         step->fields[i].type = class->schema.fields[i].type;
-        take_field(&body, &step->fields[i]);
+        lap_field_take(&body, &step->fields[i]);
     }
     if (body.overrun || lap_cursor_left(&body))
         return damage(walk, step, "events", 1, "a record or its schema is damaged");
@@ -189,7 +120,7 @@ static enum lap_step_kind take_record(struct lap_walk *walk, struct lap_step *st
     if (kind == LAP_KIND_EXTRA_) {
         /* Its event may have been overwritten. */
         if (!walk->event || walk->event->namesake != class->namesake)
-            return SKIPPED;
+            return walk->stray_extras ? LAP_STEP_EXTRA : SKIPPED;
         if (walk->extras++ < MAX_EXTRAS)
             return LAP_STEP_EXTRA;
         return damage(walk, step, "extras", 0, "an event has more than 65,535");

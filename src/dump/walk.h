@@ -1,41 +1,27 @@
 /*
- * Decodes a history, record by record. Every walk over it gives the same steps, so one walk can
- * plan what a later one writes. A copy of a walk goes on by itself.
+ * Decodes some chunks of a history, record by record. A step points into its chunk's records, and
+ * those may lie in dump->packet: so there is one walk at a time, and a step lasts until the next.
  */
 #ifndef LAP_DUMP_WALK_H
 #define LAP_DUMP_WALK_H
 
-#include "base/cursor.h"
-#include "dump/state.h"
+#include "dump/fields.h"
 
 struct lap_walk {
-    struct lap_dump *dump;
-    const struct lap_chunk *chunk, *next_chunk, *end;
+    const struct lap_dump *dump;
+    const struct lap_history *history;
+    const struct lap_chunk *chunk;
+    size_t next_chunk, end;
     struct lap_cursor cursor;
     struct lap_ramp ramp;
     uint64_t base;
-    uint64_t time_ns;        /* Of the last event; it never falls. */
-    uint64_t earliest_ns;    /* The last reading of the clock, an event's or not. */
-    uint64_t readings;       /* How many there have been. */
-    struct lap_class *event; /* That an extra would belong to; NULL if none. */
+    uint64_t time_ns;              /* Of the last event; it never falls. */
+    uint64_t earliest_ns;          /* The last reading of the clock, an event's or not. */
+    uint64_t readings;             /* How many there have been. */
+    const struct lap_class *event; /* That an extra would belong to; NULL if none. */
     uint32_t extras;
-    bool clocked; /* One of this thread's events so far has read the clock. */
-};
-
-struct lap_step_field {
-    uint8_t type; /* A rule turns a pointer into LAP_FIELD_REF_ here. */
-    bool cut;
-    uint16_t flags;
-    uint32_t checksum;
-    uint64_t bits, length;
-    const unsigned char *data; /* A string, bytes, a head or frames. */
-    size_t size;
-    const unsigned char *pieces; /* Of a reference with LAP_PIECES_, which has at least one. */
-    size_t piece_count;
-};
-
-enum {
-    LAP_PIECE_SIZE = sizeof(uint64_t) + sizeof(uint32_t)
+    bool clocked;      /* One of this thread's events so far has read the clock. */
+    bool stray_extras; /* Set this to get even the extras whose event the walk has not met. */
 };
 
 enum lap_step_kind {
@@ -43,27 +29,30 @@ enum lap_step_kind {
     LAP_STEP_EVENT,
     LAP_STEP_EXTRA,
     LAP_STEP_DAMAGE,
+    LAP_STEP_OVERWRITTEN, /* A loss too, but the arena is not at fault. */
 };
 
 struct lap_step {
-    struct lap_class *class;
+    const struct lap_class *class;
+    const unsigned char *plain; /* The fields of a plain class, which are not taken apart. */
     struct lap_step_field fields[LAP_MAX_FIELDS];
-    struct lap_dump_loss damage;
+    struct lap_own_lost loss;
 };
 
-void lap_walk_start(struct lap_walk *walk, struct lap_dump *dump,
-                    const struct lap_history *history);
-enum lap_step_kind lap_walk_next(struct lap_walk *walk, struct lap_step *step);
-
-static inline bool lap_step_is_ref(const struct lap_step_field *field)
+/* From chunk `first` to the one before `end`. */
+static inline struct lap_walk lap_walk_over(const struct lap_dump *dump,
+                                            const struct lap_history *history, size_t first,
+                                            size_t end)
 {
-    return field->type == LAP_FIELD_REF_ || field->type == LAP_FIELD_REF_STR_;
+    return (struct lap_walk){dump, history, .next_chunk = first, .end = end};
 }
 
-/* How many entries of lap_dump.refs a reference has. */
-static inline size_t lap_step_ref_count(const struct lap_step_field *field)
+enum lap_step_kind lap_walk_next(struct lap_walk *walk, struct lap_step *step);
+
+/* The `record` of the references in the last step. */
+static inline uint64_t lap_walk_record(const struct lap_walk *walk)
 {
-    return field->flags & LAP_PIECES_ ? field->piece_count : 1;
+    return (uint64_t)walk->next_chunk << 40 | walk->cursor.position;
 }
 
 #endif

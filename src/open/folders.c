@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/macros.h"
 #include "base/pool.h"
+#include "format/files.h"
 
 #include <dirent.h>
 #include <sys/stat.h>
@@ -45,7 +46,7 @@ static bool add_entry(struct listing *listing, const char *folder, const char *a
     if (S_ISDIR(status.st_mode))
         return LAP_VEC_PUSH(&listing->folders, file.label);
     file.size = (uint64_t)status.st_size;
-    if (strcmp(name, "metadata") == 0)
+    if (strcmp(name, LAP_METADATA_FILE) == 0)
         listing->metadata = (struct lap_ctf_file){file.label, file.label, NULL, file.size};
     else if (S_ISREG(status.st_mode))
         return LAP_VEC_PUSH(&listing->files, file);
@@ -64,7 +65,8 @@ static int list(const char *path, const char *only, struct listing *listing, str
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
 
-        if (name[0] != '.' && (!only || strcmp(name, only) == 0 || strcmp(name, "metadata") == 0))
+        if (name[0] != '.' &&
+            (!only || strcmp(name, only) == 0 || strcmp(name, LAP_METADATA_FILE) == 0))
             listed &= add_entry(listing, path, absolute, name);
         free(entries[i]);
     }

@@ -1,5 +1,6 @@
 #include "open/hw_input.h"
 
+#include "format/files.h"
 #include "hw/hw.h"
 #include "open/open.h"
 #include "pack/pack.h"
@@ -95,10 +96,10 @@ static int open_any(const char *path, struct lap_problems *problems, struct lap_
 
     if (real && is_dump_file(real)) {
         real[strlen(real) - strlen(LAP_HW_DUMP_FILE)] = '\0';
-        if (exists_in(real, "metadata"))
+        if (exists_in(real, LAP_METADATA_FILE))
             return open_dump(real, problems, out, err);
     }
-    if (exists_in(path, "metadata"))
+    if (exists_in(path, LAP_METADATA_FILE))
         return open_dump(path, problems, out, err);
     if (is_pack(path))
         return open_pack(path, problems, out, err);

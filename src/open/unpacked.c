@@ -1,6 +1,7 @@
 /* Finds the traces among the files of a pack. */
 #include "open/opener.h"
 
+#include "format/files.h"
 #include "pack/pack.h"
 
 /* The files whose names start with one folder's. They are neighbours, since a pack is sorted. */
@@ -40,7 +41,7 @@ static int add_trace(struct lap_opener *opener, struct folder folder,
                      const struct lap_packed_file *metadata, struct lap_error *err)
 {
     LAP_AUTO_FREE char *label =
-        strndup(metadata->label, strlen(metadata->label) - strlen("/metadata"));
+        strndup(metadata->label, strlen(metadata->label) - strlen("/" LAP_METADATA_FILE));
     LAP_AUTO_FREE struct lap_ctf_file *streams =
         calloc((size_t)(folder.end - folder.first) + 1, sizeof *streams);
     size_t count = 0;
@@ -66,7 +67,7 @@ static void add_contents(struct lap_opener *opener, const struct lap_unpacked *p
     LAP_VEC_FOR (file, &pack->files) {
         const char *slash = strrchr(file->name, '/'), *name = slash ? slash + 1 : file->name;
 
-        if (strcmp(name, "metadata") != 0)
+        if (strcmp(name, LAP_METADATA_FILE) != 0)
             continue;
 
         struct folder folder = folder_of(pack, file, (size_t)(name - file->name));

@@ -1,17 +1,16 @@
 #include "pack/fields.h"
 
-enum {
-    REASON_SCRUBBED = 3,
-    FLAG_HEAD_KEPT = 2,
+#include "ctf/dump.h"
 
-    /* Arrays of empty structs would otherwise take time without taking input. */
-    MAX_FIELDS = 1 << 16,
+/* Arrays of empty structs would otherwise take time without taking input. */
+enum {
+    MAX_FIELDS = 1 << 16
 };
 
 struct copying {
     struct lap_cursor *in;
     struct lap_out *out;
-    bool keep_bytes;
+    bool blank, keep_bytes; /* For the field of the payload that is being copied. */
     unsigned fields;
 };
 
@@ -30,39 +29,54 @@ static bool copy_bytes(struct copying *copy, uint64_t size)
     return bytes != NULL;
 }
 
-static bool copy_string(struct copying *copy)
+static bool copy_string(struct copying *copy, bool blank)
 {
-    const char *text = lap_cursor_string(copy->in);
+    const char *text = lap_cursor_string(copy->in), *kept = blank ? "" : text;
 
     if (text)
-        lap_out_bytes(copy->out, text, strlen(text) + 1);
+        lap_out_bytes(copy->out, kept, strlen(kept) + 1);
     return text != NULL;
 }
 
-/* Copies a length of `width` bytes and that many units, or writes a length of zero. */
-static bool copy_counted(struct copying *copy, size_t width, size_t unit, bool keep)
+/* A reference without its bytes must not say that they are there. */
+static uint64_t scrubbed_value(const struct lap_stored_member *member, uint64_t value)
 {
-    uint64_t count = lap_cursor_uint(copy->in, width), kept = keep ? count : 0;
-
-    lap_out_bytes(copy->out, &kept, width);
-    return keep ? copy_bytes(copy, count * unit) : lap_cursor_skip(copy->in, count * unit);
+    if (member == &lap_reference_members[LAP_REFERENCE_STATE])
+        return LAP_STATE_OMITTED;
+    if (member == &lap_reference_members[LAP_REFERENCE_REASON])
+        return LAP_REASON_SCRUBBED;
+    return member == &lap_reference_members[LAP_REFERENCE_FLAGS] ? value & ~LAP_KEEP_HEAD : value;
 }
 
-static bool copy_reference(struct copying *copy)
+static bool copy_stored(struct copying *copy, enum lap_stored stored)
 {
-    if (!copy_bytes(copy, 2 * sizeof(uint64_t)) || !lap_cursor_skip(copy->in, 2))
-        return false;
+    const struct lap_stored_type *type = &lap_stored_types[stored];
+    bool keep_memory = copy->keep_bytes && stored == LAP_STORED_BYTES;
 
-    uint8_t verdict[] = {LAP_STATE_OMITTED, REASON_SCRUBBED,
-                         lap_cursor_u8(copy->in) & ~FLAG_HEAD_KEPT};
-    lap_out_bytes(copy->out, verdict, sizeof verdict);
-    return copy_counted(copy, sizeof(uint16_t), 1, false) &&
-           copy_counted(copy, sizeof(uint32_t), 1, false);
-}
+    for (size_t i = 0; i < type->member_count && !copy->in->overrun; i++) {
+        const struct lap_stored_member *member = &type->members[i];
+        size_t width = lap_stored_types[member->type].size;
 
-static bool is_named(const struct ctf_type *type, const char *name)
-{
-    return type->name && strcmp(type->name, name) == 0;
+        if (member->type == LAP_STORED_STRING) {
+            copy_string(copy, false);
+        } else if (member->role == LAP_MEMBER_LENGTH) {
+            const struct lap_stored_member *array = &type->members[++i];
+            bool keep = array->role == LAP_MEMBER_ARRAY || keep_memory;
+            uint64_t count = lap_cursor_uint(copy->in, width);
+            uint64_t size = count * lap_stored_types[array->type].size;
+
+            lap_out_bytes(copy->out, &(uint64_t){keep ? count : 0}, width);
+            if (keep)
+                copy_bytes(copy, size);
+            else
+                lap_cursor_skip(copy->in, size);
+        } else {
+            uint64_t value = scrubbed_value(member, lap_cursor_uint(copy->in, width));
+
+            lap_out_bytes(copy->out, &value, width);
+        }
+    }
+    return !copy->in->overrun;
 }
 
 static bool describes(const struct previous *previous, const struct ctf_type *type)
@@ -92,24 +106,22 @@ static const struct ctf_type *choose_option(const struct ctf_type *variant,
 static bool copy_field(struct copying *copy, const struct ctf_type *type,
                        const struct previous *previous);
 
-static bool copy_struct(struct copying *copy, const struct ctf_type *type)
+/* A list of fields: a payload, a context or an extra. Only a payload has a rule. */
+static bool copy_list(struct copying *copy, const struct ctf_type *type,
+                      const struct lap_scrub_rule *rule)
 {
     struct previous previous = {0};
 
-    if (is_named(type, "lastlap_reference"))
-        return copy_reference(copy);
-    if (is_named(type, "lastlap_typed_reference"))
-        return copy_reference(copy) && copy_string(copy);
-    if (is_named(type, "lastlap_bytes"))
-        return copy_bytes(copy, sizeof(uint64_t)) &&
-               copy_counted(copy, sizeof(uint32_t), 1, copy->keep_bytes);
-    if (is_named(type, "lastlap_backtrace"))
-        return copy_bytes(copy, 1) && copy_counted(copy, sizeof(uint16_t), sizeof(uint64_t), true);
-
+    if (type->kind != CTF_STRUCT || type->alignment > 8 || ++copy->fields > MAX_FIELDS)
+        return false;
     for (size_t i = 0; i < type->member_count; i++) {
         const struct ctf_member *member = &type->members[i];
         struct lap_cursor before = *copy->in;
 
+        if (rule) {
+            copy->blank = rule->blanked >> LAP_MIN(i, 63) & 1;
+            copy->keep_bytes = i < 64 && (rule->bytes_kept >> i & 1);
+        }
         if (!copy_field(copy, member->type, &previous))
             return false;
         previous = (struct previous){member};
@@ -119,41 +131,68 @@ static bool copy_struct(struct copying *copy, const struct ctf_type *type)
     return true;
 }
 
+static bool copy_number(struct copying *copy, unsigned bits)
+{
+    if (!bits || bits % 8 || bits > 64)
+        return false;
+
+    uint64_t value = lap_cursor_uint(copy->in, bits / 8);
+    lap_out_bytes(copy->out, &(uint64_t){copy->blank ? 0 : value}, bits / 8);
+    return !copy->in->overrun;
+}
+
+static bool copy_option(struct copying *copy, const struct ctf_type *option)
+{
+    if (option && option->kind == CTF_STRUCT && !option->name)
+        return copy_list(copy, option, NULL);
+    return option && copy_field(copy, option, &(struct previous){0});
+}
+
+static bool copy_extras(struct copying *copy, const struct ctf_type *element, uint64_t count)
+{
+    if (!element->name ||
+        strncmp(element->name, LAP_EXTRAS_TYPE_PREFIX, strlen(LAP_EXTRAS_TYPE_PREFIX)) != 0)
+        return false;
+    for (uint64_t i = 0; i < count; i++)
+        if (!copy_list(copy, element, NULL))
+            return false;
+    return true;
+}
+
 static bool copy_field(struct copying *copy, const struct ctf_type *type,
                        const struct previous *previous)
 {
-    if (!type || type->alignment > 8 || ++copy->fields > MAX_FIELDS)
+    enum lap_stored stored;
+
+    if (type->alignment > 8 || ++copy->fields > MAX_FIELDS)
         return false;
     switch (type->kind) {
     case CTF_INTEGER:
     case CTF_FLOAT:
-        return type->bits && type->bits % 8 == 0 && type->bits <= 64 &&
-               copy_bytes(copy, type->bits / 8);
+        return copy_number(copy, type->bits);
     case CTF_STRING:
-        return copy_string(copy);
+        return copy_string(copy, copy->blank);
     case CTF_STRUCT:
-        return copy_struct(copy, type);
+        /* The reader overlooks members that a later release has added. They could hold memory. */
+        stored = lap_ctf_dump_structure_of(type);
+        return stored && type->member_count == lap_stored_types[stored].member_count &&
+               copy_stored(copy, stored);
     case CTF_VARIANT:
-        return describes(previous, type) &&
-               copy_field(copy, choose_option(type, previous), &(struct previous){0});
+        return !copy->blank && describes(previous, type) &&
+               copy_option(copy, choose_option(type, previous));
     case CTF_ARRAY:
-        if (type->element->kind != CTF_STRUCT || !describes(previous, type))
-            return false;
-        for (uint64_t i = 0; i < previous->value; i++)
-            if (!copy_field(copy, type->element, &(struct previous){0}))
-                return false;
-        return true;
+        return !copy->blank && describes(previous, type) &&
+               copy_extras(copy, type->element, previous->value);
     default:
         return false;
     }
 }
 
-bool lap_scrub_fields(const struct ctf_event_class *class, bool keep_bytes, struct lap_cursor *in,
-                      struct lap_out *out)
+bool lap_scrub_fields(const struct ctf_event_class *class, struct lap_scrub_rule rule,
+                      struct lap_cursor *in, struct lap_out *out)
 {
-    struct copying copy = {in, out, keep_bytes};
+    struct copying copy = {in, out};
 
-    return (!class->context || copy_field(&copy, class->context, &(struct previous){0})) &&
-           (!class->payload || copy_field(&copy, class->payload, &(struct previous){0})) &&
-           !in->overrun;
+    return (!class->context || copy_list(&copy, class->context, NULL)) &&
+           (!class->payload || copy_list(&copy, class->payload, &rule)) && !in->overrun;
 }

@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "build_features.h"
+#include "format/files.h"
 
 static bool has_magic(const uint8_t *data, size_t size, size_t offset, const char *magic)
 {
@@ -222,20 +223,6 @@ static char *tidy_name(const char *stored)
     return name;
 }
 
-static bool describes_process(const char *name)
-{
-    return strcmp(basename(name), "metadata") == 0 || strcmp(basename(name), "process") == 0;
-}
-
-bool lap_pack_is_dump_file(const char *name)
-{
-    const char *base = basename(name);
-
-    return describes_process(name) || strcmp(base, "notes") == 0 ||
-           ((strncmp(base, "ring-", 5) == 0 || strncmp(base, "dpdk-", 5) == 0) &&
-            !base[5 + strspn(base + 5, "0123456789")]);
-}
-
 static int write_at(int fd, const char *data, size_t size, off_t offset, struct lap_error *err)
 {
     for (size_t done = 0; done < size;) {
@@ -288,7 +275,7 @@ static int map_content(struct lap_packed_file *file, size_t size, struct lap_err
         file->content = (struct lap_file){data, size};
     }
     /* A dump may have thousands of streams, and a descriptor for each would be too many. */
-    if (!lap_pack_is_dump_file(file->name))
+    if (!lap_dump_file_is_ctf(basename(file->name)))
         snprintf(file->path, sizeof file->path, "/proc/self/fd/%d", file->fd);
     else
         close(lap_take_fd(&file->fd));
@@ -332,7 +319,9 @@ static int read_entry(struct unpacking *state, struct archive_entry *entry, stru
                     "ignored %s, which is not a regular file", name ? name : "an entry");
         return 0;
     }
-    return state->process_only && !describes_process(name) ? 0 : unpack_file(state, entry, err);
+    return state->process_only && !lap_dump_file_describes_process(basename(name))
+               ? 0
+               : unpack_file(state, entry, err);
 }
 
 /* Only the end of a frame shows whether the data that came from it was right. */
@@ -352,7 +341,7 @@ static bool ends_process_files(struct archive_entry *entry)
     const char *owner = archive_entry_uname(entry), *name = archive_entry_pathname(entry);
 
     return owner && name && strcmp(owner, LAP_PACK_OWNER) == 0 &&
-           strcmp(basename(name), "process") == 0;
+           strcmp(basename(name), LAP_PROCESS_FILE) == 0;
 }
 
 static int read_entries(struct unpacking *state, struct lap_error *err)

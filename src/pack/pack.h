@@ -53,9 +53,6 @@ uint64_t lap_pack_limit(uint64_t pack_size);
 int lap_pack_open(const char *path, bool process_only, struct lap_problems *problems,
                   struct lap_unpacked **out, struct lap_error *err);
 
-/* Whether the name's last part is that of a dump's metadata or of one of its streams. */
-bool lap_pack_is_dump_file(const char *name);
-
 /* For one that is taken out of its pack. */
 void lap_packed_file_free(struct lap_packed_file *file);
 

@@ -1,32 +1,23 @@
-/* docs/dump-format.md gives the layouts that this file reads and writes. */
 #include "pack/scrub.h"
 
 #include "ctf/dump.h"
 #include "ctf/metadata.h"
+#include "format/files.h"
+#include "format/own.h"
 #include "pack/fields.h"
 #include "pack/write.h"
 
+#include <errno.h>
 #include <inttypes.h>
-#include <sys/mman.h>
+#include <stdio.h>
 
-#define PACKET_MAGIC 0xc1fc1fc1
-
-struct packet_start {
-    uint32_t magic, stream_id;
-    uint64_t instance, begin, end, content_bits, packet_bits, sequence, discarded;
-    int32_t pid, tid;
-    char comm[16];
-};
-
-struct __attribute__((packed)) event_header {
-    uint16_t id;
-    uint32_t time;
-};
+LAP_DEFINE_AUTO(FILE, fclose)
 
 struct scrubbing {
     const struct lap_scrub_options *options;
     struct ctf_metadata metadata;
-    struct lap_out out;
+    struct lap_out out;  /* One packet. */
+    struct lap_out file; /* The packets before it, on their way to a temporary file. */
 
     bool add_nothing; /* The dump was scrubbed before, or its metadata is cut in mid-sentence. */
     uint16_t frames_id, lost_id;
@@ -35,78 +26,116 @@ struct scrubbing {
 
     /* Of the stream that was copied last. */
     bool in_process, any_packet;
-    struct packet_start first, last;
+    struct lap_dump_packet first, last;
 };
 
 static void end_scrubbing(struct scrubbing *scrub)
 {
     lap_ctf_metadata_free(&scrub->metadata);
     lap_out_close(&scrub->out);
+    lap_out_close(&scrub->file);
 }
 
-/* Any register but these two may hold eight bytes of anything. */
-static void clear_registers(const struct scrubbing *scrub, char *payload, size_t size)
+static void put_bytes(void *out, const void *data, size_t size)
 {
-    const struct lap_arch_info *arch = lap_arch_info(scrub->options->arch);
-    uint64_t kept = arch->register_count ? 1ULL << arch->pc | 1ULL << arch->sp : 0;
-    uint64_t values[1 + LAP_MAX_REGISTERS] = {0};
-
-    memcpy(values, payload, LAP_MIN(size, sizeof values));
-    values[0] &= kept;
-    for (unsigned i = 0; i < LAP_MAX_REGISTERS; i++)
-        if (!(values[0] >> i & 1))
-            values[1 + i] = 0;
-    memset(payload, 0, size);
-    memcpy(payload, values, LAP_MIN(size, sizeof values));
+    lap_out_bytes(out, data, size);
 }
 
-static void add_backtrace(struct scrubbing *scrub, int32_t tid, uint32_t time)
+static void add_event(struct scrubbing *scrub, struct lap_dump_event_header header, enum lap_own id,
+                      const void *values)
+{
+    lap_out_bytes(&scrub->out, &header, sizeof header);
+    lap_own_encode(id, values, put_bytes, &scrub->out);
+}
+
+static void add_backtrace(struct scrubbing *scrub, int32_t tid, uint32_t time_ns)
 {
     for (size_t i = 0; i < scrub->options->backtrace_count && !scrub->add_nothing; i++) {
         const struct lap_scrub_backtrace *backtrace = &scrub->options->backtraces[i];
-        struct event_header header = {scrub->frames_id, time};
 
         if (backtrace->tid != tid)
             continue;
-        lap_out_bytes(&scrub->out, &header, sizeof header);
-        lap_out_char(&scrub->out, backtrace->cut);
-        lap_out_bytes(&scrub->out, &backtrace->depth, sizeof backtrace->depth);
-        lap_out_bytes(&scrub->out, backtrace->frames, backtrace->depth * sizeof(uint64_t));
+        add_event(
+            scrub, (struct lap_dump_event_header){scrub->frames_id, time_ns}, LAP_OWN_FRAMES,
+            &(struct lap_own_frames){tid, {backtrace->frames, backtrace->depth, backtrace->cut}});
         return;
     }
 }
 
-static bool copy_event(struct scrubbing *scrub, const struct packet_start *packet,
+/* Any register but these two may hold eight bytes of anything. */
+static uint64_t public_registers(const struct scrubbing *scrub)
+{
+    const struct lap_arch_info *arch = lap_arch_info(scrub->options->arch);
+
+    return arch->register_count ? UINT64_C(1) << arch->pc | UINT64_C(1) << arch->sp : 0;
+}
+
+/* Of the recorder's own events, only the fields that are known to be public stay. */
+static struct lap_scrub_rule own_rule(const struct scrubbing *scrub, enum lap_own id,
+                                      const struct ctf_type *payload)
+{
+    const struct lap_own_field *field = lap_own_class(id).fields;
+    uint64_t kept = 0;
+    size_t i = 0;
+
+    for (; field[i].name && payload && i < payload->member_count; i++) {
+        const char *name = payload->members[i].name;
+
+        if (field[i].is_public && strcmp(name + (name[0] == '_'), field[i].name) == 0)
+            kept |= UINT64_C(1) << i;
+    }
+    if (id == LAP_OWN_REGISTERS)
+        kept |= public_registers(scrub) << i;
+    return (struct lap_scrub_rule){~kept, kept};
+}
+
+static bool copy_own_event(struct scrubbing *scrub, const struct ctf_event_class *class,
+                           int32_t tid, uint32_t time_ns, struct lap_cursor *in)
+{
+    struct lap_out *out = &scrub->out;
+    enum lap_own id = lap_own_named(class->base.name);
+    struct lap_scrub_rule rule = own_rule(scrub, id, class->payload);
+    size_t payload = out->used;
+    uint64_t known;
+
+    if (!lap_scrub_fields(class, rule, in, out) || out->error)
+        return false;
+    if (id == LAP_OWN_REGISTERS && out->used - payload >= sizeof known) {
+        memcpy(&known, out->data + payload, sizeof known);
+        known &= public_registers(scrub);
+        memcpy(out->data + payload, &known, sizeof known);
+        add_backtrace(scrub, tid, time_ns);
+    } else if (rule.blanked == UINT64_MAX && id != LAP_OWN_THREAD) {
+        /* Nothing of it is left. */
+        out->used = payload - sizeof(struct lap_dump_event_header);
+    }
+    return true;
+}
+
+static bool copy_event(struct scrubbing *scrub, const struct lap_dump_packet *packet,
                        struct lap_cursor *in)
 {
     const struct ctf_stream_class *stream =
         lap_map_get(&scrub->metadata.streams, packet->stream_id);
-    struct lap_out *out = &scrub->out;
-    struct event_header header;
+    struct lap_dump_event_header header;
 
     if (!stream || stream->event_context || !lap_cursor_copy(in, &header, sizeof header))
         return false;
 
     const struct ctf_event_class *class = lap_map_get(&stream->events, header.id);
-    lap_out_bytes(out, &header, sizeof header);
-
-    size_t payload = out->used;
-    const char *own_name = class && scrub->in_process ? class->base.name : "";
-    bool bytes_are_build_id = strcmp(own_name, "lastlap.module") == 0;
-    if (!class || !lap_scrub_fields(class, bytes_are_build_id, in, out) || out->error)
+    if (!class)
         return false;
-    if (strcmp(own_name, "lastlap.registers") == 0) {
-        clear_registers(scrub, out->data + payload, out->used - payload);
-        add_backtrace(scrub, packet->tid, header.time);
-    }
-    return true;
+    lap_out_bytes(&scrub->out, &header, sizeof header);
+    if (scrub->in_process)
+        return copy_own_event(scrub, class, packet->tid, header.time_ns, in);
+    return lap_scrub_fields(class, (struct lap_scrub_rule){0}, in, &scrub->out);
 }
 
-static void finish_packet(struct scrubbing *scrub, struct packet_start packet, size_t start)
+static void finish_packet(struct scrubbing *scrub, struct lap_dump_packet packet)
 {
-    packet.content_bits = packet.packet_bits = 8 * (uint64_t)(scrub->out.used - start);
-    if (!scrub->out.error)
-        memcpy(scrub->out.data + start, &packet, sizeof packet);
+    packet.content_bits = packet.packet_bits = 8 * (uint64_t)(sizeof packet + scrub->out.used);
+    lap_out_bytes(&scrub->file, &packet, sizeof packet);
+    lap_out_bytes(&scrub->file, scrub->out.data, scrub->out.used);
     if (!scrub->any_packet)
         scrub->first = packet;
     scrub->any_packet = true;
@@ -117,27 +146,22 @@ static void finish_packet(struct scrubbing *scrub, struct packet_start packet, s
  * After a wrong length, memory would be read as fields and copied. Such a packet hardly ever ends
  * at the end of an event, so one that does not is dropped whole, unless the file was simply cut.
  */
-static bool copy_packet(struct scrubbing *scrub, const struct packet_start *packet,
+static bool copy_packet(struct scrubbing *scrub, const struct lap_dump_packet *packet,
                         struct lap_cursor *file)
 {
     uint64_t size = packet->packet_bits / 8 - sizeof *packet;
     bool cut = size > lap_cursor_left(file);
     struct lap_cursor events = lap_cursor_slice(file, LAP_MIN(size, lap_cursor_left(file)));
-    size_t start = scrub->out.used;
-
-    lap_out_bytes(&scrub->out, packet, sizeof *packet);
-
-    size_t good = scrub->out.used;
+    size_t good = scrub->out.used = 0;
     bool whole = true;
+
     while (lap_cursor_left(&events) && (whole = copy_event(scrub, packet, &events)))
         good = scrub->out.used;
     if (scrub->out.error)
         return true;
     if (whole || (cut && events.overrun)) {
         scrub->out.used = good;
-        finish_packet(scrub, *packet, start);
-    } else {
-        scrub->out.used = start;
+        finish_packet(scrub, *packet);
     }
     return whole && !cut;
 }
@@ -147,14 +171,15 @@ static void copy_stream(struct scrubbing *scrub, const struct lap_packed_file *f
     struct lap_cursor in = lap_cursor_over(file->content.data, file->content.size);
 
     scrub->any_packet = false;
-    while (lap_cursor_left(&in)) {
-        size_t offset = in.position;
-        struct packet_start packet;
+    for (size_t offset = 0; lap_cursor_left(&in); offset = in.position) {
+        struct lap_dump_packet packet;
         bool framed = lap_cursor_copy(&in, &packet, sizeof packet) &&
-                      packet.magic == PACKET_MAGIC && packet.content_bits == packet.packet_bits &&
+                      packet.magic == LAP_CTF_MAGIC && packet.content_bits == packet.packet_bits &&
                       packet.packet_bits % 8 == 0 && packet.packet_bits / 8 >= sizeof packet;
+        bool copied = framed && copy_packet(scrub, &packet, &in);
 
-        if (framed && copy_packet(scrub, &packet, &in))
+        lap_file_release(&file->content, offset, in.position - offset);
+        if (copied)
             continue;
         scrub->packets_left_out++;
         lap_problem(scrub->options->problems, LAP_DAMAGE, file->label, offset,
@@ -167,24 +192,19 @@ static void copy_stream(struct scrubbing *scrub, const struct lap_packed_file *f
 
 static void add_loss(struct scrubbing *scrub, const char *what, uint64_t count, const char *reason)
 {
-    struct event_header header = {scrub->lost_id, (uint32_t)scrub->last.end};
-
-    lap_out_bytes(&scrub->out, &header, sizeof header);
-    lap_out_bytes(&scrub->out, what, strlen(what) + 1);
-    lap_out_bytes(&scrub->out, &count, sizeof count);
-    lap_out_bytes(&scrub->out, reason, strlen(reason) + 1);
+    add_event(scrub, (struct lap_dump_event_header){scrub->lost_id, (uint32_t)scrub->last.end_ns},
+              LAP_OWN_LOST, &(struct lap_own_lost){LAP_UNKNOWN, what, count, reason});
 }
 
 /* One more packet of the `process` stream, so that every view says what is missing. */
 static void add_losses(struct scrubbing *scrub)
 {
-    struct packet_start packet = scrub->first;
-    size_t start = scrub->out.used;
+    struct lap_dump_packet packet = scrub->first;
 
     packet.tid = LAP_UNKNOWN;
-    packet.begin = packet.end = scrub->last.end;
+    packet.begin_ns = packet.end_ns = scrub->last.end_ns;
     packet.sequence = scrub->last.sequence + 1;
-    lap_out_bytes(&scrub->out, &packet, sizeof packet);
+    scrub->out.used = 0;
     add_loss(scrub, "memory contents", 0, "scrubbed");
     if (scrub->had_kernel)
         add_loss(scrub, "kernel events", 0, "scrubbed");
@@ -195,43 +215,60 @@ static void add_losses(struct scrubbing *scrub)
     if (scrub->packets_left_out)
         add_loss(scrub, "packets", scrub->packets_left_out,
                  "damaged, and so left out by scrubbing");
-    finish_packet(scrub, packet, start);
+    finish_packet(scrub, packet);
 }
 
-static void add_classes(struct scrubbing *scrub)
+/* Even one that the dump declares gets an id of its own, since its fields may differ from ours. */
+static void add_class(struct scrubbing *scrub, enum lap_own own, uint16_t id)
 {
-    lap_out_format(
-        &scrub->out,
-        "\n"
-        "event {\n"
-        "    name = \"lastlap.frames\"; id = %u; stream_id = %" PRIu32 ";\n"
-        "    fields := struct { struct lastlap_backtrace _frames; };\n"
-        "};\n"
-        "event {\n"
-        "    name = \"lastlap.lost\"; id = %u; stream_id = %" PRIu32 ";\n"
-        "    fields := struct {\n"
-        "        string _what; integer { size = 64; align = 8; } _count; string _reason;\n"
-        "    };\n"
-        "};\n",
-        scrub->frames_id, scrub->first.stream_id, scrub->lost_id, scrub->first.stream_id);
+    struct lap_own_class class = lap_own_class(own);
+
+    lap_out_format(&scrub->file,
+                   "\nevent {\n    name = \"%s\"; id = %u; stream_id = %" PRIu32
+                   ";\n    fields := struct {",
+                   class.name, id, scrub->first.stream_id);
+    for (const struct lap_own_field *field = class.fields; field->name; field++)
+        lap_out_format(&scrub->file, " %s%s _%s;",
+                       lap_stored_keyword(&lap_stored_types[field->type]),
+                       lap_stored_types[field->type].name, field->name);
+    lap_out_string(&scrub->file, " };\n};\n");
 }
 
-/* Makes what has been written the file's content. */
-static int replace_content(struct scrubbing *scrub, struct lap_packed_file *file,
-                           struct lap_error *err)
+static void copy_process(struct scrubbing *scrub, const struct lap_packed_file *file)
 {
-    size_t size = scrub->out.used;
-    void *data =
-        size ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0) : NULL;
+    scrub->in_process = true;
+    copy_stream(scrub, file);
+    scrub->add_nothing |= !scrub->any_packet;
+    if (!scrub->add_nothing)
+        add_losses(scrub);
+}
 
-    if (data == MAP_FAILED)
+static void copy_metadata(struct scrubbing *scrub, const struct lap_packed_file *file)
+{
+    lap_out_bytes(&scrub->file, file->content.data, file->content.size);
+    add_class(scrub, LAP_OWN_FRAMES, scrub->frames_id);
+    add_class(scrub, LAP_OWN_LOST, scrub->lost_id);
+}
+
+/* Replaces a file's content with what `copy` writes, which a temporary file holds: it may be large.
+ */
+static int rewrite(struct scrubbing *scrub, struct lap_packed_file *file,
+                   void (*copy)(struct scrubbing *, const struct lap_packed_file *),
+                   struct lap_error *err)
+{
+    LAP_AUTO(fclose) FILE *temporary = tmpfile();
+
+    if (!temporary)
+        return lap_fail_errno(err, P_tmpdir, "cannot make a temporary file");
+    scrub->file.fd = fileno(temporary);
+    copy(scrub, file);
+    if (scrub->out.error)
         return lap_fail_memory(err);
-    if (data)
-        memcpy(data, scrub->out.data, size);
+    errno = lap_out_flush(&scrub->file);
+    if (errno)
+        return lap_fail_errno(err, P_tmpdir, "cannot write a temporary file");
     lap_file_unmap(&file->content);
-    file->content = (struct lap_file){data, size};
-    scrub->out.used = 0;
-    return scrub->out.error ? lap_fail_memory(err) : 0;
+    return lap_file_map_fd(scrub->file.fd, file->label, &file->content, err);
 }
 
 static uint16_t unused_id(const struct ctf_metadata *metadata, uint32_t from)
@@ -265,7 +302,7 @@ static int read_metadata(struct scrubbing *scrub, const struct lap_packed_file *
     LAP_MAP_FOR (stream, &scrub->metadata.streams)
         LAP_MAP_FOR (slot, &((struct ctf_stream_class *)stream->value)->events)
             scrub->add_nothing |=
-                strcmp(((struct ctf_event_class *)slot->value)->base.name, "lastlap.frames") == 0;
+                lap_own_named(((struct ctf_event_class *)slot->value)->base.name) == LAP_OWN_FRAMES;
     scrub->frames_id = unused_id(&scrub->metadata, 1);
     scrub->lost_id = unused_id(&scrub->metadata, scrub->frames_id + 1U);
     if (!scrub->frames_id || !scrub->lost_id)
@@ -279,13 +316,13 @@ static void drop_other_files(struct scrubbing *scrub, struct lap_unpacked *files
     size_t kept = 0;
 
     LAP_VEC_FOR (file, &files->files) {
-        if (!strchr(file->name, '/') && lap_pack_is_dump_file(file->name)) {
+        if (lap_dump_file_is_ctf(file->name)) {
             files->files.items[kept++] = *file;
             continue;
         }
-        if (strncmp(file->name, "kernel/", strlen("kernel/")) == 0)
+        if (strncmp(file->name, LAP_KERNEL_FOLDER "/", strlen(LAP_KERNEL_FOLDER "/")) == 0)
             scrub->had_kernel = true;
-        else if (strncmp(file->name, "hw/", strlen("hw/")) == 0)
+        else if (strncmp(file->name, LAP_HW_FOLDER "/", strlen(LAP_HW_FOLDER "/")) == 0)
             scrub->had_hardware = true;
         else
             scrub->had_other = true;
@@ -298,30 +335,17 @@ static void drop_other_files(struct scrubbing *scrub, struct lap_unpacked *files
 
 static int scrub_files(struct scrubbing *scrub, struct lap_unpacked *files, struct lap_error *err)
 {
-    struct lap_packed_file *metadata = lap_pack_find(files, "metadata");
-    struct lap_packed_file *process = lap_pack_find(files, "process");
+    struct lap_packed_file *metadata = lap_pack_find(files, LAP_METADATA_FILE);
+    struct lap_packed_file *process = lap_pack_find(files, LAP_PROCESS_FILE);
     int status = lap_fail_in(err, metadata->label, read_metadata(scrub, metadata, err));
 
-    LAP_VEC_FOR (file, &files->files) {
-        if (status == 0 && file != metadata && file != process) {
-            copy_stream(scrub, file);
-            status = replace_content(scrub, file, err);
-        }
-    }
+    LAP_VEC_FOR (file, &files->files)
+        if (status == 0 && file != metadata && file != process)
+            status = rewrite(scrub, file, copy_stream, err);
     if (status < 0 || !process)
         return status;
-
-    scrub->in_process = true;
-    copy_stream(scrub, process);
-    if (!scrub->any_packet || scrub->add_nothing)
-        return replace_content(scrub, process, err);
-    add_losses(scrub);
-    status = replace_content(scrub, process, err);
-    if (status < 0)
-        return status;
-    lap_out_bytes(&scrub->out, metadata->content.data, metadata->content.size);
-    add_classes(scrub);
-    return replace_content(scrub, metadata, err);
+    status = rewrite(scrub, process, copy_process, err);
+    return status < 0 || scrub->add_nothing ? status : rewrite(scrub, metadata, copy_metadata, err);
 }
 
 int lap_pack_scrub(struct lap_unpacked *files, const struct lap_scrub_options *options,
@@ -329,7 +353,7 @@ int lap_pack_scrub(struct lap_unpacked *files, const struct lap_scrub_options *o
 {
     LAP_SCOPED(end_scrubbing) struct scrubbing scrub = {options};
 
-    if (lap_out_open(&scrub.out, -1, err) < 0)
+    if (lap_out_open(&scrub.out, -1, err) < 0 || lap_out_open(&scrub.file, -1, err) < 0)
         return LAP_NO_MEMORY;
     drop_other_files(&scrub, files);
     return scrub_files(&scrub, files, err);

@@ -1,6 +1,7 @@
 #include "pack/write.h"
 
 #include "base/compress.h"
+#include "format/files.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -80,7 +81,7 @@ static int find_dump(struct lap_unpacked *pack, const char *path, char **name,
     LAP_AUTO_FREE char *folder = NULL;
 
     LAP_VEC_FOR (file, &pack->files) {
-        if (strcmp(basename(file->name), "metadata") != 0)
+        if (strcmp(basename(file->name), LAP_METADATA_FILE) != 0)
             continue;
         if (folder)
             return fail_no_dump(path, "it holds several", err);
@@ -117,7 +118,7 @@ int lap_pack_collect(const char *path, struct lap_problems *problems, struct lap
                      char **name, struct lap_error *err)
 {
     LAP_AUTO(lap_pack_close) struct lap_unpacked *found = NULL;
-    LAP_AUTO_FREE char *metadata = lap_path_join(path, "metadata");
+    LAP_AUTO_FREE char *metadata = lap_path_join(path, LAP_METADATA_FILE);
     int status;
 
     if (!metadata || access(path, F_OK) < 0)
@@ -136,7 +137,7 @@ int lap_pack_collect(const char *path, struct lap_problems *problems, struct lap
         status = errno == ENOENT ? fail_no_dump(path, "it has no file named metadata", err)
                                  : lap_fail_errno(err, path, "cannot open");
     }
-    if (status == 0 && (!found || !lap_pack_find(found, "metadata")))
+    if (status == 0 && (!found || !lap_pack_find(found, LAP_METADATA_FILE)))
         status = fail_no_dump(path, "its metadata is not a regular file", err);
     if (status == 0)
         *files = LAP_TAKE(found);
@@ -200,8 +201,8 @@ static int write_entry(struct packing *packing, const char *name, const struct l
 static int write_entries(struct packing *packing, const struct lap_unpacked *files,
                          struct lap_error *err)
 {
-    const struct lap_packed_file *first[] = {lap_pack_find(files, "metadata"),
-                                             lap_pack_find(files, "process")};
+    const struct lap_packed_file *first[] = {lap_pack_find(files, LAP_METADATA_FILE),
+                                             lap_pack_find(files, LAP_PROCESS_FILE)};
     int status = write_entry(packing, "", NULL, err);
 
     for (size_t i = 0; i < LAP_COUNT(first) && status == 0; i++)

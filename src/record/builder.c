@@ -1,5 +1,6 @@
 /* Records built at run time: a description becomes a call site like any other. */
 #include "base/macros.h"
+#include "format/types.h"
 #include "os/line.h"
 #include "record/copies.h"
 
@@ -24,25 +25,27 @@ static const char *const kinds[] = {
     [LAP_KIND_BEGIN_] = "begin", [LAP_KIND_END_] = "end",     [LAP_KIND_EXTRA_] = "extra",
 };
 
-static const char *const types[] = {
-    [LAP_FIELD_U8_] = "u8",           [LAP_FIELD_U16_] = "u16",
-    [LAP_FIELD_U32_] = "u32",         [LAP_FIELD_U64_] = "u64",
-    [LAP_FIELD_I8_] = "i8",           [LAP_FIELD_I16_] = "i16",
-    [LAP_FIELD_I32_] = "i32",         [LAP_FIELD_I64_] = "i64",
-    [LAP_FIELD_F64_] = "f64",         [LAP_FIELD_BOOL_] = "bool",
-    [LAP_FIELD_PTR_] = "ptr",         [LAP_FIELD_STR_] = "str",
-    [LAP_FIELD_BYTES_] = "bytes",     [LAP_FIELD_REF_] = "ref",
-    [LAP_FIELD_REF_STR_] = "ref_str", [LAP_FIELD_BACKTRACE_] = "backtrace",
-};
-
-/* Takes the first word of *text, and returns its index among the keywords, or -1. */
-static int take_keyword(struct lap_text *text, const char *const *keywords, size_t count)
+static struct lap_text take_word(struct lap_text *text)
 {
     struct lap_text word = lap_text_split(text, " \t\r\n");
 
     *text = lap_text_trim(*text);
-    for (size_t i = 0; i < count; i++)
-        if (keywords[i] && lap_text_is_keyword(word, keywords[i]))
+    return word;
+}
+
+/* These give the number that the word stands for, or -1. */
+static int event_kind_named(struct lap_text word)
+{
+    for (size_t i = 0; i < LAP_COUNT(kinds); i++)
+        if (lap_text_is_keyword(word, kinds[i]))
+            return (int)i;
+    return -1;
+}
+
+static int field_kind_named(struct lap_text word)
+{
+    for (size_t i = 0; i < LAP_COUNT(lap_field_kinds); i++)
+        if (lap_field_kinds[i].word && lap_text_is_keyword(word, lap_field_kinds[i].word))
             return (int)i;
     return -1;
 }
@@ -66,7 +69,7 @@ static const char *parse(struct lap_record *record)
         head.size = (size_t)(colon - head.start);
     }
 
-    int kind = take_keyword(&head, kinds, LAP_COUNT(kinds));
+    int kind = event_kind_named(take_word(&head));
     if (kind < 0 || !head.size)
         return "it must start with event, burst, note, begin, end or extra, and a name";
     record->site = (struct lap_site_){
@@ -78,7 +81,7 @@ static const char *parse(struct lap_record *record)
         if (!field.size)
             continue;
 
-        int type = take_keyword(&field, types, LAP_COUNT(types));
+        int type = field_kind_named(take_word(&field));
         if (type < 0 || !field.size)
             return "each field must be a type and a name, such as 'u64 id'";
         if (count == LAP_MAX_FIELDS)

@@ -46,6 +46,7 @@ def test_events_keep_all_but_their_memory(tmp_path):
     dump = record("secrets")
     before, after = events(dump), events(pack(dump, tmp_path / "pack", "--scrub"))
     added = ("lastlap.frames", "lastlap.lost")
+    before = [e for e in before if e["name"] not in ("lastlap.region", "lastlap.tls")]
     references = 0
 
     for old, new in zip(before, [e for e in after if e["name"] not in added], strict=True):

@@ -102,7 +102,9 @@ def test_a_starved_process_is_dumped(native, lack):
 
 def test_a_limit_on_file_size_cuts_the_dump_and_kills_nothing(native):
     dump = native.crash("starved", "file_size")
-    assert counts_up(dump.values("tick", "i")) and dump.losses == [("streams", 1)]
+    ticks = dump.values("tick", "i")
+    assert counts_up(ticks) and ticks[-1] == 49999
+    assert [what for what, _ in dump.losses] == ["packets"]
     assert "incomplete dump (File too large)" in dump.result.stderr
 
 
@@ -130,7 +132,7 @@ def test_on_a_full_disk_what_was_written_opens(native, tmp_path):
     result = in_private_tmpfs(tmp_path / "dumps", "size=300k", script, *native.command, copy)
     dump = Dump(next(copy.iterdir()))
     assert "incomplete dump (No space left on device)" in result.stderr
-    assert dump.cause["signal"] == 11 and dump.values("tick", "i") and dump.losses
+    assert dump.cause["signal"] == 11 and dump.values("tick", "i")[-1] == 49999 and dump.losses
 
 
 def test_on_a_read_only_disk_the_arena_stays_for_recovery(native, tmp_path):

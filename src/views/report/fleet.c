@@ -5,6 +5,7 @@
 #include "base/parse.h"
 #include "base/scope.h"
 #include "base/timespec.h"
+#include "format/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,7 +16,7 @@
 /* The first of a dump's files that a folder holds. One that has lost some is still a dump. */
 static bool stat_trace(const char *folder, struct stat *status)
 {
-    static const char *const names[] = {"metadata", "process", "ring-0"};
+    static const char *const names[] = {LAP_METADATA_FILE, LAP_PROCESS_FILE, LAP_RING_PREFIX "0"};
 
     for (size_t i = 0; i < LAP_COUNT(names); i++) {
         LAP_AUTO_FREE char *path = lap_path_join(folder, names[i]);

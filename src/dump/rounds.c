@@ -1,0 +1,144 @@
+/*
+ * Writes the histories so that the newest events are safe first.
+ *
+ * A stream must run from old to new. So a long history is written several times: its newest part at
+ * first, and then eight times as much in each round, to a file that replaces the last only once it
+ * is whole. That costs a seventh more, and a deadline or a full disk finds a good file in place.
+ */
+#include "arena/clock.h"
+#include "dump/stream.h"
+#include "format/files.h"
+#include "os/line.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum {
+    FIRST_CHUNKS = 128, /* No more than this is written in one go. */
+    GROWTH = 8,
+};
+
+/* How many chunks to try next; no more than it has written if it is finished. */
+static size_t choose(const struct lap_dump *dump, struct lap_history *history)
+{
+    uint64_t time_left = lap_dump_time_left(dump);
+    size_t count = history->ceiling;
+
+    while (count > FIRST_CHUNKS && count / GROWTH > history->written)
+        count /= GROWTH;
+
+    uint64_t affordable = time_left / 4 * 3 / LAP_MAX(history->ns_per_chunk, 1);
+    if (count <= affordable || count <= history->written)
+        return count;
+    history->error = history->error ? history->error : ETIME;
+    if (history->written)
+        return affordable > history->written * 2 ? affordable : 0;
+    /* However late it is, the failing thread's last events are worth a moment. */
+    return affordable ? affordable : lap_history_is_urgent(dump, history);
+}
+
+/* Lowers the aim after `count` chunks have failed, of which `reached` were written. */
+static void aim_lower(struct lap_history *history, size_t count, size_t reached)
+{
+    const struct lap_chunk *newest = &history->chunks.items[history->chunks.count - 1];
+    size_t refs = LAP_MIN(history->ref_end - newest->first_ref, newest->ref_count);
+
+    if (count > 1) {
+        history->ceiling = LAP_MAX(reached * 3 / 4, 1);
+    } else if (refs) {
+        /* Even the newest chunk is too large: only its newer references keep their memory. */
+        history->ref_end = newest->first_ref + refs / 2;
+        history->ceiling = refs / 2 ? 1 : history->chunks.count;
+    } else {
+        history->ceiling = 0;
+    }
+}
+
+/* Returns whether the file now has the newest `count` chunks. */
+static bool attempt(struct lap_dump *dump, struct lap_history *history, size_t count,
+                    struct lap_stream *stream, int folder)
+{
+    const char *name = history->file_size ? LAP_PARTIAL_FILE : history->name;
+    uint64_t start_ns = lap_clock_ns(CLOCK_MONOTONIC);
+
+    lap_stream_open(stream, folder, name, (uint64_t)(history - dump->histories.items) + 1,
+                    dump->arena->identity.pid);
+
+    size_t reached = lap_events_write(dump, history, history->chunks.count - count, stream);
+    if (reached < count && !stream->error)
+        stream->error = ETIME;
+
+    int error = lap_stream_close(stream, dump->durable);
+    if (!error && stream->whole && name != history->name &&
+        renameat(folder, name, folder, history->name) < 0)
+        error = errno;
+    if (error || !stream->whole)
+        unlinkat(folder, name, 0);
+    if (error) {
+        history->error = error;
+        aim_lower(history, count, reached);
+        return false;
+    }
+    history->written = count;
+    history->file_size = stream->whole ? stream->whole : history->file_size;
+    history->ns_per_chunk = (lap_clock_ns(CLOCK_MONOTONIC) - start_ns) / count;
+    return true;
+}
+
+void lap_rounds_start(struct lap_dump *dump)
+{
+    for (size_t i = 0; i < dump->histories.count; i++) {
+        dump->histories.items[i].ceiling = dump->histories.items[i].chunks.count;
+        dump->histories.items[i].ref_end = dump->refs.count;
+    }
+}
+
+bool lap_rounds_next(struct lap_dump *dump, struct lap_stream *stream, int folder)
+{
+    bool progress = false;
+
+    for (int urgent = 1; urgent >= 0; urgent--) {
+        for (size_t i = 0; i < dump->histories.count; i++) {
+            struct lap_history *history = &dump->histories.items[i];
+            bool grew = false;
+
+            if (lap_history_is_urgent(dump, history) != urgent)
+                continue;
+            for (size_t count; !grew && (count = choose(dump, history)) > history->written;)
+                grew = attempt(dump, history, count, stream, folder);
+            progress |= grew;
+        }
+    }
+    return progress;
+}
+
+static void add_loss(struct lap_dump *dump, const struct lap_history *history, const char *what,
+                     uint64_t count, const char *place)
+{
+    enum {
+        SIZE = 128
+    };
+    char *reason = count ? lap_scratch_alloc(&dump->scratch, SIZE) : NULL;
+
+    if (!count)
+        return;
+    if (reason)
+        lap_format(reason, SIZE, "%s %s: %s", place, history->name,
+                   history->error == ETIME ? "the dump ran out of time"
+                                           : lap_strerror(history->error));
+    lap_dump_lose(dump, history->chunks.items[history->chunks.count - 1].tid, what, count, reason);
+    dump->result->incomplete = history->error;
+}
+
+void lap_rounds_finish(struct lap_dump *dump)
+{
+    for (size_t i = 0; i < dump->histories.count; i++) {
+        const struct lap_history *history = &dump->histories.items[i];
+
+        add_loss(dump, history, "packets", history->chunks.count - history->written,
+                 history->written ? "the oldest of" : "all of");
+        add_loss(dump, history, "buffers", history->written && history->ref_end < dump->refs.count,
+                 "older references of");
+    }
+}
