@@ -7,8 +7,7 @@
 #include "os/line.h"
 
 enum {
-    MAX_NOTES = 16,
-    CODE_WITHIN = 6
+    MAX_NOTES = 16
 };
 
 static bool starts_with(const char *text, const char *prefix)
@@ -113,15 +112,42 @@ bool lap_module_inspect(struct lap_memory *memory, uint64_t start, struct lap_mo
     return module->end > start;
 }
 
-/* A data file, even an ELF one, has no code mapped just after its start. */
-static bool has_code(const struct lap_dump *dump, const struct lap_dump_mapping *first)
+/* Whether an ELF header may begin here: at the start of a file, or of code that was moved. */
+static bool may_start_module(const struct lap_dump_mapping *mapping)
 {
-    size_t left = (size_t)(dump->request->mappings + dump->request->mapping_count - first);
+    return mapping->readable && !lap_mapping_is_device(mapping) &&
+           (mapping->executable || (mapping->path[0] == '/' && !mapping->offset));
+}
 
-    for (size_t i = 0; i < LAP_MIN(left, CODE_WITHIN); i++)
-        if (first[i].executable && strcmp(first[i].path, first->path) == 0)
-            return true;
+/* An ELF file that is only mapped as data has no executable memory where its code belongs. */
+static bool is_loaded(const struct lap_dump *dump, const struct lap_module_entry *entry)
+{
+    Elf64_Phdr segments[LAP_MAX_SEGMENTS];
+    size_t count = lap_module_segments(dump->request->memory, entry->start, segments);
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t address = entry->bias + segments[i].p_vaddr;
+        const struct lap_dump_mapping *mapping = lap_mapping_after(dump, address);
+
+        if (segments[i].p_type == PT_LOAD && segments[i].p_flags & PF_X)
+            return mapping && mapping->start <= address && mapping->executable;
+    }
     return false;
+}
+
+/*
+ * A module's file. Loaders for huge pages copy its first segments into anonymous memory or a file
+ * of their own, at offset 0, so a later mapping names it more surely than the first.
+ */
+static const char *path_of(const struct lap_dump *dump, const struct lap_dump_mapping *first,
+                           uint64_t end)
+{
+    const struct lap_dump_mapping *limit = dump->request->mappings + dump->request->mapping_count;
+
+    for (const struct lap_dump_mapping *next = first; next < limit && next->start < end; next++)
+        if (next->offset && next->path[0] == '/')
+            return next->path;
+    return first->path;
 }
 
 static bool is_same(const struct lap_module_entry *a, const struct lap_module_entry *b)
@@ -173,16 +199,16 @@ void lap_modules_list(struct lap_dump *dump)
     add_recorded(dump, out, !can_look);
 
     size_t recorded = out->count;
+    uint64_t covered = 0; /* lld and mold have the first page of a small file mapped again. */
     for (size_t i = 0; can_look && i < request->mapping_count; i++) {
         const struct lap_dump_mapping *mapping = &request->mappings[i];
         struct lap_module_entry entry = {0};
 
-        if (mapping->offset || !mapping->readable || lap_mapping_is_device(mapping) ||
-            (mapping->path[0] != '/' && strcmp(mapping->path, "[vdso]") != 0) ||
-            !has_code(dump, mapping) ||
-            (out->count > recorded && mapping->start < out->items[out->count - 1].entry.end) ||
-            !lap_module_inspect(request->memory, mapping->start, &entry))
+        if (mapping->start < covered || !may_start_module(mapping) ||
+            !lap_module_inspect(request->memory, mapping->start, &entry) ||
+            !is_loaded(dump, &entry))
             continue;
+        covered = entry.end;
 
         struct lap_dump_module *module = find_predecessor(out, recorded, &entry);
         if (!module || !is_same(&module->entry, &entry)) {
@@ -194,9 +220,11 @@ void lap_modules_list(struct lap_dump *dump)
             memcpy(&module->entry, &entry, sizeof entry);
         }
 
-        const char *deleted = strstr(mapping->path, " (deleted)");
-        size_t length = deleted ? (size_t)(deleted - mapping->path) : strlen(mapping->path);
-        LAP_FORMAT(module->entry.path, "%.*s", (int)length, mapping->path);
+        const char *path = path_of(dump, mapping, entry.end);
+        const char *deleted = strstr(path, " (deleted)");
+        if (*path)
+            LAP_FORMAT(module->entry.path, "%.*s",
+                       (int)(deleted ? (size_t)(deleted - path) : strlen(path)), path);
         module->mapped = true;
     }
 }

@@ -8,6 +8,7 @@
 #include "base/map.h"
 #include "base/pool.h"
 #include "symbols/elf_file.h"
+#include "symbols/lines.h"
 #include "symbols/symbols.h"
 
 #include <elfutils/libdw.h>
@@ -30,6 +31,7 @@ struct lap_unit {
     bool indexed;
     LAP_VEC(Dwarf_Die) functions;
     lap_ranges ranges;
+    struct lap_line_table lines;
 };
 
 struct lap_binary {
@@ -41,10 +43,12 @@ struct lap_binary {
     struct lap_elf *code;
     struct lap_elf *debug;  /* May be the same as `code`. */
     struct lap_elf *shared; /* DWARF that dwz moved out of several debug files. */
+    struct lap_elf *mini;   /* MiniDebugInfo: the symbols that stripping left, compressed. */
     bool debug_searched;
 
     Dwarf *dwarf, *shared_dwarf;
     bool dwarf_opened;
+    const char *dwarf_problem;
 
     Dwarf_CFI *eh_frame;
     bool eh_frame_opened;

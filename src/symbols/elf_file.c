@@ -22,8 +22,11 @@ static void survey_sections(struct lap_elf *file)
 
         const char *name = elf_strptr(file->elf, names, header.sh_name);
         bool present = header.sh_type != SHT_NOBITS;
-        if (header.sh_flags & SHF_EXECINSTR)
+        if (header.sh_flags & SHF_EXECINSTR) {
+            if (!file->code_start || header.sh_addr < file->code_start)
+                file->code_start = LAP_MAX(header.sh_addr, 2);
             *(present ? &filled : &hollow) = true;
+        }
         if (name && present && (!strcmp(name, ".debug_info") || !strcmp(name, ".zdebug_info")))
             file->has_dwarf = true;
         file->has_symtab |= header.sh_type == SHT_SYMTAB;
@@ -76,29 +79,86 @@ struct lap_elf *lap_elf_open(const char *path)
     return LAP_TAKE(file);
 }
 
+struct lap_elf *lap_elf_open_image(void *image, size_t size, const char *path)
+{
+    LAP_AUTO(lap_elf_close) struct lap_elf *file = calloc(1, sizeof *file);
+
+    if (!file) {
+        free(image);
+        return NULL;
+    }
+    elf_version(EV_CURRENT);
+    file->copy = image;
+    file->elf = elf_memory(image, size);
+    file->path = strdup(path);
+    return survey(file) ? LAP_TAKE(file) : NULL;
+}
+
 struct lap_elf *lap_elf_open_vdso(void)
 {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-    LAP_AUTO(lap_elf_close) struct lap_elf *file = calloc(1, sizeof *file);
 
-    if (!header || !file)
+    if (!header)
         return NULL;
 
     /* The kernel maps the whole file, which ends with its section headers. */
     size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
-    file->copy = malloc(size);
-    if (!file->copy)
+    void *image = malloc(size);
+    return image ? lap_elf_open_image(memcpy(image, header, size), size, "[vdso]") : NULL;
+}
+
+/* libdw looks for .dwo and .dwp files beside the file, and learns its path from a descriptor. */
+static Dwarf *begin_dwarf_by_path(const struct lap_elf *file)
+{
+    LAP_AUTO_CLOSE int fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0 || lap_timespec_ns(status.st_ctim) != file->changed_ns)
         return NULL;
-    elf_version(EV_CURRENT);
-    file->elf = elf_memory(memcpy(file->copy, header, size), size);
-    file->path = strdup("[vdso]");
-    return survey(file) ? LAP_TAKE(file) : NULL;
+
+    Dwarf *dwarf = dwarf_begin(fd, DWARF_C_READ);
+    if (dwarf)
+        elf_cntl(dwarf_getelf(dwarf), ELF_C_FDDONE);
+    return dwarf;
+}
+
+Dwarf *lap_elf_begin_dwarf(struct lap_elf *file)
+{
+    void *image;
+    size_t size;
+
+    if (!lap_elf_expand_zstd(file, &image, &size))
+        return NULL;
+    if (image) {
+        file->expanded = lap_elf_open_image(image, size, file->path);
+        return file->expanded ? dwarf_begin_elf(file->expanded->elf, DWARF_C_READ, NULL) : NULL;
+    }
+
+    Dwarf *dwarf = file->copy ? NULL : begin_dwarf_by_path(file);
+    return dwarf ? dwarf : dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+}
+
+Elf_Scn *lap_elf_section(Elf *elf, const char *name)
+{
+    size_t names = 0;
+    GElf_Shdr header;
+
+    elf_getshdrstrndx(elf, &names);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        const char *own =
+            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+
+        if (own && strcmp(own, name) == 0)
+            return section;
+    }
+    return NULL;
 }
 
 void lap_elf_close(struct lap_elf *file)
 {
     if (!file)
         return;
+    lap_elf_close(file->expanded);
     elf_end(file->elf);
     LAP_VEC_FREE(&file->segments);
     free(file->copy);

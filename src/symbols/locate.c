@@ -18,12 +18,13 @@ struct answer {
     struct lap_location locations[];
 };
 
-static void add_ranges(lap_ranges *ranges, Dwarf_Die *die, size_t item)
+static void add_ranges(const struct lap_binary *binary, lap_ranges *ranges, Dwarf_Die *die,
+                       size_t item)
 {
     Dwarf_Addr base, start, end;
 
     for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
-        if (start > 1) /* Linkers move the code that they discard to 0 or 1. */
+        if (start >= binary->debug->code_start) /* Linkers move what they discard to near 0. */
             lap_ranges_add(ranges, start, end, item, 0);
 }
 
@@ -36,7 +37,7 @@ static void index_units(struct lap_binary *binary, Dwarf *dwarf)
     binary->units_indexed = true;
     while (dwarf_get_units(dwarf, at, &at, NULL, &type, &unit.die, NULL) == 0)
         if ((type == DW_UT_compile || type == DW_UT_skeleton) && LAP_VEC_PUSH(&binary->units, unit))
-            add_ranges(&binary->unit_ranges, &unit.die, binary->units.count - 1);
+            add_ranges(binary, &binary->unit_ranges, &unit.die, binary->units.count - 1);
     lap_ranges_sort(&binary->unit_ranges);
 }
 
@@ -47,7 +48,8 @@ static bool may_hold_functions(int tag)
            tag == DW_TAG_class_type || tag == DW_TAG_union_type || tag == DW_TAG_enumeration_type;
 }
 
-static void index_functions(struct lap_unit *unit, Dwarf_Die *parent, unsigned depth)
+static void index_functions(const struct lap_binary *binary, struct lap_unit *unit,
+                            Dwarf_Die *parent, unsigned depth)
 {
     Dwarf_Die die;
 
@@ -59,9 +61,9 @@ static void index_functions(struct lap_unit *unit, Dwarf_Die *parent, unsigned d
         if (tag == DW_TAG_subprogram &&
             (dwarf_hasattr(&die, DW_AT_low_pc) || dwarf_hasattr(&die, DW_AT_ranges)) &&
             LAP_VEC_PUSH(&unit->functions, die))
-            add_ranges(&unit->ranges, &die, unit->functions.count - 1);
+            add_ranges(binary, &unit->ranges, &die, unit->functions.count - 1);
         if (may_hold_functions(tag))
-            index_functions(unit, &die, depth + 1);
+            index_functions(binary, unit, &die, depth + 1);
     } while (dwarf_siblingof(&die, &die) == 0);
 }
 
@@ -78,7 +80,8 @@ static struct lap_unit *unit_at(struct lap_binary *binary, uint64_t address)
         Dwarf_Die split = {0}; /* With -gsplit-dwarf the entries are in a .dwo file. */
 
         dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
-        index_functions(unit, split.addr ? &split : &unit->die, 0);
+        index_functions(binary, unit, split.addr ? &split : &unit->die, 0);
+        lap_line_table_read(&unit->lines, &unit->die, binary->debug->code_start);
         lap_ranges_sort(&unit->ranges);
         unit->indexed = true;
     }
@@ -181,14 +184,13 @@ static const char *source_path(struct lap_pool *pool, struct lap_unit *unit, con
 static void set_line(struct lap_pool *pool, struct lap_unit *unit, uint64_t address,
                      struct lap_location *location)
 {
-    Dwarf_Line *line = dwarf_getsrc_die(&unit->die, address);
-    int number = 0;
+    const struct lap_line_row *row = lap_line_table_find(&unit->lines, address);
+    Dwarf_Files *files;
 
-    if (!line)
+    if (!row || dwarf_getsrcfiles(&unit->die, &files, NULL) != 0)
         return;
-    dwarf_lineno(line, &number);
-    location->file = source_path(pool, unit, dwarf_linesrc(line, NULL, NULL));
-    location->line = number > 0 ? (unsigned)number : 0;
+    location->file = source_path(pool, unit, dwarf_filesrc(files, row->file, NULL, NULL));
+    location->line = row->line;
 }
 
 static void set_call_site(struct lap_pool *pool, struct lap_unit *unit, Dwarf_Die *call,

@@ -1,8 +1,10 @@
 read_sources += files(
     'cfi.c',
+    'compressed.c',
     'core.c',
     'demangle.c',
     'elf_file.c',
+    'lines.c',
     'locate.c',
     'ranges.c',
     'scopes.c',
@@ -17,6 +19,8 @@ read_sources += files(
 read_dependencies += [
     dependency('libdw'),
     dependency('libelf'),
+    dependency('liblzma'),
+    dependency('libzstd'),
     dependency('dl'),
     # Only the demanglers are taken from this archive, and they stay hidden.
     declare_dependency(

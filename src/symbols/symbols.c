@@ -3,7 +3,9 @@
 
 #include "base/macros.h"
 
+#include <dwarf.h>
 #include <elfutils/libdwelf.h>
+#include <unistd.h>
 
 static bool copy_paths(struct lap_symbols *symbols, const struct lap_symbol_paths *from)
 {
@@ -41,6 +43,7 @@ static void close_binary(struct lap_binary *binary)
     LAP_VEC_FOR (unit, &binary->units) {
         LAP_VEC_FREE(&unit->functions);
         LAP_VEC_FREE(&unit->ranges);
+        lap_line_table_free(&unit->lines);
     }
     lap_map_free(&binary->frames);
     lap_map_free(&binary->answers);
@@ -58,6 +61,7 @@ static void close_binary(struct lap_binary *binary)
         lap_elf_close(binary->debug);
     lap_elf_close(binary->code);
     lap_elf_close(binary->shared);
+    lap_elf_close(binary->mini);
 }
 
 void lap_symbols_close(struct lap_symbols *symbols)
@@ -271,7 +275,7 @@ static bool attach_shared_dwarf(struct lap_binary *binary)
         return size == 0;
     if (!lap_search_shared(binary, path, build_id, (size_t)size))
         return false;
-    binary->shared_dwarf = dwarf_begin_elf(binary->shared->elf, DWARF_C_READ, NULL);
+    binary->shared_dwarf = lap_elf_begin_dwarf(binary->shared);
     if (binary->shared_dwarf)
         dwarf_setalt(binary->dwarf, binary->shared_dwarf);
     return binary->shared_dwarf != NULL;
@@ -283,11 +287,38 @@ Dwarf *lap_binary_dwarf(struct lap_binary *binary)
         return binary->dwarf;
     binary->dwarf_opened = true;
     lap_search_debug(binary);
-    if (binary->debug && binary->debug->has_dwarf)
-        binary->dwarf = dwarf_begin_elf(binary->debug->elf, DWARF_C_READ, NULL);
-    if (binary->dwarf && !attach_shared_dwarf(binary))
+    if (!binary->debug || !binary->debug->has_dwarf)
+        return NULL;
+    binary->dwarf = lap_elf_begin_dwarf(binary->debug);
+    if (!binary->dwarf) {
+        binary->dwarf_problem = "its DWARF is damaged";
+    } else if (!attach_shared_dwarf(binary)) {
+        binary->dwarf_problem = "the file into which dwz moved some of its DWARF is missing";
         dwarf_end(LAP_TAKE(binary->dwarf));
+    }
     return binary->dwarf;
+}
+
+const char *lap_binary_debug_problem(struct lap_binary *binary)
+{
+    Dwarf *dwarf = lap_binary_dwarf(binary);
+    Dwarf_CU *at = NULL;
+    Dwarf_Die split;
+    uint8_t type;
+
+    while (dwarf && !binary->dwarf_problem &&
+           dwarf_get_units(dwarf, at, &at, NULL, &type, NULL, &split) == 0) {
+        if (type != DW_UT_skeleton || split.addr)
+            continue;
+
+        const char *package =
+            lap_pool_format(&binary->symbols->pool, "%s.dwp", binary->debug->path);
+        binary->dwarf_problem =
+            package && access(package, F_OK) == 0
+                ? "its .dwp file was not read, which takes elfutils 0.191 or later"
+                : "its DWARF is split, and a .dwo or .dwp file is missing";
+    }
+    return binary->dwarf_problem;
 }
 
 static struct lap_symbol_table *table_of(struct lap_binary *binary)
@@ -302,6 +333,10 @@ static struct lap_symbol_table *table_of(struct lap_binary *binary)
         lap_elf_read_symbols(binary->code, table);
     if (binary->debug && binary->debug != binary->code)
         lap_elf_read_symbols(binary->debug, table);
+    if (binary->code && !binary->debug)
+        binary->mini = lap_elf_open_mini_debug_info(binary->code);
+    if (binary->mini)
+        lap_elf_read_symbols(binary->mini, table);
     lap_ranges_sort(&table->ranges);
     return table;
 }

@@ -47,6 +47,9 @@ const char *lap_binary_path(const struct lap_binary *binary);
 /* The path of the file that holds its DWARF, which may be the same; NULL if there is none. */
 const char *lap_binary_debug_path(struct lap_binary *binary);
 
+/* Why some or all of the DWARF that it was built with cannot be used; or NULL. */
+const char *lap_binary_debug_problem(struct lap_binary *binary);
+
 /* When the file was last written and when it last changed in any way, as wall time. */
 int64_t lap_binary_modified_ns(const struct lap_binary *binary);
 int64_t lap_binary_changed_ns(const struct lap_binary *binary);
