@@ -45,7 +45,7 @@ uint32_t lap_crc32c(const void *data, size_t size)
 bool lap_identity_is_valid(const struct lap_identity *identity)
 {
     return memcmp(identity->magic, LAP_ARENA_MAGIC, sizeof identity->magic) == 0 &&
-           identity->version == LAP_ARENA_VERSION &&
+           identity->version >= 1 && identity->version <= LAP_ARENA_VERSION &&
            identity->check == lap_identity_check(identity) && IS_TERMINATED(identity->boot_id) &&
            IS_TERMINATED(identity->hostname) && IS_TERMINATED(identity->program) &&
            IS_TERMINATED(identity->executable) && IS_TERMINATED(identity->path) &&

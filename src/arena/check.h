@@ -20,17 +20,25 @@ static inline uint32_t lap_check(const void *data, size_t size)
 
 static inline uint32_t lap_identity_check(const struct lap_identity *identity)
 {
-    return LAP_CHECK_MEMBERS(identity, address, sizeof *identity);
+    /* Version 1 left its own number unchecked. */
+    return LAP_CHECK_MEMBERS(identity, address, sizeof *identity) + 2 * (identity->version - 1);
 }
 
 static inline uint32_t lap_packet_check(const struct lap_packet *packet)
 {
-    return lap_check(packet, offsetof(struct lap_packet, check));
+    /* The last two members are zero in version 1. */
+    return lap_check(packet, offsetof(struct lap_packet, check)) + 2 * packet->shift +
+           ((uint32_t)packet->rare << 16);
 }
 
 static inline uint32_t lap_ring_place_check(const struct lap_ring_place *place)
 {
     return lap_check(place, offsetof(struct lap_ring_place, check));
+}
+
+static inline uint32_t lap_part_place_check(const struct lap_part_place *place)
+{
+    return lap_check(place, offsetof(struct lap_part_place, check));
 }
 
 static inline uint32_t lap_module_check(const struct lap_module_entry *module)
@@ -48,7 +56,8 @@ static inline uint32_t lap_fault_check(const struct lap_fault *fault)
     return LAP_CHECK_MEMBERS(fault, signal, offsetof(struct lap_fault, check));
 }
 
-/* Whether this is a whole identity of our version, with every string terminated. */
+/* Whether this is a whole identity of our version or an earlier one, with every string terminated.
+ */
 bool lap_identity_is_valid(const struct lap_identity *identity);
 
 #endif

@@ -1,6 +1,8 @@
 /*
- * The arena, version 1: a file that holds one process's rings and all that is needed to decode
- * them. It is a struct lap_arena, followed by the rings in the order in which they were claimed.
+ * The arena, version 2: a file that holds one process's rings and all that is needed to decode
+ * them. It starts with a struct lap_arena, the head. Rings, and the further parts of tables that
+ * have outgrown the head, follow in the order in which they were claimed; each is a mapping of its
+ * own. docs/architecture.md has a diagram, and v1.h the earlier layout.
  *
  * Any byte of it may have been hit by a wild write. So the recorder never takes an address or a
  * size from it, whatever is written once carries a checksum, and readers check everything.
@@ -14,19 +16,22 @@
 #include <stdbool.h>
 
 #define LAP_ARENA_MAGIC "lastlap arena\n\0"
-#define LAP_ARENA_VERSION 1
+#define LAP_ARENA_VERSION 2
 #define LAP_ARENA_SUFFIX ".arena"
 /* An arena is made under this suffix, and /proc/PID/maps and cores go on showing it. */
 #define LAP_ARENA_NEW_SUFFIX ".new"
 
 enum {
-    LAP_ARENA_ALIGNMENT = 64 << 10, /* Of everything that is mapped: the largest page size. */
-    LAP_PACKET_SIZE = 16 << 10,
+    LAP_ARENA_ALIGNMENT = 64 << 10, /* The largest page size. */
+    LAP_PACKET_SIZE = 16 << 10,     /* The smallest; what follows the head is aligned to this. */
+    LAP_MAX_PACKET_SHIFT = 2,
+    LAP_MAX_PACKET_SIZE = LAP_PACKET_SIZE << LAP_MAX_PACKET_SHIFT,
     LAP_MIN_RING = 32 << 10,
     LAP_MAX_RING = 1 << 30,
     LAP_MAX_RINGS = 4096,
     LAP_MAX_SCHEMAS = 16384,
-    LAP_MAX_FIELDS = 16,
+    LAP_PROGRAM_FIELDS = 16,
+    LAP_MAX_FIELDS = LAP_PROGRAM_FIELDS + 1, /* A macro may add one. */
     LAP_MAX_MODULES = 512,
     LAP_MAX_SECRETS = 1024,
     LAP_MAX_RULES = 4096, /* Bytes of one setting's text. */
@@ -45,7 +50,7 @@ struct lap_range {
     uint64_t start, size;
 };
 
-/* Who recorded, and how the dump should be made. */
+/* Who recorded, and how the dump should be made. It is the same in every version. */
 struct lap_identity {
     char magic[16];
     uint32_t version;
@@ -80,12 +85,13 @@ struct lap_packet {
     _Atomic uint64_t sequence; /* From 1. It is 0 while the header is being replaced. */
     struct lap_instant start;
     uint32_t packet_count; /* With this a ring can be found without its entry. */
-    uint32_t origin;       /* The low half of the address of `records`. */
+    uint32_t origin;       /* What `published` was while the packet was empty. */
     int32_t tid;
     char comm[LAP_COMM_SIZE];
-    uint32_t check;     /* Of all above. */
-    uint32_t published; /* The low half of the address at which the last whole record ends. */
-    uint32_t reserved;
+    uint32_t check;     /* Of all but `published`. */
+    uint32_t published; /* The whole records take this many bytes, less `origin`. */
+    uint16_t shift;     /* The packet's size is LAP_PACKET_SIZE << shift. */
+    uint16_t rare;      /* 1 in the packets that follow a ring and hold its rare events. */
     unsigned char records[];
 };
 
@@ -113,8 +119,16 @@ struct lap_ring {
     _Atomic uint64_t sequence;   /* Of the newest packet. */
     _Atomic uint64_t heartbeats; /* Counts calls of lap_heartbeat(); 0 if `tid` never made one. */
     _Atomic int32_t tid;         /* The latest owner, which may have ended. */
-    uint32_t reserved[5];
+    uint16_t shift;              /* As in its packets. */
+    uint16_t rare_count;         /* Packets of rare events, of LAP_PACKET_SIZE each. */
+    uint32_t reserved[4];
 };
+
+/* Without its packets of rare events. */
+static inline uint64_t lap_ring_size(const struct lap_ring *ring)
+{
+    return (uint64_t)ring->place.packet_count * LAP_PACKET_SIZE << ring->shift % 4;
+}
 
 struct lap_module_entry {
     _Atomic uint32_t check; /* Of all that follows; stored last. */
@@ -140,6 +154,11 @@ struct lap_fault {
     int32_t signal, code, sender;
     uint64_t address, clock_ns;
     uint64_t known, registers[LAP_REGISTER_SLOTS];
+    uint64_t thread_pointer;
+    int32_t error;
+    uint32_t flags;
+    char comm[LAP_COMM_SIZE];
+    char message[512];
     struct lap_range saved; /* Which memory `stack` holds; perhaps none. */
     uint32_t check;         /* Of all above but tid. */
     uint32_t reserved;
@@ -158,9 +177,39 @@ enum lap_loss_counter {
     LAP_LOSS_COUNTERS = 16,
 };
 
-struct lap_arena {
-    struct lap_identity identity;
+/* What grows with the program. tables.h says how a table is divided into parts. */
+enum lap_table {
+    LAP_TABLE_WORDS,   /* By id, the u32 that tracepoints load: see switches.h. */
+    LAP_TABLE_INDEX,   /* By id, a u32: 1 + the schema's offset, and perhaps LAP_OUT_OF_LINE. */
+    LAP_TABLE_SCHEMAS, /* See schema.c. */
+    LAP_TABLE_MODULES, /* struct lap_module_entry */
+    LAP_TABLE_RINGS,   /* struct lap_ring */
+    LAP_TABLE_NOTES,   /* struct lap_note */
+    LAP_TABLE_ANNEX,   /* Where another tracer's buffers are. It has only LAP_ANNEX_PART. */
+    LAP_TABLES
+};
 
+#define LAP_OUT_OF_LINE (UINT32_C(1) << 31)
+
+enum {
+    LAP_TABLE_PARTS = 15,
+    LAP_FIRST_PART_SIZE = 8 << 10,
+    LAP_ANNEX_PART = 3,
+    LAP_ANNEX_SIZE = LAP_FIRST_PART_SIZE << LAP_ANNEX_PART,
+    LAP_ANNEX_OFFSET = LAP_ANNEX_SIZE - LAP_FIRST_PART_SIZE,
+    LAP_NOTES_SIZE = 256 << 10,
+};
+
+struct lap_part_place {
+    uint64_t offset; /* In the file; 0 if the part had to be put in anonymous memory. */
+    uint64_t address;
+    uint32_t reserved;
+    uint32_t check;
+};
+
+struct lap_arena {
+    /* Up to fault.registers, each member is where version 1 has it. */
+    struct lap_identity identity;
     _Atomic uint64_t losses[LAP_LOSS_COUNTERS];
     _Atomic uint32_t ring_count, module_count, schemas_used, reserved;
     _Atomic uint32_t undumpable;   /* As last seen: no memory may leave the process. */
@@ -171,26 +220,24 @@ struct lap_arena {
     /* The globs that say which events are on are events[events_version & 1]. */
     _Atomic uint32_t events_version;
     char events[2][LAP_MAX_RULES];
-
-    /* By id: what tracepoints load, whether they may stay inline, and 1 + the schema's offset. */
-    _Alignas(64) _Atomic uint32_t words[LAP_MAX_SCHEMAS];
-    _Atomic uint8_t out_of_line[LAP_MAX_SCHEMAS];
-    _Atomic uint32_t schema_at[LAP_MAX_SCHEMAS];
-    _Alignas(8) unsigned char schemas[768 << 10];
-
-    struct lap_module_entry modules[LAP_MAX_MODULES];
     struct lap_range secrets[LAP_MAX_SECRETS]; /* A free one has size 0. */
-    _Alignas(8) unsigned char annex[64 << 10]; /* Where another tracer's buffers are. */
-    _Alignas(64) struct lap_ring rings[LAP_MAX_RINGS];
-    _Alignas(8) unsigned char notes[256 << 10];
 
+    /* What follows reads as zero in an arena of version 1. */
+    _Alignas(8) unsigned char late[256];
+
+    struct lap_part_place places[LAP_TABLES][LAP_TABLE_PARTS];
+    _Alignas(64) unsigned char first_parts[LAP_TABLE_ANNEX][LAP_FIRST_PART_SIZE];
+
+    /* Far from the originals, so that one wild write does not take both. */
+    struct lap_part_place spare_places[LAP_TABLES][LAP_TABLE_PARTS];
     struct lap_identity spare_identity;
 };
 
 enum {
-    LAP_ARENA_SIZE = (sizeof(struct lap_arena) + LAP_ARENA_ALIGNMENT - 1) & -LAP_ARENA_ALIGNMENT
+    LAP_ARENA_SIZE = (sizeof(struct lap_arena) + LAP_PACKET_SIZE - 1) & -LAP_PACKET_SIZE
 };
 
 _Static_assert(sizeof(struct lap_packet) == 64 && sizeof(struct lap_ring) == 64, "a cache line");
+_Static_assert(LAP_ARENA_SIZE <= 160 << 10, "an arena with the smallest ring fits 256 KiB");
 
 #endif

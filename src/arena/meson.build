@@ -6,4 +6,5 @@ arena_sources = files(
     'rules.c',
     'schema.c',
     'switches.c',
+    'tables.c',
 )

@@ -14,10 +14,6 @@ struct stored {
 
 #define CUT_MARK "[cut]"
 
-enum {
-    MAX_PROBES = 256
-};
-
 /* With `at` NULL, only the size is counted. */
 struct encoder {
     unsigned char *at;
@@ -60,16 +56,20 @@ static size_t encode(const struct lap_schema *schema, unsigned char *at)
     return encoder.size;
 }
 
-/* A cursor from the stored schema to the end of the area; overrun if there is none. */
-static struct lap_cursor locate(const struct lap_arena *arena, uint32_t id)
+/* A cursor over the stored schema; it is empty if there is none. */
+static struct lap_cursor locate(const struct lap_tables *tables, uint32_t id)
 {
-    struct lap_cursor cursor = lap_cursor_over(arena->schemas, sizeof arena->schemas);
-    /* Acquire: lap_schema_add() releases the offset once the schema is whole. */
-    uint32_t at =
-        atomic_load_explicit(&arena->schema_at[id % LAP_MAX_SCHEMAS], memory_order_acquire);
+    _Atomic uint32_t *entry = LAP_TABLE_ITEM(tables, LAP_TABLE_INDEX, _Atomic uint32_t, id);
+    /* store() sets the entry once the schema is whole. */
+    uint32_t at = entry ? atomic_load(entry) & ~LAP_OUT_OF_LINE : 0;
+    struct stored head = {0};
+    const void *bytes = at ? lap_table_at(tables, LAP_TABLE_SCHEMAS, at - 1, sizeof head) : NULL;
 
-    lap_cursor_seek(&cursor, (uint64_t)at - 1);
-    return cursor;
+    if (bytes) {
+        memcpy(&head, bytes, sizeof head);
+        bytes = lap_table_at(tables, LAP_TABLE_SCHEMAS, at - 1, head.size);
+    }
+    return bytes ? lap_cursor_over(bytes, head.size) : lap_cursor_over("", 0);
 }
 
 static bool take_text(struct lap_cursor *cursor, size_t limit, struct lap_text *out)
@@ -78,19 +78,15 @@ static bool take_text(struct lap_cursor *cursor, size_t limit, struct lap_text *
     return !cursor->overrun && out->size <= limit;
 }
 
-bool lap_schema_get(const struct lap_arena *arena, uint32_t id, struct lap_schema *out)
+bool lap_schema_get(const struct lap_tables *tables, uint32_t id, struct lap_schema *out)
 {
-    struct lap_cursor area = locate(arena, id), peek = area;
+    struct lap_cursor cursor = locate(tables, id);
     struct stored head;
 
     if (id < LAP_FIRST_SCHEMA || id >= LAP_MAX_SCHEMAS ||
-        !lap_cursor_copy(&peek, &head, sizeof head))
-        return false;
-
-    struct lap_cursor cursor = lap_cursor_slice(&area, head.size);
-    if (!lap_cursor_skip(&cursor, sizeof head) || head.count > LAP_MAX_FIELDS ||
+        !lap_cursor_copy(&cursor, &head, sizeof head) || head.count > LAP_MAX_FIELDS ||
         head.kind > LAP_KIND_EXTRA_ ||
-        head.check != lap_check(cursor.data + sizeof head.check, head.size - sizeof head.check))
+        head.check != lap_check(cursor.data + sizeof head.check, cursor.size - sizeof head.check))
         return false;
     out->kind = head.kind;
     out->count = head.count;
@@ -118,9 +114,9 @@ static bool text_matches(struct lap_cursor *cursor, struct lap_text text, size_t
            (!compared || memcmp(stored.start, text.start, compared) == 0);
 }
 
-static bool matches(const struct lap_arena *arena, uint32_t id, const struct lap_schema *schema)
+static bool matches(const struct lap_tables *tables, uint32_t id, const struct lap_schema *schema)
 {
-    struct lap_cursor cursor = locate(arena, id);
+    struct lap_cursor cursor = locate(tables, id);
     struct stored head;
     bool equal = lap_cursor_copy(&cursor, &head, sizeof head) && head.kind == schema->kind &&
                  head.count == schema->count && text_matches(&cursor, schema->name, LAP_MAX_NAME) &&
@@ -143,40 +139,48 @@ static uint32_t hash(const struct lap_schema *schema)
     return sum;
 }
 
-/* Returns 1 + the offset of a new copy, or 0 if there is no room. */
-static uint32_t store(struct lap_arena *arena, const struct lap_schema *schema)
+/* Returns the id of a new copy, or 0. */
+static uint32_t store(struct lap_tables *tables, struct lap_schema_set *set,
+                      const struct lap_schema *schema)
 {
-    uint32_t size = (uint32_t)encode(schema, NULL);
-    uint32_t used = atomic_load_explicit(&arena->schemas_used, memory_order_relaxed);
+    uint32_t size = (uint32_t)encode(schema, NULL), count = atomic_load(&set->count);
+    uint32_t used = atomic_load(&set->used), offset;
 
     do
-        if (used > sizeof arena->schemas - size)
+        if (LAP_FIRST_SCHEMA + count == LAP_MAX_SCHEMAS)
             return 0;
-    while (!atomic_compare_exchange_weak(&arena->schemas_used, &used, used + size));
-    encode(schema, arena->schemas + used);
-    return used + 1;
+    while (!atomic_compare_exchange_weak(&set->count, &count, count + 1));
+    do
+        offset = (uint32_t)lap_table_fit(used, size);
+    while (!atomic_compare_exchange_weak(&set->used, &used, offset + size));
+
+    uint32_t id = LAP_FIRST_SCHEMA + count;
+    void *bytes = lap_table_make(tables, LAP_TABLE_SCHEMAS, offset, size);
+    _Atomic uint32_t *entry = LAP_TABLE_MAKE_ITEM(tables, LAP_TABLE_INDEX, _Atomic uint32_t, id);
+    if (!bytes || !entry || !LAP_TABLE_MAKE_ITEM(tables, LAP_TABLE_WORDS, uint32_t, id))
+        return 0;
+    encode(schema, bytes);
+    atomic_store(entry, offset + 1);
+    tables->arena->schemas_used = offset + size;
+    return id;
 }
 
-/* The ids are the slots of a hash table, which never loses an entry. */
-uint32_t lap_schema_add(struct lap_arena *arena, const struct lap_schema *schema)
+uint32_t lap_schema_add(struct lap_tables *tables, struct lap_schema_set *set,
+                        const struct lap_schema *schema)
 {
-    uint32_t slot = hash(schema), stored = 0;
+    uint32_t stored = 0;
 
-    for (uint32_t probe = 1; probe <= MAX_PROBES; slot += probe++) {
-        uint32_t id = slot % LAP_MAX_SCHEMAS, empty = 0;
+    /* The table is at most half full, and growing steps reach every slot of it. */
+    for (uint32_t slot = hash(schema), step = 1;; slot += step++) {
+        _Atomic uint16_t *entry = &set->ids[slot % LAP_COUNT(set->ids)];
+        uint16_t id = atomic_load(entry);
 
-        if (id < LAP_FIRST_SCHEMA)
-            continue;
-        if (!atomic_load_explicit(&arena->schema_at[id], memory_order_relaxed)) {
-            stored = stored ? stored : store(arena, schema);
-            if (!stored)
-                return 0;
-            /* Releases the schema to locate(). */
-            if (atomic_compare_exchange_strong(&arena->schema_at[id], &empty, stored))
-                return id;
+        if (!id) {
+            stored = stored ? stored : store(tables, set, schema);
+            if (!stored || atomic_compare_exchange_strong(entry, &id, (uint16_t)stored))
+                return stored;
         }
-        if (matches(arena, id, schema))
+        if (matches(tables, id, schema))
             return id;
     }
-    return 0;
 }

@@ -5,7 +5,7 @@
 #ifndef LAP_ARENA_SCHEMA_H
 #define LAP_ARENA_SCHEMA_H
 
-#include "arena/layout.h"
+#include "arena/tables.h"
 #include "base/parse.h"
 
 enum {
@@ -24,10 +24,21 @@ struct lap_schema {
     } fields[LAP_MAX_FIELDS];
 };
 
-/* Lock-free. Returns the id, or 0 if the arena is full. Overlong texts are cut. */
-uint32_t lap_schema_add(struct lap_arena *arena, const struct lap_schema *schema);
+/* Which schemas a process has added. It is private memory, and starts zeroed. */
+struct lap_schema_set {
+    _Atomic uint32_t count;
+    _Atomic uint32_t used;                     /* Bytes of the table. */
+    _Atomic uint16_t ids[2 * LAP_MAX_SCHEMAS]; /* A hash table that never loses an entry. */
+};
+
+/*
+ * Lock-free. Returns the id, or 0 if there are too many or memory is short. Ids are given out in
+ * order. Overlong texts are cut.
+ */
+uint32_t lap_schema_add(struct lap_tables *tables, struct lap_schema_set *set,
+                        const struct lap_schema *schema);
 
 /* False if there is none with that id, or it is damaged. *out points into the arena. */
-bool lap_schema_get(const struct lap_arena *arena, uint32_t id, struct lap_schema *out);
+bool lap_schema_get(const struct lap_tables *tables, uint32_t id, struct lap_schema *out);
 
 #endif

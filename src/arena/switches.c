@@ -17,32 +17,36 @@ struct lap_text lap_switches_get(const struct lap_arena *arena)
     return (struct lap_text){globs, strnlen(globs, LAP_MAX_RULES)};
 }
 
-uint32_t lap_switch_update(struct lap_arena *arena, uint32_t id, const char *name)
+uint32_t lap_switch_update(const struct lap_tables *tables, uint32_t id, const char *name)
 {
-    uint32_t version, word;
-    bool out_of_line;
+    const struct lap_arena *arena = tables->arena;
+    _Atomic uint32_t *stored = LAP_TABLE_ITEM(tables, LAP_TABLE_WORDS, _Atomic uint32_t, id);
+    _Atomic uint32_t *index = LAP_TABLE_ITEM(tables, LAP_TABLE_INDEX, _Atomic uint32_t, id);
+    uint32_t version, word, entry;
 
+    if (!stored || !index)
+        return 0;
     do {
         version = atomic_load(&arena->events_version);
-        out_of_line = atomic_load(&arena->out_of_line[id]);
-        word = atomic_load(&arena->words[id]);
+        entry = atomic_load(index);
+        word = atomic_load(stored);
         if (!lap_globs_select(lap_switches_get(arena), name))
             word = 0;
         else
             word = id << 16 | ((word ? word : version << 2) & 0xfffc) | LAP_WORD_ON |
-                   (out_of_line ? 0 : LAP_WORD_INLINE_);
-        atomic_store(&arena->words[id], word);
-    } while (version != atomic_load(&arena->events_version) ||
-             out_of_line != (bool)atomic_load(&arena->out_of_line[id]));
+                   (entry & LAP_OUT_OF_LINE ? 0 : LAP_WORD_INLINE_);
+        atomic_store(stored, word);
+    } while (version != atomic_load(&arena->events_version) || entry != atomic_load(index));
     return word;
 }
 
-void lap_switch_out_of_line(struct lap_arena *arena, uint32_t id)
+void lap_switch_out_of_line(const struct lap_tables *tables, uint32_t id)
 {
-    if (atomic_load(&arena->out_of_line[id]))
-        return;
-    atomic_store(&arena->out_of_line[id], 1);
-    atomic_fetch_and(&arena->words[id], ~LAP_WORD_INLINE_);
+    _Atomic uint32_t *word = LAP_TABLE_ITEM(tables, LAP_TABLE_WORDS, _Atomic uint32_t, id);
+    _Atomic uint32_t *index = LAP_TABLE_ITEM(tables, LAP_TABLE_INDEX, _Atomic uint32_t, id);
+
+    if (word && index && !(atomic_fetch_or(index, LAP_OUT_OF_LINE) & LAP_OUT_OF_LINE))
+        atomic_fetch_and(word, ~LAP_WORD_INLINE_);
 }
 
 static char *next_globs(struct lap_arena *arena)
@@ -50,17 +54,16 @@ static char *next_globs(struct lap_arena *arena)
     return arena->events[(atomic_load(&arena->events_version) + 1) & 1];
 }
 
-/* Switches to next_globs(), and counts the schemas that `counted` selects. */
-static int publish(struct lap_arena *arena, struct lap_text counted)
+int lap_switches_apply(const struct lap_tables *tables, struct lap_text counted)
 {
     struct lap_schema schema;
     int count = 0;
 
-    atomic_fetch_add(&arena->events_version, 1);
-    for (uint32_t id = LAP_FIRST_SCHEMA; id < LAP_MAX_SCHEMAS; id++) {
-        if (!atomic_load(&arena->schema_at[id]) || !lap_schema_get(arena, id, &schema))
+    for (uint32_t id = LAP_FIRST_SCHEMA; LAP_TABLE_ITEM(tables, LAP_TABLE_INDEX, uint32_t, id);
+         id++) {
+        if (!lap_schema_get(tables, id, &schema))
             continue;
-        lap_switch_update(arena, id, schema.name.start);
+        lap_switch_update(tables, id, schema.name.start);
         count += schema.kind != LAP_KIND_EXTRA_ && lap_globs_select(counted, schema.name.start);
     }
     return count;
@@ -69,7 +72,7 @@ static int publish(struct lap_arena *arena, struct lap_text counted)
 void lap_switches_set(struct lap_arena *arena, struct lap_text globs)
 {
     lap_format(next_globs(arena), LAP_MAX_RULES, "%.*s", LAP_TEXT_ARGS(globs));
-    publish(arena, globs);
+    atomic_fetch_add(&arena->events_version, 1);
 }
 
 static struct lap_text without_sign(struct lap_text glob)
@@ -113,5 +116,8 @@ int lap_switches_add(struct lap_arena *arena, struct lap_text globs, bool on)
             used += lap_format(next + used, LAP_MAX_RULES - used, ",%s%.*s",
                                on == negated ? "-" : "", LAP_TEXT_ARGS(without_sign(glob)));
     }
-    return used == LAP_MAX_RULES - 1 ? -ENOSPC : publish(arena, globs);
+    if (used == LAP_MAX_RULES - 1)
+        return -ENOSPC;
+    atomic_fetch_add(&arena->events_version, 1);
+    return 0;
 }

@@ -118,8 +118,7 @@ static int compare_names(const void *a, const void *b)
 static int list_events(const struct settings *settings, const char *pid)
 {
     LAP_AUTO(lap_live_close) struct lap_live *live = NULL;
-    LAP_AUTO_FREE struct lap_arena *arena =
-        aligned_alloc(_Alignof(struct lap_arena), sizeof *arena);
+    struct lap_tables tables = {0};
     LAP_AUTO_FREE const char **names = calloc(LAP_MAX_SCHEMAS, sizeof *names);
     struct lap_schema schema;
     size_t count = 0;
@@ -127,12 +126,17 @@ static int list_events(const struct settings *settings, const char *pid)
 
     if (status != 0)
         return status;
-    if (!arena || !names || !lap_live_read_arena(live, 0, arena, sizeof *arena)) {
+
+    struct lap_arena *arena = LAP_SCRATCH_NEW(&live->scratch, struct lap_arena, 1);
+    if (!arena || !names ||
+        !lap_arena_copy_table(&live->arena, LAP_TABLE_INDEX, &live->scratch, &tables) ||
+        !lap_arena_copy_table(&live->arena, LAP_TABLE_SCHEMAS, &live->scratch, &tables)) {
         lap_cli_say("cannot read the arena of process %s", pid);
         return LAP_EXIT_FAILED;
     }
+    lap_arena_copy_head(&live->arena, arena);
     for (uint32_t id = LAP_FIRST_SCHEMA; id < LAP_MAX_SCHEMAS; id++)
-        if (lap_schema_get(arena, id, &schema) && schema.kind != LAP_KIND_EXTRA_)
+        if (lap_schema_get(&tables, id, &schema) && schema.kind != LAP_KIND_EXTRA_)
             names[count++] = schema.name.start;
     qsort(names, count, sizeof *names, compare_names);
     for (size_t i = 0; i < count; i++)

@@ -13,7 +13,7 @@ dpdk_shared_sources = files('../os/line.c', '../base/parse.c')
 liblastlap_dpdk = both_libraries(
     'lastlap-dpdk',
     files('burst.c', 'chain.c', 'metadata.c', 'ports.c', 'retention.c', 'trace.c', 'version.c'),
-    files('../arena/check.c', '../arena/schema.c'),
+    files('../arena/check.c'),
     arch_sources,
     dpdk_shared_sources,
     include_directories: includes,

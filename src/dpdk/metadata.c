@@ -1,7 +1,7 @@
 #include "dpdk/metadata.h"
 
-#include "arena/schema.h"
 #include "base/macros.h"
+#include "record/api.h"
 
 /* As in <lastlap/dpdk.h>, which needs DPDK's headers. */
 #define REF_LENGTH "_ref_length"
@@ -151,11 +151,10 @@ static void add_field(struct event *event, struct lap_text declaration)
 }
 
 /* Adds the steps for as many fields from `first` on as one record holds. */
-static bool add_record(const struct event *event, size_t first, struct lap_arena *arena,
-                       struct lap_dpdk_annex *annex)
+static bool add_record(const struct event *event, size_t first, struct lap_dpdk_annex *annex)
 {
     struct lap_schema schema = {.kind = first ? LAP_KIND_EXTRA_ : LAP_KIND_POINT_,
-                                .count = LAP_MIN(event->count - first, LAP_MAX_FIELDS),
+                                .count = LAP_MIN(event->count - first, LAP_PROGRAM_FIELDS),
                                 .name = event->name};
     struct lap_dpdk_step *steps = &annex->steps[annex->step_count];
 
@@ -167,13 +166,12 @@ static bool add_record(const struct event *event, size_t first, struct lap_arena
         schema.fields[i] = (struct lap_schema_field){field->type, field->name};
         steps[1 + i] = (struct lap_dpdk_step){field->type, (uint16_t)field->width};
     }
-    steps[0] = (struct lap_dpdk_step){0, (uint16_t)lap_schema_add(arena, &schema)};
+    steps[0] = (struct lap_dpdk_step){0, (uint16_t)lap_add_schema_(&schema)};
     annex->step_count += 1 + schema.count;
     return steps[0].value != 0;
 }
 
-static bool add_class(const struct event *event, struct lap_arena *arena,
-                      struct lap_dpdk_annex *annex)
+static bool add_class(const struct event *event, struct lap_dpdk_annex *annex)
 {
     uint32_t first_step = annex->step_count;
     uint64_t size = LAP_DPDK_HEADER;
@@ -187,9 +185,9 @@ static bool add_class(const struct event *event, struct lap_arena *arena,
     /* Fields past a record's last are appended as extras. */
     size_t first = 0;
     do {
-        if (!add_record(event, first, arena, annex))
+        if (!add_record(event, first, annex))
             return false;
-        first += LAP_MAX_FIELDS;
+        first += LAP_PROGRAM_FIELDS;
     } while (first < event->count);
     annex->classes[event->id] = (struct lap_dpdk_class){(uint16_t)size, (uint16_t)first_step,
                                                         (uint16_t)(annex->step_count - first_step)};
@@ -222,7 +220,7 @@ static void read_event(struct lap_text *rest, struct event *event)
     event->faulty = true;
 }
 
-struct lap_dpdk_census lap_dpdk_metadata_read(struct lap_text metadata, struct lap_arena *arena,
+struct lap_dpdk_census lap_dpdk_metadata_read(struct lap_text metadata,
                                               struct lap_dpdk_annex *annex)
 {
     struct lap_dpdk_census census = {0};
@@ -237,7 +235,7 @@ struct lap_dpdk_census lap_dpdk_metadata_read(struct lap_text metadata, struct l
             continue;
         read_event(&metadata, &event);
         census.classes++;
-        if (!add_class(&event, arena, annex) && census.left_out++ == 0)
+        if (!add_class(&event, annex) && census.left_out++ == 0)
             census.first_fault = event.name;
     }
     return census;

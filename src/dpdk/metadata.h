@@ -19,7 +19,7 @@ struct lap_dpdk_census {
 };
 
 /* Adds the schemas, and fills in the uuid, classes and steps of a zeroed annex. */
-struct lap_dpdk_census lap_dpdk_metadata_read(struct lap_text metadata, struct lap_arena *arena,
+struct lap_dpdk_census lap_dpdk_metadata_read(struct lap_text metadata,
                                               struct lap_dpdk_annex *annex);
 
 #endif

@@ -130,7 +130,7 @@ static bool shares_counter(const struct lap_arena *arena)
            theirs - before + slack <= after - before + 2 * slack;
 }
 
-static int read_metadata(struct lap_arena *arena, struct lap_dpdk_annex *annex, uint32_t *classes)
+static int read_metadata(struct lap_dpdk_annex *annex, uint32_t *classes)
 {
     LAP_AUTO_FREE char *text = NULL;
     size_t size;
@@ -145,8 +145,7 @@ static int read_metadata(struct lap_arena *arena, struct lap_dpdk_annex *annex, 
     if (status != 0)
         return -EAGAIN;
 
-    struct lap_dpdk_census census =
-        lap_dpdk_metadata_read((struct lap_text){text, size}, arena, annex);
+    struct lap_dpdk_census census = lap_dpdk_metadata_read((struct lap_text){text, size}, annex);
     if (census.left_out)
         lap_say("%u of DPDK's tracepoints cannot be decoded, such as %.*s; leave those disabled",
                 census.left_out, LAP_TEXT_ARGS(census.first_fault));
@@ -154,9 +153,8 @@ static int read_metadata(struct lap_arena *arena, struct lap_dpdk_annex *annex, 
     return 0;
 }
 
-static int describe(struct lap_arena *arena)
+static int describe(struct lap_dpdk_annex *annex)
 {
-    struct lap_dpdk_annex *annex = (void *)arena->annex;
     struct search search = {annex};
 
     if (!lap_dpdk_layout_is_known()) {
@@ -165,7 +163,7 @@ static int describe(struct lap_arena *arena)
     }
     memset(annex, 0, sizeof(*annex));
 
-    int status = read_metadata(arena, annex, &search.class_count);
+    int status = read_metadata(annex, &search.class_count);
     if (status != 0)
         return status;
     dl_iterate_phdr(search_module, &search);
@@ -173,7 +171,7 @@ static int describe(struct lap_arena *arena)
         return -ENOTSUP;
     annex->registry = (uintptr_t)search.found;
     annex->threads = describe_threads();
-    if (!shares_counter(arena))
+    if (!shares_counter(lap_arena_()))
         measure_counter(annex);
     /* Release: a dump that sees this, at any moment, must see the rest. */
     atomic_store_explicit(&annex->check, lap_dpdk_annex_check(annex), memory_order_release);
@@ -202,9 +200,11 @@ int lap_dpdk_start(void)
         return status;
     pthread_mutex_lock(&lock);
 
-    struct lap_arena *arena = lap_arena_();
-    if (!((struct lap_dpdk_annex *)(void *)arena->annex)->check)
-        status = last_status == -ENOTSUP ? last_status : describe(arena);
+    struct lap_dpdk_annex *annex = lap_annex_();
+    if (!annex)
+        status = -ENOMEM;
+    else if (!annex->check)
+        status = last_status == -ENOTSUP ? last_status : describe(annex);
     if (status != last_status)
         explain(status);
     last_status = status;

@@ -164,7 +164,7 @@ void lap_classes_load(struct lap_dump *dump)
     dump->classes = LAP_SCRATCH_NEW(&dump->scratch, struct lap_class *, LAP_MAX_SCHEMAS);
     dump->names = LAP_SCRATCH_NEW(&dump->scratch, struct lap_class *, NAME_SLOTS);
     for (uint32_t id = 0; dump->classes && dump->names && id < LAP_MAX_SCHEMAS; id++)
-        if (lap_schema_get(dump->arena, id, &schema) && !add_class(dump, id, schema))
+        if (lap_schema_get(&dump->tables, id, &schema) && !add_class(dump, id, schema))
             break;
     check_rules(dump);
 }

@@ -236,7 +236,7 @@ static bool *find_wanted(struct lap_dump *dump, const struct lap_dpdk_annex *ann
 
         wanted[id] =
             class->size && class->first_step < LAP_DPDK_MAX_STEPS &&
-            (!lap_schema_get(dump->arena, annex->steps[class->first_step].value, &schema) ||
+            (!lap_schema_get(&dump->tables, annex->steps[class->first_step].value, &schema) ||
              lap_globs_select(lap_switches_get(dump->arena), schema.name.start));
     }
     return wanted;
@@ -354,8 +354,9 @@ static const char *open_registry(struct reader *reader)
 
 void lap_history_add_dpdk(struct lap_dump *dump)
 {
-    struct reader reader = {dump, (const void *)dump->arena->annex};
-    const char *failure = reader.annex->check ? open_registry(&reader) : NULL;
+    struct reader reader = {
+        dump, lap_table_at(&dump->tables, LAP_TABLE_ANNEX, LAP_ANNEX_OFFSET, LAP_ANNEX_SIZE)};
+    const char *failure = reader.annex && reader.annex->check ? open_registry(&reader) : NULL;
     size_t size = reader.registry.buffer_size;
 
     lap_dump_lose(dump, -1, "traces", failure != NULL, failure);

@@ -75,7 +75,7 @@ struct lap_dpdk_annex {
     struct lap_dpdk_step steps[LAP_DPDK_MAX_STEPS];
 };
 
-_Static_assert(sizeof(struct lap_dpdk_annex) <= sizeof((struct lap_arena *)0)->annex, "it fits");
+_Static_assert(sizeof(struct lap_dpdk_annex) <= LAP_ANNEX_SIZE, "it fits");
 
 static inline uint32_t lap_dpdk_annex_check(const struct lap_dpdk_annex *annex)
 {

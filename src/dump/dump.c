@@ -33,76 +33,37 @@ uint64_t lap_dump_time_left(const struct lap_dump *dump)
     return deadline_ns ? deadline_ns - LAP_MIN(now_ns, deadline_ns) : UINT64_MAX;
 }
 
-int lap_dump_read_identity(struct lap_memory *source, uint64_t address, struct lap_identity *out)
-{
-    const size_t offsets[] = {0, offsetof(struct lap_arena, spare_identity)};
-    int status = -EINVAL;
-
-    for (size_t i = 0; i < LAP_COUNT(offsets); i++) {
-        if (lap_memory_read(source, address + offsets[i], out, sizeof *out) != sizeof *out)
-            continue;
-        if (lap_identity_is_valid(out))
-            return 0;
-        if (memcmp(out->magic, LAP_ARENA_MAGIC, sizeof out->magic) == 0 &&
-            out->version > LAP_ARENA_VERSION && out->version <= UINT8_MAX)
-            status = -EPROTO;
-    }
-    return status;
-}
-
 static uint64_t arena_start(const struct lap_dump *dump)
 {
     return dump->request->arena_file ? 0 : dump->request->arena_address;
 }
 
-static void copy_part(struct lap_dump *dump, struct lap_memory *source, void *part, size_t size)
+/* Returns the copy, and sets *count to the number of its items. */
+static const void *copy_table(struct lap_dump *dump, enum lap_table table, size_t item_size,
+                              size_t *count)
 {
-    lap_memory_read(source, arena_start(dump) + (size_t)((char *)part - (char *)dump->arena), part,
-                    size);
+    const void *copy = lap_arena_copy_table(&dump->source, table, &dump->scratch, &dump->tables);
+
+    *count = dump->tables.of[table].copy_size / item_size;
+    return copy;
 }
-
-/*
- * Copies an area that fills from its start, and returns how much. Page faults are most of a small
- * dump, so it stops at the first blank piece; but not within `claimed`, which damage may have
- * blanked.
- */
-static size_t copy_used(struct lap_dump *dump, struct lap_memory *source, void *area, size_t size,
-                        uint64_t claimed)
-{
-    const size_t piece = 2 * (size_t)LAP_PACKET_SIZE;
-
-    for (size_t done = 0; done < size; done += piece) {
-        char *bytes = (char *)area + done;
-
-        copy_part(dump, source, bytes, piece);
-        if (done >= claimed && !bytes[0] && memcmp(bytes, bytes + 1, piece - 1) == 0)
-            return done;
-    }
-    return size;
-}
-
-#define COPY_MEMBERS(dump, source, first, after)                                                   \
-    copy_part(dump, source, &(dump)->arena->first,                                                 \
-              offsetof(struct lap_arena, after) - offsetof(struct lap_arena, first))
-#define COPY_USED(dump, source, area, claimed)                                                     \
-    (copy_used(dump, source, (dump)->arena->area, sizeof(dump)->arena->area,                       \
-               (uint64_t)(claimed) * sizeof *(dump)->arena->area) /                                \
-     sizeof *(dump)->arena->area)
 
 /* The schemas come after the records, so that we have that of each. */
-static void copy_arena(struct lap_dump *dump, struct lap_memory *source)
+static void copy_arena(struct lap_dump *dump)
 {
-    const struct lap_arena *arena = dump->arena;
+    const struct lap_dump_request *request = dump->request;
+    const struct lap_identity *identity = &dump->arena->identity;
 
-    COPY_MEMBERS(dump, source, losses, fault);
-    dump->ring_count = COPY_USED(dump, source, rings, arena->ring_count);
+    dump->source = (struct lap_arena_source){request->arena_file, request->memory,
+                                             request->arena_address, identity->version};
+    dump->rings = copy_table(dump, LAP_TABLE_RINGS, sizeof *dump->rings, &dump->ring_count);
     lap_history_copy_rings(dump);
-    dump->notes_size = COPY_USED(dump, source, notes, 0);
-    COPY_MEMBERS(dump, source, losses, words);
-    COPY_MEMBERS(dump, source, schema_at, schemas);
-    (void)COPY_USED(dump, source, schemas, arena->schemas_used);
-    dump->module_count = COPY_USED(dump, source, modules, arena->module_count);
-    COPY_MEMBERS(dump, source, secrets, rings);
+    dump->notes = copy_table(dump, LAP_TABLE_NOTES, 1, &dump->notes_size);
+    lap_arena_copy_head(&dump->source, dump->arena);
+    lap_arena_copy_table(&dump->source, LAP_TABLE_INDEX, &dump->scratch, &dump->tables);
+    lap_arena_copy_table(&dump->source, LAP_TABLE_SCHEMAS, &dump->scratch, &dump->tables);
+    dump->modules = copy_table(dump, LAP_TABLE_MODULES, sizeof *dump->modules, &dump->module_count);
+    lap_arena_copy_table(&dump->source, LAP_TABLE_ANNEX, &dump->scratch, &dump->tables);
 }
 
 static int load_identity(struct lap_dump *dump, struct lap_memory *source)
@@ -163,7 +124,7 @@ static int load(struct lap_dump *dump)
     if (status < 0)
         return status;
     if (source) {
-        copy_arena(dump, source);
+        copy_arena(dump);
         lap_history_add_notes(dump);
         lap_history_name_threads(dump);
         add_counted_losses(dump);

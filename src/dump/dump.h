@@ -9,8 +9,7 @@
 #define LAP_DUMP_DUMP_H
 
 #include "arch/arch.h"
-#include "arena/layout.h"
-#include "dump/memory.h"
+#include "dump/arena.h"
 
 #define LAP_DEFAULT_REF_BUDGET (UINT64_C(16) << 20)
 #define LAP_DEFAULT_QUOTA (UINT64_C(512) << 20)
@@ -93,12 +92,6 @@ struct lap_dump_result {
 
 /* Writes and publishes a dump, and then enforces the quota. Returns 0 or -errno. */
 int lap_dump_write(const struct lap_dump_request *request, struct lap_dump_result *result);
-
-/*
- * Reads the identity of the arena at that address, or its spare. Returns 0, -EPROTO for an arena of
- * a later version, or -EINVAL.
- */
-int lap_dump_read_identity(struct lap_memory *source, uint64_t address, struct lap_identity *out);
 
 /* Fills in a module's extent, bias and build-id from its ELF header at `start`. */
 bool lap_module_inspect(struct lap_memory *memory, uint64_t start, struct lap_module_entry *module);

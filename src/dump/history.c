@@ -23,6 +23,7 @@ struct ring {
     struct lap_memory *source;
     uint64_t start;
     uint32_t packet_count, packet_size;
+    const struct lap_ring *entry; /* NULL if it is damaged. */
 };
 
 enum outcome {
@@ -48,15 +49,20 @@ bool lap_history_is_urgent(const struct lap_dump *dump, const struct lap_history
            history->chunks.items[history->chunks.count - 1].tid == dump->request->causes[0].tid;
 }
 
+static bool is_shape(uint32_t packet_count, uint32_t shift)
+{
+    return shift <= LAP_MAX_PACKET_SHIFT && packet_count >= LAP_MIN_RING / LAP_PACKET_SIZE &&
+           packet_count <= (uint32_t)LAP_MAX_RING / LAP_PACKET_SIZE >> shift;
+}
+
 static bool read_header(struct lap_memory *source, uint64_t address, struct lap_packet *header)
 {
     memset(header, 0, sizeof *header);
     lap_memory_read(source, address, header, sizeof *header);
     /* With the releases in record/packet.c and lap_commit_(): what it covers is read later. */
     atomic_thread_fence(memory_order_acquire);
-    return header->sequence && header->check == lap_packet_check(header) &&
-           header->packet_count >= LAP_MIN_RING / LAP_PACKET_SIZE &&
-           header->packet_count <= LAP_MAX_RING / LAP_PACKET_SIZE;
+    return header->sequence && header->check == lap_packet_check(header) && !header->rare &&
+           is_shape(header->packet_count, header->shift);
 }
 
 static uint64_t packet_address(const struct ring *ring, uint64_t sequence)
@@ -158,13 +164,15 @@ static void copy_packets(const struct ring *ring, uint64_t newest, bool running,
     }
 }
 
-/* `hint_at` is the address in `control` of the ring's sequence number, or 0. */
-static uint64_t ask_newest(const struct ring *ring, struct lap_memory *control, uint64_t hint_at)
+static uint64_t ask_newest(const struct lap_dump *dump, const struct ring *ring)
 {
     uint64_t hint = 0;
 
-    if (hint_at)
-        lap_memory_read(control, hint_at, &hint, sizeof hint);
+    if (ring->entry)
+        lap_arena_read_table(
+            &dump->source, LAP_TABLE_RINGS,
+            (size_t)((const char *)&ring->entry->sequence - (const char *)dump->rings), &hint,
+            sizeof hint);
     return find_newest(ring, hint);
 }
 
@@ -192,19 +200,18 @@ static bool make_room(struct lap_dump *dump, const struct ring *ring, struct cop
     return true;
 }
 
-static void copy_ring(struct lap_dump *dump, const struct ring *ring, struct lap_memory *control,
-                      uint64_t hint_at)
+static void copy_ring(struct lap_dump *dump, const struct ring *ring)
 {
     struct copy best = {0}, other = {0};
 
     for (int try = 0; try < COPY_TRIES && (!try || best.lapped > best.count); try++) {
-        uint64_t newest = ask_newest(ring, control, hint_at);
+        uint64_t newest = ask_newest(dump, ring);
 
         if (!newest ||
             !make_room(dump, ring, &other, (uint32_t)LAP_MIN(newest + 1, ring->packet_count)))
             break;
         if (dump->request->running)
-            newest = ask_newest(ring, control, hint_at);
+            newest = ask_newest(dump, ring);
         copy_packets(ring, newest, dump->request->running, &other);
         if (other.count >= best.count) {
             struct copy worse = best;
@@ -227,47 +234,34 @@ static void copy_ring(struct lap_dump *dump, const struct ring *ring, struct lap
     }
 }
 
-static bool is_placed(const struct lap_ring_place *place)
+static bool is_placed(const struct lap_ring *entry)
 {
-    return place->check == lap_ring_place_check(place) &&
-           place->packet_count >= LAP_MIN_RING / LAP_PACKET_SIZE &&
-           place->packet_count <= LAP_MAX_RING / LAP_PACKET_SIZE;
+    return entry->place.check == lap_ring_place_check(&entry->place) &&
+           is_shape(entry->place.packet_count, entry->shift);
 }
 
-static uint64_t ring_size(uint32_t packet_count)
-{
-    return (uint64_t)packet_count * LAP_PACKET_SIZE;
-}
-
-/* The entry of the ring that covers an offset in the file. */
+/* The entry of the ring that starts at an offset in the file. */
 static const struct lap_ring *entry_at(const struct lap_dump *dump, uint64_t offset)
 {
-    for (const struct lap_ring *entry = dump->arena->rings;
-         entry < dump->arena->rings + dump->ring_count; entry++)
-        if (entry->place.offset &&
-            offset - entry->place.offset < ring_size(entry->place.packet_count) &&
-            is_placed(&entry->place))
-            return entry;
+    for (size_t i = 0; i < dump->ring_count; i++)
+        if (dump->rings[i].place.offset == offset && is_placed(&dump->rings[i]))
+            return &dump->rings[i];
     return NULL;
-}
-
-static uint64_t hint_offset(const struct lap_dump *dump, const struct lap_ring *entry)
-{
-    return (uint64_t)((const char *)&entry->sequence - (const char *)dump->arena);
 }
 
 /* Goes by the packets, which describe their ring, so that damaged entries lose nothing. */
 static void copy_file_rings(struct lap_dump *dump)
 {
     struct lap_memory *file = dump->request->arena_file;
-    uint64_t covered = LAP_ARENA_SIZE, blank = 0;
+    uint64_t covered = lap_arena_head_size(dump->source.version), blank = 0;
     struct lap_packet header;
     char byte;
 
     for (uint64_t offset = covered;
          blank <= LAP_MAX_RING && lap_memory_read(file, offset, &byte, 1);) {
         bool valid = read_header(file, offset, &header);
-        uint64_t before = valid ? ring_size((uint32_t)(header.sequence % header.packet_count)) : 0;
+        uint64_t before =
+            valid ? header.sequence % header.packet_count * LAP_PACKET_SIZE << header.shift : 0;
 
         if (!valid || before > offset - covered) {
             offset += LAP_PACKET_SIZE;
@@ -275,10 +269,10 @@ static void copy_file_rings(struct lap_dump *dump)
             continue;
         }
 
-        const struct lap_ring *entry = entry_at(dump, offset);
-        struct ring ring = {file, offset - before, header.packet_count, LAP_PACKET_SIZE};
-        copy_ring(dump, &ring, file, entry ? hint_offset(dump, entry) : 0);
-        offset = covered = ring.start + ring_size(ring.packet_count);
+        struct ring ring = {file, offset - before, header.packet_count,
+                            LAP_PACKET_SIZE << header.shift, entry_at(dump, offset - before)};
+        copy_ring(dump, &ring);
+        offset = covered = ring.start + (uint64_t)ring.packet_count * ring.packet_size;
         blank = 0;
     }
 }
@@ -290,17 +284,16 @@ void lap_history_copy_rings(struct lap_dump *dump)
 
     /* The ring that the dump is about goes first, while it still holds what went wrong. */
     for (int urgent = 1; urgent >= 0; urgent--) {
-        for (const struct lap_ring *entry = dump->arena->rings;
-             entry < dump->arena->rings + dump->ring_count; entry++) {
+        for (size_t i = 0; i < dump->ring_count; i++) {
+            const struct lap_ring *entry = &dump->rings[i];
             struct ring ring = {request->memory, entry->place.address, entry->place.packet_count,
-                                LAP_PACKET_SIZE};
+                                LAP_PACKET_SIZE << entry->shift % 4, entry};
 
             if (!ring.start || (entry->tid == request->causes[0].tid) != urgent ||
-                (request->arena_file && entry->place.offset) || !is_placed(&entry->place))
+                (request->arena_file && entry->place.offset) || !is_placed(entry))
                 continue;
             if (ring.source)
-                copy_ring(dump, &ring, ring.source,
-                          dump->arena->identity.address + hint_offset(dump, entry));
+                copy_ring(dump, &ring);
             else
                 unreachable++;
         }
@@ -311,12 +304,12 @@ void lap_history_copy_rings(struct lap_dump *dump)
 }
 
 /* The note at that offset, if it is whole. */
-static const struct lap_note *note_at(const struct lap_arena *arena, size_t offset)
+static const struct lap_note *note_at(const struct lap_dump *dump, size_t offset)
 {
-    const struct lap_note *note = (const void *)(arena->notes + offset);
+    const struct lap_note *note = (const void *)(dump->notes + offset);
 
-    if (offset > sizeof arena->notes - sizeof *note || !note->check ||
-        note->size > LAP_MIN(sizeof arena->notes - sizeof *note - offset, LAP_PACKET_ROOM))
+    if (offset > dump->notes_size - sizeof *note || !note->check ||
+        note->size > LAP_MIN(dump->notes_size - sizeof *note - offset, LAP_PACKET_ROOM))
         return NULL;
     return note->check == lap_note_check(note, note->size) ? note : NULL;
 }
@@ -324,11 +317,10 @@ static const struct lap_note *note_at(const struct lap_arena *arena, size_t offs
 void lap_history_add_notes(struct lap_dump *dump)
 {
     LAP_LIST(struct lap_sort_item) order = {0};
-    const struct lap_arena *arena = dump->arena;
 
     /* Sorted by the offset of the note that each belongs to, extras follow their notes. */
     for (size_t offset = 0; offset < dump->notes_size; offset += 8) {
-        const struct lap_note *note = note_at(arena, offset);
+        const struct lap_note *note = note_at(dump, offset);
         struct lap_sort_item *item = note ? LAP_LIST_ADD(&dump->scratch, &order) : NULL;
 
         if (item) {
@@ -344,7 +336,7 @@ void lap_history_add_notes(struct lap_dump *dump)
         return;
     LAP_FORMAT(history->name, LAP_NOTES_FILE);
     for (size_t i = 0, owner = SIZE_MAX; i < order.count; i++) {
-        const struct lap_note *note = (const void *)(arena->notes + order.items[i].value);
+        const struct lap_note *note = (const void *)(dump->notes + order.items[i].value);
 
         owner = note->parent ? owner : order.items[i].value;
         if (order.items[i].key != owner)

@@ -1,4 +1,5 @@
 dump_sources = files(
+    'arena.c',
     'capture.c',
     'classes.c',
     'dpdk.c',

@@ -170,7 +170,7 @@ static struct lap_dump_module *find_predecessor(lap_module_list *list, size_t co
 static void add_recorded(struct lap_dump *dump, lap_module_list *list, bool presumed_mapped)
 {
     for (size_t i = 0; i < dump->module_count; i++) {
-        const struct lap_module_entry *entry = &dump->arena->modules[i];
+        const struct lap_module_entry *entry = &dump->modules[i];
 
         if (!entry->check || entry->check != lap_module_check(entry) ||
             entry->build_id_size > sizeof entry->build_id)

@@ -132,18 +132,26 @@ void lap_regions_write_stack(struct lap_dump *dump, struct lap_stream *stream,
         save(&saver, stack.start, stack.start + stack.size);
 }
 
+static bool overlaps(uint64_t address, uint64_t size, uint64_t start, uint64_t end)
+{
+    return address && start < address + size && address < end;
+}
+
 /* The arena holds copies of the program's memory, secret or not. */
 static bool is_recorders(const struct lap_dump *dump, uint64_t start, uint64_t end)
 {
-    uint64_t arena = dump->arena->identity.address;
-    bool found = arena && start < arena + LAP_ARENA_SIZE && arena < end;
+    const struct lap_arena *arena = dump->arena;
+    bool found =
+        overlaps(arena->identity.address, lap_arena_head_size(arena->identity.version), start, end);
 
-    for (size_t i = 0; i < dump->ring_count && !found; i++) {
-        const struct lap_ring_place *ring = &dump->arena->rings[i].place;
-
-        found = start < ring->address + (uint64_t)ring->packet_count * LAP_PACKET_SIZE &&
-                ring->address < end;
-    }
+    for (unsigned part = 0; part < LAP_TABLE_PARTS && !found; part++)
+        found =
+            overlaps(arena->places[LAP_TABLE_NOTES][part].address, lap_part_size(part), start, end);
+    for (size_t i = 0; i < dump->ring_count && !found; i++)
+        found = overlaps(dump->rings[i].place.address,
+                         lap_ring_size(&dump->rings[i]) +
+                             (uint64_t)dump->rings[i].rare_count * LAP_PACKET_SIZE,
+                         start, end);
     return found;
 }
 

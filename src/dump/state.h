@@ -29,7 +29,7 @@
 #define LAP_LOSS_LAPPED "overwritten while the dump was being made"
 
 enum {
-    LAP_LARGEST_PACKET = 64 << 10,
+    LAP_LARGEST_PACKET = LAP_MAX_PACKET_SIZE,
     LAP_LARGEST_STACK = 256 << 10,
     LAP_MAX_SEGMENTS = 64,
 };
@@ -111,9 +111,17 @@ struct lap_dump {
     const struct lap_dump_request *request;
     struct lap_dump_result *result;
     struct lap_scratch scratch;
-    struct lap_arena *arena;                     /* Our own copy; its identity is whole. */
-    size_t ring_count, module_count, notes_size; /* How much of it was copied. */
-    size_t ring_copies;                          /* Bytes, beyond each ring's own share. */
+    struct lap_arena_source source;
+
+    /* Our own copies. The head's identity is whole, and a table's later items may be blank. */
+    struct lap_arena *arena;
+    struct lap_tables tables;
+    const struct lap_ring *rings;
+    const struct lap_module_entry *modules;
+    const unsigned char *notes;
+    size_t ring_count, module_count, notes_size;
+
+    size_t ring_copies; /* Bytes, beyond each ring's own share. */
     bool same_boot, has_devices;
     bool withhold_memory; /* The process is not dumpable. */
     bool durable;

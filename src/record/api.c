@@ -49,6 +49,16 @@ struct lap_arena *lap_arena_(void)
     return lap_owner()->arena();
 }
 
+void *lap_annex_(void)
+{
+    return LAP_OWNER_HAS(annex) ? lap_owner()->annex() : NULL;
+}
+
+uint32_t lap_add_schema_(const struct lap_schema *schema)
+{
+    return LAP_OWNER_HAS(add_schema) ? lap_owner()->add_schema(schema) : 0;
+}
+
 void lap_leaving_(bool leaving)
 {
     lap_owner()->leaving(leaving);

@@ -84,7 +84,7 @@ static const char *parse(struct lap_record *record)
         int type = field_kind_named(take_word(&field));
         if (type < 0 || !field.size)
             return "each field must be a type and a name, such as 'u64 id'";
-        if (count == LAP_MAX_FIELDS)
+        if (count == LAP_PROGRAM_FIELDS)
             return "it has more than 16 fields";
         record->fields[count++] = (struct lap_site_field_){type, terminate(field), ""};
     }

@@ -26,6 +26,8 @@ struct lap_copy {
     void (*leaving)(bool leaving);
     ptrdiff_t (*backtrace)(const struct lap_unwind_start *caller, unsigned char *at,
                            ptrdiff_t room);
+    void *(*annex)(void);
+    uint32_t (*add_schema)(const struct lap_schema *schema);
 };
 
 extern const struct lap_copy *lap_first_copy;
@@ -35,6 +37,9 @@ static inline const struct lap_copy *lap_owner(void)
 {
     return lap_first_copy ? lap_first_copy : lap_copies_find_first();
 }
+
+/* The owner may be of an earlier release. */
+#define LAP_OWNER_HAS(member) (lap_owner()->size > offsetof(struct lap_copy, member))
 
 /* Lets the call sites of every copy register. */
 void lap_copies_start_sites(void);

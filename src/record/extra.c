@@ -46,7 +46,7 @@ static void watch(uint32_t name_hash)
     for (uint32_t id = LAP_FIRST_SCHEMA; session && id < LAP_MAX_SCHEMAS; id++) {
         if (lap_recorder.plans[id].name_hash == name_hash) {
             lap_recorder.plans[id].watched = true;
-            lap_switch_out_of_line(session->arena, id);
+            lap_switch_out_of_line(&session->tables, id);
         }
     }
 }
@@ -94,7 +94,7 @@ bool lap_extra_belongs(struct lap_writer *writer, uint32_t id, uint64_t state, u
     int32_t depth = lap_depth_below(state, frame);
 
     if (event->name_hash != lap_recorder.plans[id].name_hash ||
-        word != (writer->session->arena->words[event_id] | LAP_IDLE_))
+        word != (__atomic_load_n(event->word, __ATOMIC_RELAXED) | LAP_IDLE_))
         return false;
     if (writer->last.context == LAP_CONTEXT_HANDLER)
         return context_of(caller) == LAP_CONTEXT_HANDLER;

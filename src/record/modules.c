@@ -24,14 +24,15 @@ static void read_directly(struct lap_memory *self, struct lap_read *reads, size_
     }
 }
 
-static bool is_latest_there(const struct lap_arena *arena, const struct lap_module_entry *entry)
+static bool is_latest_there(const struct lap_tables *tables, const struct lap_module_entry *entry)
 {
-    uint32_t count = atomic_load(&arena->module_count);
+    uint32_t count = atomic_load(&tables->arena->module_count);
 
     for (size_t i = LAP_MIN(count, LAP_MAX_MODULES); i-- > 0;) {
-        const struct lap_module_entry *known = &arena->modules[i];
+        const struct lap_module_entry *known =
+            LAP_TABLE_ITEM(tables, LAP_TABLE_MODULES, struct lap_module_entry, i);
 
-        if (known->check && known->start < entry->end && entry->start < known->end)
+        if (known && known->check && known->start < entry->end && entry->start < known->end)
             return known->start == entry->start && known->end == entry->end &&
                    memcmp(known->build_id, entry->build_id, sizeof entry->build_id) == 0 &&
                    (entry->build_id_size || strcmp(known->path, entry->path) == 0);
@@ -52,7 +53,7 @@ static void set_path(struct lap_module_entry *entry, const char *name)
     lap_format(entry->path + used, sizeof entry->path - used, "%s%s", used ? "/" : "", name);
 }
 
-static void record_module(struct lap_arena *arena, uint64_t start, const char *name,
+static void record_module(struct lap_tables *tables, uint64_t start, const char *name,
                           uint64_t since_ns)
 {
     struct lap_memory memory = {read_directly};
@@ -61,35 +62,39 @@ static void record_module(struct lap_arena *arena, uint64_t start, const char *n
     if (!lap_module_inspect(&memory, start, &entry))
         return;
     set_path(&entry, name);
-    if (is_latest_there(arena, &entry))
+    if (is_latest_there(tables, &entry))
         return;
 
-    uint32_t index = atomic_fetch_add(&arena->module_count, 1);
-    if (index >= LAP_MAX_MODULES) {
-        atomic_fetch_add(&arena->losses[LAP_LOST_MODULES], 1);
+    uint32_t index = atomic_fetch_add(&tables->arena->module_count, 1);
+    struct lap_module_entry *stored =
+        index < LAP_MAX_MODULES
+            ? LAP_TABLE_MAKE_ITEM(tables, LAP_TABLE_MODULES, struct lap_module_entry, index)
+            : NULL;
+    if (!stored) {
+        atomic_fetch_add(&tables->arena->losses[LAP_LOST_MODULES], 1);
         return;
     }
-    memcpy(&arena->modules[index], &entry, sizeof entry);
-    atomic_store(&arena->modules[index].check, lap_module_check(&entry));
+    memcpy(stored, &entry, sizeof entry);
+    atomic_store(&stored->check, lap_module_check(&entry));
 }
 
-static int record_loaded(struct dl_phdr_info *info, size_t size, void *arena)
+static int record_loaded(struct dl_phdr_info *info, size_t size, void *tables)
 {
     (void)size;
     for (size_t i = 0; i < info->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
 
         if (segment->p_type == PT_LOAD && segment->p_offset == 0 && (segment->p_flags & PF_R)) {
-            record_module(arena, info->dlpi_addr + segment->p_vaddr, info->dlpi_name, 0);
+            record_module(tables, info->dlpi_addr + segment->p_vaddr, info->dlpi_name, 0);
             break;
         }
     }
     return 0;
 }
 
-void lap_modules_record_all(struct lap_arena *arena)
+void lap_modules_record_all(struct lap_tables *tables)
 {
-    dl_iterate_phdr(record_loaded, arena);
+    dl_iterate_phdr(record_loaded, tables);
 }
 
 /* A backtrace meets a module after its event has read the clock, and must be named from it. */
@@ -108,12 +113,12 @@ __attribute__((unused)) static uint64_t time_of_event(const struct lap_session *
 void lap_module_seen(uintptr_t address)
 {
 #if __GLIBC_PREREQ(2, 35)
-    const struct lap_session *session = lap_session_if_begun();
+    struct lap_session *session = lap_session_if_begun();
     struct dl_find_object found;
 
     if (!session || _dl_find_object((void *)address, &found) != 0 || !*found.dlfo_link_map->l_name)
         return;
-    record_module(session->arena, (uintptr_t)found.dlfo_map_start, found.dlfo_link_map->l_name,
+    record_module(&session->tables, (uintptr_t)found.dlfo_map_start, found.dlfo_link_map->l_name,
                   time_of_event(session));
 #else
     /* No lock-free way to ask: dumps then know only the libraries that are still loaded. */

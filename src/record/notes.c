@@ -8,18 +8,21 @@ uint32_t lap_note_store(const struct lap_writer *writer, const void *record, siz
                         uint32_t parent, struct lap_instant *time)
 {
     struct lap_session *session = writer->session;
-    struct lap_arena *arena = session->arena;
     uint32_t room = (uint32_t)(sizeof(struct lap_note) + LAP_ROUND_UP(size, 8));
-    uint32_t offset = atomic_load(&session->notes_used);
+    uint32_t used = atomic_load(&session->notes_used), offset;
+    struct lap_note *note;
 
     /* The time is taken anew with each try, so the notes' order is that of their times. */
     do {
-        if (offset > sizeof arena->notes - room)
+        offset = (uint32_t)lap_table_fit(used, room);
+        note = offset <= LAP_NOTES_SIZE - room
+                   ? lap_table_make(&session->tables, LAP_TABLE_NOTES, offset, room)
+                   : NULL;
+        if (!note)
             return 0;
         *time = lap_instant_now(session->identity.ns_per_tick);
-    } while (!atomic_compare_exchange_weak(&session->notes_used, &offset, offset + room));
+    } while (!atomic_compare_exchange_weak(&session->notes_used, &used, offset + room));
 
-    struct lap_note *note = (void *)(arena->notes + offset);
     note->size = (uint32_t)size;
     note->parent = parent;
     note->tid = writer->tid;

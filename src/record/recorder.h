@@ -33,6 +33,7 @@ struct lap_settings {
 
 /* What the slow path does for the events of one schema. */
 struct lap_plan {
+    const uint32_t *word;
     uint64_t slow_ns;
     uintptr_t plain_frame; /* A stack pointer at which it was recorded outside any handler. */
     uint32_t name_hash;
@@ -48,10 +49,11 @@ struct lap_recorder {
     struct lap_identity identity; /* What each session starts from. */
 
     /*
-     * The arena once more, read-only and at an address that never changes: call sites load their
-     * words here. A child still sees its parent's, and copies the schemas from it.
+     * The arena once more, read-only and at addresses that never change: call sites load their
+     * words here. A child still sees its parent's, and copies the tables from it.
      */
-    struct lap_arena *view;
+    struct lap_tables view;
+    struct lap_schema_set schemas;
     struct lap_wiped_page {
         struct lap_session *_Atomic session;
         _Atomic uint32_t failures;
@@ -65,14 +67,28 @@ struct lap_recorder {
 
 extern struct lap_recorder lap_recorder;
 
+/* A part of a table, after the first. */
+struct lap_part {
+    struct lap_part_place place;
+    size_t size;
+    void *view;
+};
+
 struct lap_session {
     struct lap_arena *arena;
+    struct lap_tables tables;
     struct lap_identity identity;
     _Atomic bool view_is_ours;
     int fd; /* -1 for an anonymous arena. The program may have closed it since. */
     dev_t device;
     ino_t inode;
     _Atomic uint64_t file_size;
+
+    /* Threads may race to add a part. Each claims one, and the first to be chosen is used. */
+    const struct lap_part *_Atomic chosen_parts[LAP_TABLES][LAP_TABLE_PARTS];
+    struct lap_part claimed_parts[2 * LAP_TABLES * LAP_TABLE_PARTS];
+    _Atomic uint32_t claimed_part_count;
+    uint32_t inherited_part_count; /* The first so many take over the views of the parent's. */
 
     _Atomic uint32_t notes_used;
     _Atomic uint32_t writer_count, next_probe;
@@ -169,6 +185,8 @@ void lap_recorder_leaving(bool leaving);
 struct lap_session *lap_session(void);
 struct lap_session *lap_session_if_begun(void);
 void lap_session_publish(struct lap_session *session);
+int lap_session_prepare_first(void);
+void *lap_session_annex(void);
 void lap_session_end(struct lap_session *session);
 
 static inline void lap_count_loss(const struct lap_session *session, enum lap_loss_counter counter)
@@ -177,6 +195,8 @@ static inline void lap_count_loss(const struct lap_session *session, enum lap_lo
 }
 
 /* storage.c */
+void lap_storage_grow(struct lap_tables *tables, enum lap_table table, unsigned part);
+void lap_storage_publish_places(struct lap_session *session);
 int lap_storage_create(struct lap_session *session);
 int lap_storage_show(const struct lap_session *session);
 bool lap_storage_name(struct lap_session *session);
@@ -209,6 +229,7 @@ enum {
 
 /* site.c */
 uint32_t lap_site_register(struct lap_site_ *site);
+uint32_t lap_site_add_schema(const struct lap_schema *schema);
 uint32_t lap_name_hash(const char *name);
 
 /* format.c. A LAP_PRINTF's argument types follow the format where their C types would mislead. */
@@ -240,7 +261,7 @@ void lap_span_was_late(struct lap_session *session, const char *name, uint64_t d
                        uint64_t limit_ns);
 
 /* modules.c */
-void lap_modules_record_all(struct lap_arena *arena);
+void lap_modules_record_all(struct lap_tables *tables);
 void lap_module_seen(uintptr_t address);
 
 /* notify.c */

@@ -12,6 +12,7 @@
 #include "os/procfs.h"
 #include "record/recorder.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -22,24 +23,55 @@ enum {
     RETRY_AFTER = 4096
 };
 
-/* The parent goes on adding to what we copy: first the index, then all that it can point to. */
-static void inherit(struct lap_arena *arena, const struct lap_arena *parent)
+static void grow_privately(struct lap_tables *tables, enum lap_table table, unsigned part)
 {
-    struct lap_text globs = lap_switches_get(parent);
-    uint32_t modules = atomic_load(&parent->module_count);
+    tables->of[table].parts[part] = lap_map_private(lap_part_size(part));
+}
 
-    for (size_t id = 0; id < LAP_MAX_SCHEMAS && parent->schemas_used; id++) {
-        arena->schema_at[id] = parent->schema_at[id];
-        arena->out_of_line[id] = parent->out_of_line[id];
+/* Until the first session begins, the view is private memory that holds what it will start with. */
+int lap_session_prepare_first(void)
+{
+    struct lap_tables *view = &lap_recorder.view;
+    struct lap_arena *arena = view->arena ? view->arena : lap_map_private(LAP_ARENA_SIZE);
+
+    if (!arena)
+        return -ENOMEM;
+    lap_tables_attach(view, arena);
+    view->grow = grow_privately;
+    lap_switches_set(arena, lap_text_of(lap_recorder.settings.events));
+    lap_modules_record_all(view);
+    view->grow = NULL;
+    return 0;
+}
+
+/* A parent goes on writing what we copy. Our schemas are whole, and we overwrite its later ones. */
+static bool inherit(struct lap_session *session)
+{
+    const struct lap_tables *parent = &lap_recorder.view;
+    struct lap_arena *arena = session->arena;
+    uint32_t modules = atomic_load(&parent->arena->module_count);
+
+    for (enum lap_table table = 0; table < LAP_TABLES; table++) {
+        if (table == LAP_TABLE_RINGS || table == LAP_TABLE_NOTES)
+            continue;
+        for (unsigned part = 0; part < LAP_TABLE_PARTS; part++) {
+            const unsigned char *theirs = parent->of[table].parts[part];
+            size_t size = lap_part_size(part);
+            void *ours =
+                theirs ? lap_table_make(&session->tables, table, lap_part_start(part), size) : NULL;
+
+            if (theirs && !ours)
+                return false;
+            if (theirs && table != LAP_TABLE_WORDS)
+                memcpy(ours, theirs, size);
+        }
     }
-    arena->schemas_used = LAP_MIN(atomic_load(&parent->schemas_used), sizeof arena->schemas);
-    memcpy(arena->schemas, parent->schemas, LAP_MIN(arena->schemas_used, sizeof arena->schemas));
+    session->inherited_part_count = session->claimed_part_count;
+    arena->schemas_used = lap_recorder.schemas.used;
     arena->module_count = LAP_MIN(modules, LAP_MAX_MODULES);
-    memcpy(arena->modules, parent->modules,
-           LAP_MIN(modules, LAP_MAX_MODULES) * sizeof *arena->modules);
-    if (lap_recorder.latest_session)
-        memcpy(arena->annex, parent->annex, sizeof arena->annex);
-    lap_switches_set(arena, globs);
+    lap_switches_set(arena, lap_switches_get(parent->arena));
+    lap_switches_apply(&session->tables, lap_text_of(NULL));
+    return true;
 }
 
 /* Writes into the arena what the process knows better, which also mends any damage to it. */
@@ -49,6 +81,7 @@ void lap_session_publish(struct lap_session *session)
 
     session->identity.check = lap_identity_check(&session->identity);
     arena->identity = arena->spare_identity = session->identity;
+    lap_storage_publish_places(session);
     arena->undumpable = prctl(PR_GET_DUMPABLE) != 1;
     /* With the fence in lap_recorder_secret(). */
     atomic_thread_fence(memory_order_seq_cst);
@@ -80,8 +113,13 @@ static struct lap_session *make_session(void)
         return NULL;
     }
     session->identity.address = (uintptr_t)session->arena;
-    inherit(session->arena, lap_recorder.view);
-    return session;
+    lap_tables_attach(&session->tables, session->arena);
+    session->tables.grow = lap_storage_grow;
+    if (inherit(session))
+        return session;
+    lap_storage_destroy(session);
+    munmap(session, sizeof *session);
+    return NULL;
 }
 
 static struct lap_session *begin(void)
@@ -131,6 +169,15 @@ struct lap_session *lap_session(void)
         return session;
     atomic_fetch_add(&lap_recorder.wiped->failures, 1);
     return NULL;
+}
+
+void *lap_session_annex(void)
+{
+    struct lap_session *session = lap_session();
+
+    return session
+               ? lap_table_make(&session->tables, LAP_TABLE_ANNEX, LAP_ANNEX_OFFSET, LAP_ANNEX_SIZE)
+               : NULL;
 }
 
 void lap_session_end(struct lap_session *session)

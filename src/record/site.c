@@ -38,9 +38,15 @@ static void warn_of_duplicates(const struct lap_schema *schema)
             }
 }
 
+uint32_t lap_site_add_schema(const struct lap_schema *schema)
+{
+    struct lap_session *session = lap_session();
+
+    return session ? lap_schema_add(&session->tables, &lap_recorder.schemas, schema) : 0;
+}
+
 /* Reuses *schema to describe what LASTLAP_EXTRA appends to its events. */
-static uint32_t add_extra_schema(struct lap_arena *arena, struct lap_schema *schema,
-                                 unsigned extras)
+static uint32_t add_extra_schema(struct lap_schema *schema, unsigned extras)
 {
     schema->kind = LAP_KIND_EXTRA_;
     schema->format = lap_text_of(NULL);
@@ -50,7 +56,7 @@ static uint32_t add_extra_schema(struct lap_arena *arena, struct lap_schema *sch
             schema->fields[schema->count++] = (struct lap_schema_field){
                 i == LAP_EXTRA_BACKTRACE ? LAP_FIELD_BACKTRACE_ : LAP_FIELD_I32_,
                 lap_text_of(lap_builtin_extra_names[i]), lap_text_of(NULL)};
-    return lap_schema_add(arena, schema);
+    return lap_site_add_schema(schema);
 }
 
 /* Returns whether the site's events need the library every time. */
@@ -64,7 +70,7 @@ static bool make_plan(struct lap_session *session, const struct lap_site_ *site,
     if (site->kind == LAP_KIND_BEGIN_ || site->kind == LAP_KIND_END_)
         plan->slow_ns = lap_rules_slow(lap_text_of(settings->slow), site->name);
     if (extras && site->kind != LAP_KIND_EXTRA_ && !plan->extras) {
-        plan->extra_id = (uint16_t)add_extra_schema(session->arena, schema, extras);
+        plan->extra_id = (uint16_t)add_extra_schema(schema, extras);
         /* Release, with lap_emit(): another site with this schema may be recording already. */
         __atomic_store_n(&plan->extras, plan->extra_id ? extras : 0, __ATOMIC_RELEASE);
     }
@@ -87,7 +93,7 @@ uint32_t lap_site_register(struct lap_site_ *site)
     describe(site, &schema);
 
     bool odd = schema.format.size && lap_format_describe(site, &schema, argument_names);
-    uint32_t id = lap_schema_add(session->arena, &schema);
+    uint32_t id = lap_site_add_schema(&schema);
     if (!id) {
         __atomic_store_n(&site->word, &refused_word, __ATOMIC_RELEASE);
         return refused_word;
@@ -96,15 +102,15 @@ uint32_t lap_site_register(struct lap_site_ *site)
     struct lap_plan *plan = &lap_recorder.plans[id];
     if (!plan->name_hash && !schema.format.size)
         warn_of_duplicates(&schema);
+    plan->word = LAP_TABLE_ITEM(&lap_recorder.view, LAP_TABLE_WORDS, uint32_t, id);
     lap_module_seen((uintptr_t)site);
     if (make_plan(session, site, &schema, plan) || odd)
-        lap_switch_out_of_line(session->arena, id);
+        lap_switch_out_of_line(&session->tables, id);
 
-    uint32_t word = lap_switch_update(session->arena, id, site->name);
+    uint32_t word = lap_switch_update(&session->tables, id, site->name);
     site->library_use = id | (odd ? LAP_SITE_ODD_FORMAT : 0);
     /* Release: lap_emit() acquires it, and lap_word_() reads only through it. */
-    __atomic_store_n(&site->word, (const uint32_t *)&lap_recorder.view->words[id],
-                     __ATOMIC_RELEASE);
+    __atomic_store_n(&site->word, plan->word, __ATOMIC_RELEASE);
     /* The first event goes to the library in any case: see extra.c. */
     return word & ~LAP_WORD_INLINE_;
 }

@@ -62,20 +62,18 @@ static void apply_settings(struct lap_identity *identity)
     memcpy(identity->refs, settings->refs, sizeof identity->refs);
 }
 
-/* Until the first session begins, the view is private memory that holds what it will start with. */
 static int prepare(void)
 {
     struct lap_recorder *recorder = &lap_recorder;
 
-    recorder->view = recorder->view ? recorder->view : lap_map_private(LAP_ARENA_SIZE);
     recorder->wiped = recorder->wiped ? recorder->wiped : lap_map_private(sizeof *recorder->wiped);
-    if (!recorder->view || !recorder->wiped || pthread_atfork(NULL, NULL, wipe_in_child) != 0)
+    if (!recorder->wiped || pthread_atfork(NULL, NULL, wipe_in_child) != 0)
         return -ENOMEM;
     madvise(recorder->wiped, sizeof *recorder->wiped, MADV_WIPEONFORK);
     identify_process(&recorder->identity);
     apply_settings(&recorder->identity);
-    LAP_FORMAT(recorder->view->events[0], "%s", recorder->settings.events);
-    lap_modules_record_all(recorder->view);
+    if (lap_session_prepare_first() < 0)
+        return -ENOMEM;
     lap_unwind_init(lap_module_seen);
     lap_crash_prepare();
     atomic_store(&recorder->started, true);
@@ -92,6 +90,7 @@ static int reconfigure(void)
     apply_settings(&session->identity);
     lap_session_publish(session);
     lap_switches_set(session->arena, lap_text_of(lap_recorder.settings.events));
+    lap_switches_apply(&session->tables, lap_text_of(NULL));
     return 0;
 }
 

@@ -24,6 +24,13 @@ enum {
     PREFERRED_FD = 500
 };
 
+static uint64_t whole_pages(uint64_t size)
+{
+    uint64_t page = (uint64_t)getpagesize();
+
+    return LAP_ROUND_UP(size, page);
+}
+
 static int reserve(int fd, uint64_t offset, uint64_t size)
 {
     if (offset + size > lap_file_size_limit())
@@ -106,7 +113,7 @@ int lap_storage_create(struct lap_session *session)
         path = default_path;
     }
     session->fd = -1;
-    session->file_size = LAP_ARENA_SIZE;
+    session->file_size = whole_pages(LAP_ARENA_SIZE);
 
     int folder = lap_folder_open(path), status = folder;
     if (folder >= 0) {
@@ -150,6 +157,9 @@ void lap_storage_destroy(struct lap_session *session)
     char path[LAP_MAX_PATH];
 
     munmap(session->arena, LAP_ARENA_SIZE);
+    for (size_t i = 0; i < LAP_COUNT(session->claimed_parts); i++)
+        if (session->claimed_parts[i].size)
+            munmap((void *)session->claimed_parts[i].place.address, session->claimed_parts[i].size);
     if (session->fd < 0)
         return;
     unpublished_path(session, path);
@@ -157,22 +167,39 @@ void lap_storage_destroy(struct lap_session *session)
     close(session->fd);
 }
 
-int lap_storage_show(const struct lap_session *session)
+/*
+ * Maps memory once more, read-only and for children too: over `view`, unless that is NULL. It is at
+ * that offset in the file, or anonymous if `fd` is negative.
+ */
+static void *show(void *memory, size_t size, int fd, uint64_t offset, void *view)
 {
-    void *view = lap_recorder.view;
-
-    if (session->fd >= 0) {
-        if (mmap(view, LAP_ARENA_SIZE, PROT_READ, MAP_SHARED | MAP_FIXED, session->fd, 0) != view)
-            return -errno;
+    if (fd >= 0) {
+        view = mmap(view, size, PROT_READ, MAP_SHARED | (view ? MAP_FIXED : 0), fd, (off_t)offset);
     } else {
         /* An old size of 0 asks for a second mapping of the same pages. */
-        if (mremap(session->arena, 0, LAP_ARENA_SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, view) != view)
-            return -errno;
-        madvise(view, LAP_ARENA_SIZE, MADV_DOFORK);
-        mprotect(view, LAP_ARENA_SIZE, PROT_READ);
+        view = mremap(memory, 0, size, MREMAP_MAYMOVE | (view ? MREMAP_FIXED : 0), view);
+        if (view != MAP_FAILED) {
+            madvise(view, size, MADV_DOFORK);
+            mprotect(view, size, PROT_READ);
+        }
     }
-    madvise(view, LAP_ARENA_SIZE, MADV_DONTDUMP);
-    return 0;
+    if (view == MAP_FAILED)
+        return NULL;
+    madvise(view, size, MADV_DONTDUMP);
+    return view;
+}
+
+int lap_storage_show(const struct lap_session *session)
+{
+    for (size_t i = 0; i < session->inherited_part_count; i++) {
+        const struct lap_part *part = &session->claimed_parts[i];
+
+        if (!show((void *)part->place.address, part->size, part->place.offset ? session->fd : -1,
+                  part->place.offset, part->view))
+            return -errno;
+    }
+    return show(session->arena, LAP_ARENA_SIZE, session->fd, 0, lap_recorder.view.arena) ? 0
+                                                                                         : -errno;
 }
 
 static bool is_arena(const struct lap_session *session, int fd)
@@ -189,36 +216,113 @@ void lap_storage_close_inherited(const struct lap_session *session)
         close(session->fd);
 }
 
-static void *map_ring_from(struct lap_session *session, int fd, uint64_t size, uint64_t *offset)
+/* The descriptor still serves after a chroot or a change of user, and the path after a close. */
+static int borrow_descriptor(const struct lap_session *session)
 {
-    *offset = atomic_fetch_add(&session->file_size, size);
-    return reserve(fd, *offset, size) == 0
-               ? map_unforked(fd, *offset, size, MAP_SHARED | MAP_POPULATE)
-               : NULL;
+    if (is_arena(session, session->fd))
+        return session->fd;
+
+    int fd = session->identity.path[0]
+                 ? open(session->identity.path, O_RDWR | O_NOFOLLOW | O_CLOEXEC)
+                 : -1;
+    if (fd < 0 || is_arena(session, fd))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+static void return_descriptor(const struct lap_session *session, int fd)
+{
+    if (fd >= 0 && fd != session->fd)
+        close(fd);
+}
+
+/* Maps a new piece of the file or, with *offset set to 0, anonymous memory with those flags. */
+static void *append(struct lap_session *session, int fd, uint64_t size, int anonymous_flags,
+                    uint64_t *offset)
+{
+    void *memory = NULL;
+
+    size = whole_pages(size);
+    if (fd >= 0) {
+        *offset = atomic_fetch_add(&session->file_size, size);
+        if (reserve(fd, *offset, size) == 0)
+            memory = map_unforked(fd, *offset, size, MAP_SHARED | MAP_POPULATE);
+    }
+    if (memory)
+        return memory;
+    *offset = 0;
+    return map_unforked(-1, 0, size, anonymous_flags | MAP_POPULATE);
 }
 
 bool lap_storage_add_ring(struct lap_session *session, uint64_t size, struct lap_ring_place *place)
 {
-    uint64_t mapped = LAP_ROUND_UP(size, LAP_ARENA_ALIGNMENT), offset = 0;
-    void *ring = NULL;
+    int fd = borrow_descriptor(session);
+    uint64_t offset;
+    void *ring = append(session, fd, size, MAP_PRIVATE, &offset);
 
-    /*
-     * The descriptor still serves after a chroot or a change of user, and the path after a close.
-     */
-    if (is_arena(session, session->fd)) {
-        ring = map_ring_from(session, session->fd, mapped, &offset);
-    } else if (session->identity.path[0]) {
-        int fd = open(session->identity.path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
-
-        ring = is_arena(session, fd) ? map_ring_from(session, fd, mapped, &offset) : NULL;
-        if (fd >= 0)
-            close(fd);
-    }
-    if (!ring) {
-        offset = 0;
-        ring = map_unforked(-1, 0, mapped, MAP_PRIVATE | MAP_POPULATE);
-    }
+    return_descriptor(session, fd);
     *place = (struct lap_ring_place){offset, (uintptr_t)ring, (uint32_t)(size / LAP_PACKET_SIZE)};
     place->check = lap_ring_place_check(place);
     return ring != NULL;
+}
+
+/* `view` is that of the parent's part, which lap_storage_show() will replace; NULL makes one. */
+static const struct lap_part *claim_part(struct lap_session *session, size_t size, void *view)
+{
+    uint32_t index = atomic_fetch_add(&session->claimed_part_count, 1);
+
+    if (index >= LAP_COUNT(session->claimed_parts))
+        return NULL;
+
+    struct lap_part *part = &session->claimed_parts[index];
+    int fd = borrow_descriptor(session);
+    uint64_t offset;
+    void *memory = append(session, fd, size, MAP_SHARED, &offset);
+    if (memory) {
+        *part = (struct lap_part){{offset, (uintptr_t)memory},
+                                  size,
+                                  view ? view : show(memory, size, offset ? fd : -1, offset, NULL)};
+        part->place.check = lap_part_place_check(&part->place);
+    }
+    return_descriptor(session, fd);
+    return part->view ? part : NULL;
+}
+
+void lap_storage_publish_places(struct lap_session *session)
+{
+    for (size_t table = 0; table < LAP_TABLES; table++) {
+        for (size_t number = 0; number < LAP_TABLE_PARTS; number++) {
+            const struct lap_part *part = session->chosen_parts[table][number];
+
+            if (part)
+                session->arena->places[table][number] =
+                    session->arena->spare_places[table][number] = part->place;
+        }
+    }
+}
+
+void lap_storage_grow(struct lap_tables *tables, enum lap_table table, unsigned number)
+{
+    struct lap_session *session = LAP_CONTAINER(tables, struct lap_session, tables);
+    unsigned char *_Atomic *view = &lap_recorder.view.of[table].parts[number];
+    bool inherits = !atomic_load(&session->view_is_ours);
+    const struct lap_part *chosen = NULL;
+    LAP_CRITICAL_SECTION;
+
+    if (inherits && !*view)
+        return;
+
+    const struct lap_part *part =
+        claim_part(session, lap_part_size(number), inherits ? *view : NULL);
+    if (part &&
+        !atomic_compare_exchange_strong(&session->chosen_parts[table][number], &chosen, part))
+        part = chosen;
+    if (!part)
+        return;
+    /* Every racer does this, so that none has to wait for another. */
+    lap_storage_publish_places(session);
+    atomic_store(view, part->view);
+    /* Release, with lap_table_at(): whoever uses the part finds its place and its view set. */
+    atomic_store(&tables->of[table].parts[number], (unsigned char *)part->place.address);
 }

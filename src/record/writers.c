@@ -97,12 +97,12 @@ static struct lap_writer *make_writer(struct lap_session *session, int32_t tid)
 
     /* Past the end only if threads raced for the last entries; those rings are then left unused. */
     uint32_t index = atomic_fetch_add(&session->writer_count, 1);
-    if (index >= LAP_MAX_RINGS)
+    if (index >= LAP_MAX_RINGS || !(writer->entry = LAP_TABLE_MAKE_ITEM(
+                                        &session->tables, LAP_TABLE_RINGS, struct lap_ring, index)))
         return NULL;
     madvise(writer, sizeof *writer, MADV_WIPEONFORK);
     writer->session = session;
     writer->tid = tid;
-    writer->entry = &session->arena->rings[index];
     writer->entry->place = writer->place;
     session->arena->ring_count = writer_count(session);
     session->writers[index] = writer;

@@ -19,7 +19,7 @@ static bool is_dumping_itself(struct lap_live *live)
 {
     uint32_t dumps = 0;
 
-    lap_live_read_arena(live, offsetof(struct lap_arena, dumping), &dumps, sizeof dumps);
+    lap_arena_read(&live->arena, offsetof(struct lap_arena, dumping), &dumps, sizeof dumps);
     return dumps != 0;
 }
 
@@ -28,13 +28,13 @@ void lap_heartbeats_look(struct lap_heartbeats *heartbeats, struct lap_live *liv
 {
     uint32_t count = 0;
 
-    lap_live_read_arena(live, offsetof(struct lap_arena, ring_count), &count, sizeof count);
+    lap_arena_read(&live->arena, offsetof(struct lap_arena, ring_count), &count, sizeof count);
     count = LAP_MIN(count, LAP_MAX_RINGS);
 
     LAP_AUTO_FREE struct lap_ring *rings = calloc(count + 1, sizeof *rings);
-    if (!rings ||
-        !lap_live_read_arena(live, offsetof(struct lap_arena, rings), rings, count * sizeof *rings))
+    if (!rings)
         return;
+    lap_arena_read_table(&live->arena, LAP_TABLE_RINGS, 0, rings, count * sizeof *rings);
     while (heartbeats->rings.count < count)
         if (!LAP_VEC_PUSH(&heartbeats->rings, (struct lap_pulse){0}))
             return;

@@ -2,7 +2,6 @@
 
 #include "arena/clock.h"
 #include "arena/folders.h"
-#include "arena/switches.h"
 #include "base/macros.h"
 #include "os/line.h"
 #include "os/procfs.h"
@@ -11,14 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <sys/mman.h>
 
-enum {
-    LOCK_TRIES = 200,
-    LOCK_PAUSE_US = 10000
-};
-
-/* The pid that a process has for itself; 0 if it has gone. */
 static int32_t inner_pid(int proc)
 {
     char status[4096];
@@ -113,7 +105,7 @@ static bool find_in_memory(struct lap_live *live, const struct lap_dump_mapping 
 {
     struct lap_identity found;
 
-    if (mapping->end - mapping->start != LAP_ARENA_SIZE || !strstr(mapping->path, " (deleted)") ||
+    if (mapping->end - mapping->start < LAP_ARENA_SIZE || !strstr(mapping->path, " (deleted)") ||
         lap_dump_read_identity(&live->memory.memory, mapping->start, &found) < 0 ||
         found.address != mapping->start)
         return false;
@@ -155,6 +147,10 @@ int lap_live_open(pid_t pid, struct lap_live **out, struct lap_error *err)
     live->readable = lap_remote_memory_open(&live->memory, pid, live->proc, &live->mappings);
 
     if (find_arena(live)) {
+        live->file_memory = lap_file_memory(live->file ? live->file->fd : -1);
+        live->arena = (struct lap_arena_source){live->file ? &live->file_memory.memory : NULL,
+                                                live->readable ? &live->memory.memory : NULL,
+                                                live->identity.address, live->identity.version};
         *out = LAP_TAKE(live);
         return 0;
     }
@@ -174,14 +170,6 @@ void lap_live_close(struct lap_live *live)
     lap_scratch_free(&live->scratch);
     lap_close_at_exit(&live->proc);
     free(live);
-}
-
-bool lap_live_read_arena(struct lap_live *live, size_t offset, void *into, size_t size)
-{
-    if (live->file)
-        return pread(live->file->fd, into, size, (off_t)offset) == (ssize_t)size;
-    return lap_memory_read(&live->memory.memory, live->identity.address + offset, into, size) ==
-           size;
 }
 
 struct dump_job {
@@ -213,11 +201,10 @@ int lap_live_dump(struct lap_live *live, const struct lap_dump_cause *causes, si
                   bool hold, const struct lap_dump_settings *settings,
                   struct lap_dump_result *result, struct lap_error *err)
 {
-    struct lap_file_memory file = lap_file_memory(live->file ? live->file->fd : -1);
     struct dump_job job = {.live = live, .settings = settings, .result = result, .err = err};
 
     job.request = (struct lap_dump_request){
-        .arena_file = live->file ? &file.memory : NULL,
+        .arena_file = live->arena.file,
         .arena_address = live->identity.address,
         .identity = &live->identity,
         .memory = live->readable ? &live->memory.memory : NULL,
@@ -239,49 +226,4 @@ int lap_live_dump(struct lap_live *live, const struct lap_dump_cause *causes, si
     else
         write_with_tasks(&job);
     return job.status;
-}
-
-/*
- * Not flock(), which the owner holds. It does not wait for ever, since any user can take the lock.
- */
-static bool take_turn(int fd)
-{
-    struct flock whole = {.l_type = F_WRLCK};
-
-    for (int i = 0; i < LOCK_TRIES; i++) {
-        if (fcntl(fd, F_OFD_SETLK, &whole) == 0)
-            return true;
-        usleep(LOCK_PAUSE_US);
-    }
-    return false;
-}
-
-int lap_live_switch(struct lap_live *live, const char *globs, bool on, struct lap_error *err)
-{
-    char again[32];
-
-    if (!live->file)
-        return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
-                        "process %d has no arena file to reach it by; see 'lastlap doctor'",
-                        live->pid);
-    if (live->file->status.st_size < (off_t)sizeof(struct lap_arena))
-        return lap_fail_in(err, live->file->path,
-                           lap_fail(err, LAP_TRUNCATED, LAP_NO_OFFSET, "the arena is cut short"));
-    LAP_FORMAT(again, "/proc/self/fd/%d", live->file->fd);
-
-    LAP_AUTO_CLOSE int fd = open(again, O_RDWR | O_CLOEXEC);
-    if (fd < 0 || !take_turn(fd))
-        return lap_fail_errno(err, live->file->path, "cannot change the arena");
-
-    struct lap_arena *arena = mmap(NULL, sizeof *arena, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (arena == MAP_FAILED)
-        return lap_fail_errno(err, live->file->path, "cannot map the arena");
-
-    int matched = lap_switches_add(arena, lap_text_of(globs), on);
-    munmap(arena, sizeof *arena);
-    if (matched < 0)
-        return lap_fail(err, LAP_OVER_LIMIT, LAP_NO_OFFSET,
-                        "the process's globs would pass %d bytes; '*' replaces them all",
-                        LAP_MAX_RULES);
-    return matched;
 }

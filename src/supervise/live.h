@@ -2,6 +2,7 @@
 #ifndef LAP_SUPERVISE_LIVE_H
 #define LAP_SUPERVISE_LIVE_H
 
+#include "dump/arena.h"
 #include "supervise/arenas.h"
 #include "supervise/remote_memory.h"
 #include "supervise/writing.h"
@@ -14,6 +15,8 @@ struct lap_live {
 
     /* An arena may have no file, or the memory may be denied, but not both. */
     struct lap_arena_file *file;
+    struct lap_file_memory file_memory;
+    struct lap_arena_source arena; /* For the functions of dump/arena.h. */
     bool readable;
     struct lap_remote_memory memory;
     lap_mapping_list mappings;
@@ -25,9 +28,6 @@ struct lap_live {
 int lap_live_open(pid_t pid, struct lap_live **out, struct lap_error *err);
 void lap_live_close(struct lap_live *live);
 LAP_DEFINE_AUTO(struct lap_live, lap_live_close)
-
-/* Copies part of the struct lap_arena. False if it cannot be read. */
-bool lap_live_read_arena(struct lap_live *live, size_t offset, void *into, size_t size);
 
 /*
  * Without `hold`, only threads that are blocked have a stack in the dump. With it all are stopped

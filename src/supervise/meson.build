@@ -11,6 +11,7 @@ tool_sources += files(
     'recover.c',
     'remote_memory.c',
     'supervisor.c',
+    'switching.c',
     'test_child.c',
     'writing.c',
 )

@@ -30,6 +30,9 @@ static union {
     unsigned char bytes[LAP_ARENA_SIZE + PACKETS * LAP_PACKET_SIZE];
 } image;
 
+static struct lap_tables tables;
+static struct lap_schema_set schemas;
+
 static void read_image(struct lap_memory *self, struct lap_read *reads, size_t count)
 {
     (void)self;
@@ -65,12 +68,14 @@ static void add_schema(struct lap_cursor bytes)
         field->c_type = lap_text_of(lap_cursor_string(&bytes));
     }
     if (!bytes.overrun)
-        lap_schema_add(&image.arena, &schema);
+        lap_schema_add(&tables, &schemas, &schema);
 }
 
 static void apply_patches(struct lap_cursor *input)
 {
     memset(&image, 0, sizeof image);
+    memset(&schemas, 0, sizeof schemas);
+    lap_tables_attach(&tables, &image.arena);
     while (lap_cursor_left(input)) {
         uint32_t offset = lap_cursor_u32(input);
         struct lap_cursor patch = lap_cursor_slice(input, lap_cursor_u16(input));
@@ -89,10 +94,16 @@ static void mend_checks(struct lap_arena *arena)
     arena->fault.check = lap_fault_check(&arena->fault);
     for (size_t i = 0; i < PACKETS; i++) {
         struct lap_packet *packet = (void *)(image.bytes + LAP_ARENA_SIZE + i * LAP_PACKET_SIZE);
+        struct lap_ring *ring = LAP_TABLE_ITEM(&tables, LAP_TABLE_RINGS, struct lap_ring, i);
+        struct lap_module_entry *module =
+            LAP_TABLE_ITEM(&tables, LAP_TABLE_MODULES, struct lap_module_entry, i);
 
         packet->check = lap_packet_check(packet);
-        arena->rings[i].place.check = lap_ring_place_check(&arena->rings[i].place);
-        arena->modules[i].check = lap_module_check(&arena->modules[i]);
+        ring->place.check = lap_ring_place_check(&ring->place);
+        module->check = lap_module_check(module);
+        for (size_t table = 0; table < LAP_TABLES; table++)
+            if (arena->places[table][i].check)
+                arena->places[table][i].check = lap_part_place_check(&arena->places[table][i]);
     }
 }
 

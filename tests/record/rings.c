@@ -126,7 +126,8 @@ static bool rings_have_changed(void)
     bool changed = false;
 
     for (size_t i = 0; i < 2; i++) {
-        const struct lap_ring *entry = &lap_arena_()->rings[i];
+        const struct lap_ring *entry =
+            (const struct lap_ring *)(void *)lap_arena_()->first_parts[LAP_TABLE_RINGS] + i;
         const void *packets = (const void *)entry->place.address;
 
         CHECK(entry->place.packet_count * LAP_PACKET_SIZE == sizeof seen->packets);

@@ -11,22 +11,56 @@
 
 #include <cmocka.h>
 
+struct fixture {
+    struct lap_arena arena;
+    struct lap_tables tables;
+    struct lap_schema_set schemas;
+};
+
+static void grow(struct lap_tables *tables, enum lap_table table, unsigned part)
+{
+    tables->of[table].parts[part] = calloc(1, lap_part_size(part));
+}
+
 static int make_arena(void **state)
 {
-    *state = aligned_alloc(64, sizeof(struct lap_arena));
-    return *state && memset(*state, 0, sizeof(struct lap_arena)) ? 0 : -1;
+    struct fixture *fixture = *state = aligned_alloc(64, sizeof *fixture);
+
+    if (!fixture)
+        return -1;
+    memset(fixture, 0, sizeof *fixture);
+    lap_tables_attach(&fixture->tables, &fixture->arena);
+    fixture->tables.grow = grow;
+    return 0;
 }
 
 static int free_arena(void **state)
 {
-    free(*state);
+    struct fixture *fixture = *state;
+
+    for (size_t table = 0; table < LAP_TABLES; table++)
+        for (size_t part = 1; part < LAP_TABLE_PARTS; part++)
+            free(fixture->tables.of[table].parts[part]);
+    free(fixture);
     return 0;
 }
 
-static uint32_t add_event(struct lap_arena *arena, const char *name)
+static uint32_t add_event(struct fixture *fixture, const char *name)
 {
     return lap_schema_add(
-        arena, &(struct lap_schema){.name = lap_text_of(name), .format = lap_text_of("")});
+        &fixture->tables, &fixture->schemas,
+        &(struct lap_schema){.name = lap_text_of(name), .format = lap_text_of("")});
+}
+
+static uint32_t word_of(const struct fixture *fixture, uint32_t id)
+{
+    return *LAP_TABLE_ITEM(&fixture->tables, LAP_TABLE_WORDS, uint32_t, id);
+}
+
+static int switch_events(struct fixture *fixture, const char *globs, bool on)
+{
+    assert_int_equal(lap_switches_add(&fixture->arena, lap_text_of(globs), on), 0);
+    return lap_switches_apply(&fixture->tables, lap_text_of(globs));
 }
 
 static void both_checksums_are_crc32c(void **state)
@@ -68,7 +102,7 @@ static void ten_thousand_schemas_keep_their_ids(void **state)
             LAP_FORMAT(name, "event.%u", i);
 
             uint32_t id = add_event(*state, name);
-            assert_true(lap_schema_get(*state, id, &schema));
+            assert_true(lap_schema_get(&((struct fixture *)*state)->tables, id, &schema));
             assert_string_equal(schema.name.start, name);
             assert_true(!pass || id == ids[i]);
             ids[i] = id;
@@ -76,33 +110,35 @@ static void ten_thousand_schemas_keep_their_ids(void **state)
     }
 }
 
-static void a_full_arena_refuses_schemas(void **state)
+static void an_arena_takes_the_stated_number_of_schemas_however_long(void **state)
 {
     unsigned added = 0;
-    char name[32];
+    char name[LAP_MAX_NAME + 1];
 
     do
-        LAP_FORMAT(name, "%u", added++);
+        snprintf(name, sizeof name, "%0*u", LAP_MAX_NAME, added++);
     while (add_event(*state, name));
-    assert_in_range(added, 15000, LAP_MAX_SCHEMAS);
+    assert_int_equal(added - 1, 16376);
 }
 
 static void switching_never_fills_the_list_and_reaches_later_sites(void **state)
 {
-    struct lap_arena *arena = *state;
-    uint32_t rx = add_event(arena, "net.rx"), idle = add_event(arena, "net.idle");
+    struct fixture *fixture = *state;
+    uint32_t rx = add_event(fixture, "net.rx"), idle = add_event(fixture, "net.idle");
 
-    lap_switches_set(arena, lap_text_of("-net.idle"));
+    lap_switches_set(&fixture->arena, lap_text_of("-net.idle"));
+    lap_switches_apply(&fixture->tables, lap_text_of(NULL));
     for (int i = 0; i < 600; i++) {
-        uint32_t before = arena->words[rx];
+        uint32_t before = word_of(fixture, rx);
 
-        assert_int_equal(lap_switches_add(arena, lap_text_of("net.r*, db.*"), false), 1);
-        assert_true(!arena->words[rx] && !arena->words[idle]);
-        assert_int_equal(lap_switches_add(arena, lap_text_of("net.r*"), true), 1);
-        assert_true(arena->words[rx] && arena->words[rx] != before && !arena->words[idle]);
+        assert_int_equal(switch_events(fixture, "net.r*, db.*", false), 1);
+        assert_true(!word_of(fixture, rx) && !word_of(fixture, idle));
+        assert_int_equal(switch_events(fixture, "net.r*", true), 1);
+        assert_true(word_of(fixture, rx) && word_of(fixture, rx) != before);
+        assert_false(word_of(fixture, idle));
     }
-    assert_false(lap_switch_update(arena, add_event(arena, "db.write"), "db.write"));
-    assert_true(lap_switch_update(arena, add_event(arena, "other"), "other"));
+    assert_false(lap_switch_update(&fixture->tables, add_event(fixture, "db.write"), "db.write"));
+    assert_true(lap_switch_update(&fixture->tables, add_event(fixture, "other"), "other"));
 }
 
 static void sorting_is_stable(void **state)
@@ -165,7 +201,7 @@ int main(void)
         cmocka_unit_test(formatting_agrees_with_snprintf),
         cmocka_unit_test(sorting_is_stable),
         WITH_ARENA(ten_thousand_schemas_keep_their_ids),
-        WITH_ARENA(a_full_arena_refuses_schemas),
+        WITH_ARENA(an_arena_takes_the_stated_number_of_schemas_however_long),
         WITH_ARENA(switching_never_fills_the_list_and_reaches_later_sites),
         WITH_ARENA(times_stay_right_over_weeks_and_a_reset_of_the_counter),
     };

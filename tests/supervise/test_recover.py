@@ -84,7 +84,7 @@ def test_racing_recoveries_dump_each_arena_once():
 def test_an_arena_of_a_later_version_is_refused_and_kept():
     arena = killed()
     magic = b"lastlap arena\n\0\0"
-    arena.write_bytes(arena.read_bytes().replace(magic + b"\1", magic + b"\2"))
+    arena.write_bytes(arena.read_bytes().replace(magic + b"\2", magic + b"\3"))
     assert "later lastlap" in lastlap("recover", arena, status=1).stderr
     assert arenas() == [arena]
 
