@@ -89,6 +89,13 @@ uint64_t lap_binary_function_named(struct lap_binary *binary, const char *name);
 bool lap_binary_function_at(struct lap_binary *binary, uint64_t address, Dwarf_Die *out);
 const char *lap_die_string(Dwarf_Die *die, unsigned name); /* Also from its declaration. */
 
+/*
+ * tail_calls.c. The call site that returns to an address, if it is certain that this call itself
+ * entered the function at `callee`, with no jump in between.
+ */
+bool lap_binary_direct_call(struct lap_binary *binary, uint64_t return_address, uint64_t callee,
+                            Dwarf_Die *site);
+
 /* types.c. Types come without their typedefs and qualifiers; false for void or bad DWARF. */
 bool lap_die_type(Dwarf_Die *die, Dwarf_Die *out);
 uint64_t lap_die_number(Dwarf_Die *die, unsigned name, uint64_t absent);

@@ -6,6 +6,7 @@ read_sources += files(
     'elf_file.c',
     'lines.c',
     'locate.c',
+    'machine.c',
     'ranges.c',
     'scopes.c',
     'search.c',
@@ -14,6 +15,7 @@ read_sources += files(
     'types.c',
     'unwind.c',
     'values.c',
+    'variables.c',
 )
 
 read_dependencies += [

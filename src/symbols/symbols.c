@@ -211,6 +211,14 @@ const uint8_t *lap_binary_bytes(struct lap_binary *binary, uint64_t address, siz
     return segment ? segment_bytes(binary->code, segment, address - segment->p_vaddr, size) : NULL;
 }
 
+const uint8_t *lap_binary_constants(struct lap_binary *binary, uint64_t address, size_t *size)
+{
+    const GElf_Phdr *segment = binary->code ? lap_elf_segment(binary->code, address) : NULL;
+
+    *size = 0;
+    return segment && !(segment->p_flags & PF_W) ? lap_binary_bytes(binary, address, size) : NULL;
+}
+
 bool lap_binary_segment(const struct lap_binary *binary, size_t index, struct lap_segment *out)
 {
     if (!binary->code || index >= binary->code->segments.count)

@@ -63,6 +63,9 @@ bool lap_binary_is_code(const struct lap_binary *binary, uint64_t address);
 /* The file's bytes from that address in it to the end of the segment; NULL if there are none. */
 const uint8_t *lap_binary_bytes(struct lap_binary *binary, uint64_t address, size_t *size);
 
+/* The same, but only where the program cannot write, so that its memory held these bytes too. */
+const uint8_t *lap_binary_constants(struct lap_binary *binary, uint64_t address, size_t *size);
+
 struct lap_segment {
     uint64_t address, offset;
     uint64_t size; /* In the file. */

@@ -179,3 +179,41 @@ size_t lap_binary_tail_calls(struct lap_binary *binary, uint64_t return_address,
     *out = chain->calls;
     return chain->count;
 }
+
+/* Whether the site names that very copy of a function, and not one that it was split from. */
+static bool calls_exactly(struct lap_binary *binary, Dwarf_Die *site, Dwarf_Die *function)
+{
+    unsigned name = dwarf_tag(site) == DW_TAG_call_site ? DW_AT_call_origin : DW_AT_abstract_origin;
+    Dwarf_Attribute attribute;
+    Dwarf_Die origin;
+
+    if (!dwarf_formref_die(dwarf_attr(site, name, &attribute), &origin))
+        return false;
+
+    uint64_t entry = entry_of(&origin);
+    if (!entry && link_name(&origin))
+        entry = lap_binary_function_named(binary, link_name(&origin));
+    return entry && entry == entry_of(function);
+}
+
+bool lap_binary_direct_call(struct lap_binary *binary, uint64_t return_address, uint64_t callee,
+                            Dwarf_Die *site)
+{
+    site_list sites = {0}, jumps = {0};
+    Dwarf_Die caller, function;
+
+    if (!lap_binary_function_at(binary, return_address - 1, &caller) ||
+        !lap_binary_function_at(binary, callee, &function))
+        return false;
+    list_sites(&caller, return_address, 0, &sites);
+    /* A function that jumps away may have come back to itself, with other arguments. */
+    list_sites(&function, 0, 0, &jumps);
+
+    bool certain =
+        sites.count == 1 && !jumps.count && calls_exactly(binary, sites.items, &function);
+    if (certain)
+        *site = sites.items[0];
+    LAP_VEC_FREE(&sites);
+    LAP_VEC_FREE(&jumps);
+    return certain;
+}

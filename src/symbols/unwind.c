@@ -247,6 +247,8 @@ int lap_symbols_unwind(struct lap_unwind_target *target, const struct lap_regist
             out->end = LAP_STACK_TOO_DEEP;
             break;
         }
+        if (out->frames.count < LAP_FRAMES_WITH_REGISTERS)
+            out->registers[out->frames.count] = walk.registers;
         if (!LAP_VEC_PUSH(&out->frames, walk.frame))
             return lap_fail_memory(err);
     } while (step(&walk, &out->frames.items[out->frames.count - 1], &out->end));

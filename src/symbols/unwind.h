@@ -12,6 +12,7 @@
 #include "symbols/symbols.h"
 
 #define LAP_MAX_STACK_DEPTH 65536
+#define LAP_FRAMES_WITH_REGISTERS 32
 
 struct lap_registers {
     uint64_t values[LAP_MAX_REGISTERS];
@@ -55,6 +56,7 @@ enum lap_stack_end {
 struct lap_unwound {
     LAP_VEC(struct lap_unwound_frame) frames; /* Innermost first. */
     enum lap_stack_end end;
+    struct lap_registers registers[LAP_FRAMES_WITH_REGISTERS]; /* Of the innermost. */
 };
 
 /* Replaces what *out holds, which starts zeroed and is the caller's to free. */
