@@ -18,7 +18,7 @@ tool_sources += [arena_sources, dump_sources]
 
 foreach folder : [
     'base', 'timeline', 'symbols', 'ctf', 'kernel', 'hw', 'pack', 'open',
-    'views/print', 'views/report', 'views/export', 'views/html', 'views/hw',
+    'analysis', 'views/print', 'views/report', 'views/export', 'views/html', 'views/hw',
     'capture', 'supervise', 'remote', 'cli',
 ]
     subdir(folder)

@@ -65,50 +65,12 @@ LAP_API int lap_kernel_stop(struct lap_reader *reader, struct lap_error *err);
 /** A limit of this recording that its user should hear of, such as a pid namespace; or NULL. */
 LAP_API const char *lap_kernel_notice(const struct lap_reader *reader);
 
-enum lap_task_state {
-    LAP_TASK_UNKNOWN,
-    LAP_TASK_RUNNING,
-    LAP_TASK_RUNNABLE, /**< Waiting for a CPU. */
-    LAP_TASK_SLEEPING, /**< Also stopped, parked, or an idle kernel thread. */
-    LAP_TASK_BLOCKED,  /**< In uninterruptible sleep. */
-    LAP_TASK_EXITED,
-};
-
-enum lap_task_kind {
-    LAP_TASK_KIND_UNKNOWN,
-    LAP_TASK_PROCESS, /**< The first thread of its process. */
-    LAP_TASK_THREAD,  /**< Any other. */
-};
-
-/** A task just after an event. The library owns it, and may add members at its end. */
-struct lap_task {
-    int32_t tid;
-    int32_t tgid;   /**< Its process; -1 if unknown. */
-    int32_t parent; /**< The tgid of that process's parent; -1 if unknown. */
-    enum lap_task_kind kind;
-    enum lap_task_state state;
-    const char *comm; /**< NULL if unknown. */
-};
-
-/** The part that a task has in an event. More may be added. */
-enum lap_task_role {
-    LAP_TASK_SELF,   /**< Was on the CPU. Every kernel event has one. */
-    LAP_TASK_PREV,   /**< sched_switch */
-    LAP_TASK_NEXT,   /**< sched_switch */
-    LAP_TASK_WAKEE,  /**< sched_waking, sched_wakeup, sched_wakeup_new */
-    LAP_TASK_CHILD,  /**< task_newtask, sched_process_fork */
-    LAP_TASK_TARGET, /**< task_rename, sched_migrate_task, signal_generate, ... */
-};
-
 /**
  * The task that has that role in an event, live or from a file; NULL if none has. It lives as long
  * as the event.
  */
 LAP_API const struct lap_task *lap_kernel_task(const struct lap_event *event,
                                                enum lap_task_role role);
-
-/** "running", "runnable", "sleeping", "blocked", "exited" or "unknown". */
-LAP_API const char *lap_task_state_name(enum lap_task_state state);
 
 #ifdef __cplusplus
 }

@@ -1,10 +1,10 @@
+#include "analysis/resolve.h"
 #include "base/destination.h"
 #include "build_features.h"
 #include "cli/cli.h"
 #include "open/open.h"
 #include "pack/scrub.h"
 #include "pack/write.h"
-#include "views/report/resolve.h"
 
 #include <stdio.h>
 

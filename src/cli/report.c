@@ -94,14 +94,14 @@ static int report_on(const char *path, const struct settings *settings, struct l
     struct lap_report_options options = {path, symbols, &damage,
                                          settings->events ? settings->events : LAP_REPORT_EVENTS,
                                          settings->full};
-    status = lap_report_build(&options, timeline.source, timeline.traces.items,
-                              timeline.traces.count, &report, err);
+    struct lap_report_form form = {!settings->full, settings->events, path};
+    status = lap_report_build(&options, timeline.source, &timeline.traces, &report, err);
     if (status == 0 && settings->html)
         status = write_html(settings->html, report, &paths, err);
     if (status == 0 && settings->json)
         status = lap_report_write_json(lap_cli_output(), report, err);
     else if (status == 0 && !settings->html)
-        status = lap_report_write_text(lap_cli_output(), report, err);
+        status = lap_report_write_text(lap_cli_output(), report, &form, err);
     return status;
 }
 
@@ -130,9 +130,9 @@ static const struct lap_option options[] = {
     {"html", 0, LAP_OPTION_STRING, offsetof(struct settings, html), "FILE",
      "write one offline page, with a timeline of every event"},
     {"events", 'n', LAP_OPTION_UINT, offsetof(struct settings, events), "N",
-     "show each thread's last N events (12)"},
+     "show a thread's last N events (6; with --full or --json, 12)"},
     {"full", 0, LAP_OPTION_FLAG, offsetof(struct settings, full), NULL,
-     "shorten no stack, value, hex dump or list of threads"},
+     "show every thread and section, and shorten nothing"},
     LAP_SYMBOL_OPTIONS(struct settings, symbols),
     {0},
 };
@@ -141,14 +141,13 @@ const struct lap_command lap_command_report = {
     .name = "report",
     .operands = "[PATH]",
     .summary = "explain a dump",
-    .description = "Says what happened, where, and what the failing thread did last. Then "
-                   "come the memory\n"
-                   "that its events referenced, every thread's stack and last events, and "
-                   "all losses.\n"
-                   "\n"
-                   "PATH is a dump or a pack, or a folder of them, of which the newest is "
-                   "taken. Without a\n"
-                   "PATH, that folder is the one that programs write their dumps to.",
+    .description =
+        "Says on about one screen what happened, where, and what the failing thread did last.\n"
+        "--full adds every thread's stack, last events and referenced memory, and all losses.\n"
+        "\n"
+        "PATH is a dump or a pack, or a folder of them, of which the newest is "
+        "taken. Without a\n"
+        "PATH, that folder is the one that programs write their dumps to.",
     .options = options,
     .settings_size = sizeof(struct settings),
     .max_operands = 1,

@@ -62,6 +62,7 @@ static int run(const void *data, const struct lap_arguments *operands)
         status = lap_fail_in(
             &err, operands->count == 1 ? operands->items[0] : NULL,
             lap_fail(&err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET, "found no dump that could be read"));
+    lap_triage_sort(&job.triage);
     if (status == 0)
         lap_triage_write(&job.triage, settings->json, lap_cli_output());
     lap_triage_free(&job.triage);

@@ -4,6 +4,7 @@
 #include "base/macros.h"
 #include "ctf/ctf.h"
 #include "ctf/dump.h"
+#include "ctf/roles.h"
 
 #include <stddef.h>
 
@@ -340,8 +341,10 @@ int lap_ctf_compile_event(struct ctf_metadata *metadata, const struct ctf_stream
     memcpy(compiler.roots, stream->layout->roots, sizeof stream->layout->roots);
     compile_body(&compiler, stream, event, body);
     lap_pool_free(&nodes);
-    if (!compiler.error.status)
+    if (!compiler.error.status) {
+        lap_ctf_find_role(metadata, event, body);
         event->body = body;
+    }
     if (event->body && event->id < header->id_limit && !compiler.reads_event_header)
         header->shortcuts[event->id] = shortcut_to(event);
     return close_compiler(&compiler, err);

@@ -11,6 +11,7 @@ read_sources += files(
     'model.c',
     'packet.c',
     'printf.c',
+    'roles.c',
     'set.c',
     'stream.c',
     'stream_packets.c',

@@ -91,8 +91,10 @@ static int read_process(struct ctf_trace *trace, const struct lap_ctf_folder *fo
     int status = lap_ctf_stream_open(&file, LARGEST_WINDOW, NULL, &source, err);
     if (status == 0)
         status = lap_process_read(source, &trace->process, err);
-    LAP_VEC_FOR (timing, &trace->timings)
+    LAP_VEC_FOR (timing, &trace->timings) {
         (*timing)->trace.process = trace->process;
+        (*timing)->trace.dump = &trace->timings.items[0]->trace;
+    }
     return status;
 }
 

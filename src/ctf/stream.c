@@ -158,6 +158,8 @@ LAP_ALWAYS_INLINE int deliver(struct ctf_stream *stream, const struct ctf_event_
     event->class = &class->base;
     event->context = (struct lap_fields){frame, body->context_count};
     event->fields = (struct lap_fields){frame + body->fields, body->field_count};
+    if (body->has_scope)
+        event->scope = frame[body->fields - 1].uint;
     if (!body->has_extras)
         event->extra.count = 0;
     if (LAP_UNLIKELY(stream->identified != body->identity_parts)) {

@@ -35,7 +35,7 @@ static struct ctf_timing *timing_of(struct ctf_trace *trace, const char *label,
         .trace = {.path = label, .producer = lap_ctf_env_text(&trace->metadata, "tracer_name")},
         .clock = clock,
         .frequency = CTF_NS_PER_SECOND,
-        .loss = {"lastlap.lost", LAP_EVENT_LOSS, &timing->trace, .inferred = true},
+        .loss = {"lastlap.lost", LAP_EVENT_LOSS, &timing->trace, true, LAP_ROLE_LOSS},
     };
     if (clock)
         set_clock(timing, clock);

@@ -13,9 +13,6 @@ struct lap_symbol_paths;
 /* Where a dump keeps its hardware trace. */
 #define LAP_HW_DUMP_FILE "hw/perf.data"
 
-/* The `producer` of the traces that lap_hw_sources_open() makes. */
-#define LAP_HW_PRODUCER "hardware"
-
 #define lap_fail_no_hw(err)                                                                        \
     lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,                                                  \
              "this build cannot decode hardware trace: it needs libipt-dev, libopencsd-dev, "      \

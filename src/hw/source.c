@@ -53,8 +53,11 @@ static const struct function_classes *classes_of(struct hardware_source *whole,
         return classes;
     if (!(classes = LAP_POOL_NEW(pool, struct function_classes, 1)))
         return NULL;
-    classes->begin = (struct lap_event_class){site->label, LAP_EVENT_BEGIN, &whole->trace};
-    classes->end = (struct lap_event_class){site->label, LAP_EVENT_END, &whole->trace};
+    classes->begin =
+        (struct lap_event_class){site->label, LAP_EVENT_BEGIN, &whole->trace, .role = LAP_ROLE_CALL,
+                                 .span = site->label + strlen("hw:")};
+    classes->end = classes->begin;
+    classes->end.kind = LAP_EVENT_END;
     return lap_map_put(&whole->classes, key, classes) ? classes : NULL;
 }
 
@@ -130,8 +133,7 @@ static bool crash_address(const struct lap_process *process, int32_t tid, uint64
 {
     const struct lap_thread *thread = process ? lap_process_thread(process, tid) : NULL;
 
-    return thread && process->causes.count &&
-           strcmp(process->causes.items[0].kind, "signal") == 0 &&
+    return thread && process->causes.count && process->causes.items[0].kind == LAP_CAUSE_SIGNAL &&
            lap_thread_register(thread, lap_arch_info(process->arch)->pc, address);
 }
 
@@ -223,10 +225,13 @@ static int prepare(struct hardware_source *whole, const char *path,
     if (status == 0)
         status = lap_hw_plan_make(recording, options->problems, &whole->plan, err);
     whole->process = options->dump ? options->dump->process : NULL;
-    whole->loss = (struct lap_event_class){"lastlap.lost", LAP_EVENT_LOSS, &whole->trace, true};
+    whole->loss = (struct lap_event_class){"lastlap.lost", LAP_EVENT_LOSS, &whole->trace, true,
+                                           LAP_ROLE_LOSS};
     whole->trace = (struct lap_trace){
         .path = recording->path,
-        .producer = LAP_HW_PRODUCER,
+        .producer = "hardware",
+        .calls_from = "hardware trace",
+        .dump = options->dump,
         .clock_id = options->dump ? options->dump->clock_id : NULL,
         .has_wall_time = recording->clock.has_wall_time,
         .wall_offset_ns = recording->clock.wall_offset_ns,

@@ -240,6 +240,7 @@ static int describe_trace(struct dat *dat, const struct lap_trace *dump, struct 
 
     /* In a dump, as in its rings, a loss is one of the recorder's events. */
     decoder->loss_class.inferred = !dump;
+    trace->dump = dump;
     trace->has_wall_time = dump ? dump->has_wall_time : container->has_date;
     trace->wall_offset_ns = dump ? dump->wall_offset_ns : (int64_t)container->date_ns;
     if (dump && dump->clock_id &&

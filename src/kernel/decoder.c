@@ -2,7 +2,7 @@
 
 #include "base/inlining.h"
 
-/* An event's tasks are structs in its context, and that is where lap_kernel_task() finds them. */
+/* For printing, an event's tasks are also structs in its context. */
 static const struct lap_field_class role_classes[] = {
     [LAP_TASK_SELF] = {"task", LAP_TYPE_STRUCT},   [LAP_TASK_PREV] = {"prev", LAP_TYPE_STRUCT},
     [LAP_TASK_NEXT] = {"next", LAP_TYPE_STRUCT},   [LAP_TASK_WAKEE] = {"wakee", LAP_TYPE_STRUCT},
@@ -25,22 +25,9 @@ static const struct lap_field_class tgid_classes[][2] = {
 };
 static const struct lap_field_class kind_classes[] = EITHER("child_kind", LAP_TYPE_STRING);
 
-/* The role of the task that an event names. */
-static const uint8_t named_roles[LAP_ACTION_EXEC + 1] = {
-    [LAP_ACTION_SWITCH] = LAP_TASK_NEXT,    [LAP_ACTION_WAKE] = LAP_TASK_WAKEE,
-    [LAP_ACTION_MIGRATE] = LAP_TASK_TARGET, [LAP_ACTION_MENTION] = LAP_TASK_TARGET,
-    [LAP_ACTION_CREATE] = LAP_TASK_CHILD,   [LAP_ACTION_FORK] = LAP_TASK_CHILD,
-    [LAP_ACTION_RENAME] = LAP_TASK_TARGET,
-};
-
 const struct lap_task *lap_kernel_task(const struct lap_event *event, enum lap_task_role role)
 {
-    if ((unsigned)role >= LAP_COUNT(role_classes))
-        return NULL;
-    for (size_t i = 0; i < event->context.count; i++)
-        if (event->context.items[i].class == &role_classes[role])
-            return &LAP_CONTAINER(event->context.items[i].items, struct lap_tracked, members)->is;
-    return NULL;
+    return lap_event_task(event, role);
 }
 
 static struct lap_field text_field(const struct lap_field_class *class, const char *text)
@@ -56,20 +43,19 @@ static inline struct lap_field *add_role(struct lap_field *context, enum lap_tas
     return context + 1;
 }
 
-static inline void add_tasks(struct lap_decoder *decoder, enum lap_task_action action,
-                             struct lap_event_tasks tasks)
+static inline void add_tasks(struct lap_decoder *decoder, struct lap_event_tasks tasks)
 {
     struct lap_event *event = &decoder->event;
     struct lap_field *context = add_role(decoder->context, LAP_TASK_SELF, tasks.own);
 
     event->pid = tasks.own->is.tgid;
     event->comm = tasks.own->is.comm;
-    if (action == LAP_ACTION_SWITCH || action == LAP_ACTION_SWITCH_OUT)
-        context = add_role(context, LAP_TASK_PREV, tasks.own);
-    else if (action == LAP_ACTION_SWITCH_IN)
-        context = add_role(context, LAP_TASK_NEXT, tasks.own);
+    event->task = &tasks.own->is;
+    event->other = tasks.named ? &tasks.named->is : NULL;
+    if (event->class->task_role != LAP_TASK_SELF)
+        context = add_role(context, event->class->task_role, tasks.own);
     if (tasks.named) {
-        enum lap_task_role role = named_roles[action];
+        enum lap_task_role role = event->class->other_role;
         const struct lap_task *named = &tasks.named->is;
 
         context = add_role(context, role, tasks.named);
@@ -83,6 +69,16 @@ static inline void add_tasks(struct lap_decoder *decoder, enum lap_task_action a
         }
     }
     event->context.count = (size_t)(context - decoder->context);
+}
+
+static void add_former_tid(struct lap_decoder *decoder, int32_t old_tid)
+{
+    const struct lap_task *own = decoder->event.task;
+
+    decoder->former =
+        (struct lap_task){old_tid, own->tgid, own->parent, LAP_TASK_THREAD, LAP_TASK_EXITED};
+    if (old_tid != own->tid)
+        decoder->event.other = &decoder->former;
 }
 
 static void add_circumstances(struct lap_decoder *decoder, const struct lap_origin *origin,
@@ -235,7 +231,10 @@ bool lap_decoder_decode(struct lap_decoder *decoder, const struct lap_ftrace_rec
     enum lap_record_context context = lap_record_context(record);
     if (format->hidden || (context != LAP_IN_TASK && is_bystander(&decoder->model, tasks)))
         return false;
-    add_tasks(decoder, format->task_event.action, tasks);
+    event->in_interrupt = context != LAP_IN_TASK;
+    add_tasks(decoder, tasks);
+    if (LAP_UNLIKELY(format->task_event.action == LAP_ACTION_EXEC))
+        add_former_tid(decoder, (int32_t)format->task_event.tid->sint);
     if (context != LAP_IN_TASK || origin->instance || origin->numa_node >= 0)
         add_circumstances(decoder, origin, context);
     if (LAP_UNLIKELY(stack))
@@ -260,7 +259,7 @@ void lap_decoder_lose(struct lap_decoder *decoder, const struct lap_kernel_loss 
     fields[2] = text_field(&classes[2], loss->reason);
     fields[3] = (struct lap_field){&classes[3], .sint = loss->until_ns};
     decoder->event = (struct lap_event){
-        .class = &decoder->loss_class,
+        .class = loss->is_wrap ? &decoder->wrap_class : &decoder->loss_class,
         .time_ns = loss->from_ns,
         .has_time = true,
         .pid = LAP_UNKNOWN,
@@ -323,10 +322,11 @@ void lap_decoder_init(struct lap_decoder *decoder)
         .event = {.has_time = true,
                   .extra.items = decoder->extra,
                   .context.items = decoder->context},
-        .trace.producer = "ftrace",
+        .trace = {.producer = "ftrace", .has_tasks = true},
         .symbols.kind = LAP_NAMES_SYMBOLS,
         .constants.kind = LAP_NAMES_CONSTANTS,
-        .loss_class = {"lastlap.lost", LAP_EVENT_LOSS, &decoder->trace},
+        .loss_class = {"lastlap.lost", LAP_EVENT_LOSS, &decoder->trace, .role = LAP_ROLE_LOSS},
+        .wrap_class = {"lastlap.lost", LAP_EVENT_LOSS, &decoder->trace, .role = LAP_ROLE_WRAP},
     };
     lap_model_init(&decoder->model);
 }

@@ -34,7 +34,8 @@ struct lap_decoder {
     struct lap_pool pool;    /* As long as the decoder. */
     struct lap_pool scratch; /* As long as the event. */
 
-    struct lap_event_class loss_class;
+    struct lap_event_class loss_class, wrap_class;
+    struct lap_task former; /* The tid that a thread gave up in exec. */
     struct lap_field loss_fields[4], extra[12], context[5];
 };
 
@@ -59,6 +60,7 @@ struct lap_kernel_loss {
     int64_t from_ns, until_ns;
     uint64_t count; /* 0 if unknown. */
     const char *reason;
+    bool is_wrap; /* See LAP_ROLE_WRAP. */
 };
 
 /* Tells the model, and fills decoder->event. */

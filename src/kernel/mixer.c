@@ -11,6 +11,7 @@ void lap_cpu_stream_lose(struct lap_cpu_stream *stream, uint64_t count, const ch
 
     stream->loss.count = known ? stream->loss.count + count : 0;
     stream->loss.reason = reason;
+    stream->loss.is_wrap = false;
 }
 
 bool lap_cpu_stream_load(struct lap_cpu_stream *stream, const struct lap_page_layout *layout,
@@ -19,9 +20,14 @@ bool lap_cpu_stream_load(struct lap_cpu_stream *stream, const struct lap_page_la
     if (!LAP_VEC_RESERVE(&stream->records, stream->records.count + lap_page_capacity(size)))
         return false;
     *page = lap_page_parse(layout, bytes, size, stream->records.items + stream->records.count);
-    stream->records.count += page->count;
-    if (page->missed)
+    if (page->missed) {
+        bool is_first =
+            stream->last_ns == INT64_MIN && !stream->records.count && !stream->loss.reason;
+
         lap_cpu_stream_lose(stream, page->lost, "overwritten");
+        stream->loss.is_wrap = is_first;
+    }
+    stream->records.count += page->count;
     return true;
 }
 
@@ -164,6 +170,8 @@ static void give_loss(struct lap_mixer *mixer, struct lap_cpu_stream *stream)
 
     loss->from_ns = LAP_MAX(stream->last_ns, mixer->floor_ns);
     loss->until_ns = goes_on ? stream->records.items[stream->position].time : mixer->horizon_ns;
+    /* Only a dump's buffers are known to be meant to wrap. */
+    loss->is_wrap &= mixer->decoder.trace.dump != NULL;
     lap_decoder_lose(&mixer->decoder, loss, &stream->origin);
     *loss = (struct lap_kernel_loss){0};
 }

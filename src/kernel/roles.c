@@ -1,4 +1,4 @@
-/* Which events the task model follows, and which of their fields it reads. */
+/* What kernel events mean: to the task model, which reads some of their fields, and to analyses. */
 #include "base/macros.h"
 #include "kernel/format.h"
 
@@ -7,16 +7,20 @@ static const struct role {
     enum lap_task_action action;
     const char *tid, *comm; /* Of the task that the event names. */
     const char *own_comm, *detail, *cpu;
+    enum lap_role role; /* Left out for LAP_ROLE_KERNEL. */
 } roles[] = {
-    {"sched:sched_switch", LAP_ACTION_SWITCH, "next_pid", "next_comm", "prev_comm", "prev_state"},
-    {"sched:sched_waking", LAP_ACTION_WAKE, "pid", "comm", .cpu = "target_cpu"},
-    {"sched:sched_wakeup", LAP_ACTION_WAKE, "pid", "comm", .cpu = "target_cpu"},
-    {"sched:sched_wakeup_new", LAP_ACTION_WAKE, "pid", "comm", .cpu = "target_cpu"},
-    {"sched:sched_migrate_task", LAP_ACTION_MIGRATE, "pid", "comm", NULL, "orig_cpu", "dest_cpu"},
+    {"sched:sched_switch", LAP_ACTION_SWITCH, "next_pid", "next_comm", "prev_comm", "prev_state",
+     .role = LAP_ROLE_SWITCH},
+    {"sched:sched_waking", LAP_ACTION_WAKE, "pid", "comm", .cpu = "target_cpu", LAP_ROLE_WAKING},
+    {"sched:sched_wakeup", LAP_ACTION_WAKE, "pid", "comm", .cpu = "target_cpu", LAP_ROLE_WAKEUP},
+    {"sched:sched_wakeup_new", LAP_ACTION_WAKE, "pid", "comm", .cpu = "target_cpu",
+     LAP_ROLE_WAKEUP_NEW},
+    {"sched:sched_migrate_task", LAP_ACTION_MIGRATE, "pid", "comm", NULL, "orig_cpu", "dest_cpu",
+     LAP_ROLE_MIGRATION},
     {"task:task_newtask", LAP_ACTION_CREATE, "pid", "comm", .detail = "clone_flags"},
     {"sched:sched_process_fork", LAP_ACTION_FORK, "child_pid", "child_comm", "parent_comm"},
     {"task:task_rename", LAP_ACTION_RENAME, "pid", "newcomm", .detail = "oldcomm"},
-    {"sched:sched_process_exec", LAP_ACTION_EXEC, "old_pid"},
+    {"sched:sched_process_exec", LAP_ACTION_EXEC, "old_pid", .role = LAP_ROLE_EXEC},
     {"sched:sched_process_exit", LAP_ACTION_EXIT, .own_comm = "comm"},
     {"sched:sched_pi_setprio", LAP_ACTION_MENTION, "pid", "comm"},
     {"sched:sched_process_hang", LAP_ACTION_MENTION, "pid", "comm"},
@@ -26,8 +30,21 @@ static const struct role {
     {"sched:sched_stat_sleep", LAP_ACTION_MENTION, "pid", "comm"},
     {"sched:sched_stat_wait", LAP_ACTION_MENTION, "pid", "comm"},
     {"signal:signal_generate", LAP_ACTION_MENTION, "pid", "comm"},
-    {"perf:switch_out", LAP_ACTION_SWITCH_OUT, .detail = "preempted"},
-    {"perf:switch_in", LAP_ACTION_SWITCH_IN},
+    {"perf:switch_out", LAP_ACTION_SWITCH_OUT, .detail = "preempted", .role = LAP_ROLE_OWN_SWITCH},
+    {"perf:switch_in", LAP_ACTION_SWITCH_IN, .role = LAP_ROLE_OWN_SWITCH},
+};
+
+/* For each action, the parts of the task on the CPU and of the one that is named. */
+static const enum lap_task_role task_roles[LAP_ACTION_EXEC + 1][2] = {
+    [LAP_ACTION_SWITCH] = {LAP_TASK_PREV, LAP_TASK_NEXT},
+    [LAP_ACTION_SWITCH_OUT] = {LAP_TASK_PREV},
+    [LAP_ACTION_SWITCH_IN] = {LAP_TASK_NEXT},
+    [LAP_ACTION_WAKE] = {LAP_TASK_SELF, LAP_TASK_WAKEE},
+    [LAP_ACTION_MIGRATE] = {LAP_TASK_SELF, LAP_TASK_TARGET},
+    [LAP_ACTION_MENTION] = {LAP_TASK_SELF, LAP_TASK_TARGET},
+    [LAP_ACTION_CREATE] = {LAP_TASK_SELF, LAP_TASK_CHILD},
+    [LAP_ACTION_FORK] = {LAP_TASK_SELF, LAP_TASK_CHILD},
+    [LAP_ACTION_RENAME] = {LAP_TASK_SELF, LAP_TASK_TARGET},
 };
 
 static const struct lap_field *find(const struct lap_format *format, const char *name,
@@ -73,11 +90,38 @@ static void fill(struct lap_format *format, const struct role *role)
     if (role->action == LAP_ACTION_SWITCH && event.detail)
         event.bits = state_bits(event.detail->class);
     format->task_event = event;
+    format->class.role = role->role ? role->role : LAP_ROLE_KERNEL;
+    format->class.task_role = task_roles[role->action][0];
+    format->class.other_role = task_roles[role->action][1];
+    format->class.cpu_field = event.cpu ? (uint16_t)(event.cpu - format->values + 1) : 0;
+}
+
+/* The function_graph tracer's two events. */
+static void describe_call(struct lap_format *format, enum lap_event_kind kind)
+{
+    const struct lap_format_field *function = lap_format_find(format, lap_text_of("func"));
+    struct lap_event_class *class = &format->class;
+
+    if (!function || function->meaning > LAP_MEANS_SYMBOL)
+        return;
+    class->kind = kind;
+    class->role = LAP_ROLE_CALL;
+    class->span = "function_graph";
+    class->id_field = class->function_field = (uint16_t)(function - format->fields + 1);
+    class->function_name = &function->other;
 }
 
 void lap_format_find_roles(struct lap_format *format)
 {
+    const char *name = format->class.name;
+
+    format->class.role = LAP_ROLE_KERNEL;
     for (size_t i = 0; i < LAP_COUNT(roles); i++)
-        if (strcmp(roles[i].event, format->class.name) == 0)
+        if (strcmp(roles[i].event, name) == 0)
             fill(format, &roles[i]);
+    if (strcmp(name, "ftrace:funcgraph_entry") == 0 ||
+        strcmp(name, "ftrace:fgraph_retaddr_entry") == 0)
+        describe_call(format, LAP_EVENT_BEGIN);
+    else if (strcmp(name, "ftrace:funcgraph_exit") == 0)
+        describe_call(format, LAP_EVENT_END);
 }

@@ -27,7 +27,7 @@ static const struct lap_field_class classes[LAP_MEMBER_COUNT][2] = {
         &classes[member][1], .text = (word), .count = sizeof(word) - 1                             \
     }
 const struct lap_field lap_task_state_fields[] = {
-    [LAP_TASK_UNKNOWN] = {&classes[LAP_MEMBER_STATE][0], .text = "unknown"},
+    [LAP_TASK_UNKNOWN] = {&classes[LAP_MEMBER_STATE][0]},
     [LAP_TASK_RUNNING] = WORD(LAP_MEMBER_STATE, "running"),
     [LAP_TASK_RUNNABLE] = WORD(LAP_MEMBER_STATE, "runnable"),
     [LAP_TASK_SLEEPING] = WORD(LAP_MEMBER_STATE, "sleeping"),
@@ -40,12 +40,6 @@ static const struct lap_field kind_fields[] = {
     [LAP_TASK_PROCESS] = WORD(LAP_MEMBER_KIND, "process"),
     [LAP_TASK_THREAD] = WORD(LAP_MEMBER_KIND, "thread"),
 };
-
-const char *lap_task_state_name(enum lap_task_state state)
-{
-    return lap_task_state_fields[(unsigned)state < LAP_COUNT(lap_task_state_fields) ? state : 0]
-        .text;
-}
 
 static void set_id(struct lap_tracked *task, enum lap_task_member member, int32_t id)
 {

@@ -261,7 +261,7 @@ static void explain_stop(struct lap_target *target, const struct lap_process *pr
         stop->kind = LAP_STOP_SIGNAL;
         stop->number = cause->signal;
     } else {
-        snprintf(stop->description, sizeof(stop->description), "%s%s%s", cause->kind,
+        snprintf(stop->description, sizeof(stop->description), "%s%s%s", cause->name,
                  cause->reason[0] ? ": " : "", cause->reason);
     }
 }

@@ -23,6 +23,14 @@ const char *lap_field_label(const struct lap_field *field)
     return NULL;
 }
 
+const char *lap_task_state_name(enum lap_task_state state)
+{
+    static const char *const names[] = {"unknown",  "running", "runnable",
+                                        "sleeping", "blocked", "exited"};
+
+    return names[(size_t)state < LAP_COUNT(names) ? state : LAP_TASK_UNKNOWN];
+}
+
 const char *lap_reference_state_name(enum lap_reference_state state)
 {
     static const char *const names[] = {

@@ -55,8 +55,12 @@ static bool take_process(struct lap_process *process, const struct lap_event *ev
 
 static bool take_cause(struct lap_process *process, const struct lap_event *event)
 {
+    static const char *const kinds[] = {
+        [LAP_CAUSE_SIGNAL] = "signal", [LAP_CAUSE_SNAPSHOT] = "snapshot", [LAP_CAUSE_HANG] = "hang",
+        [LAP_CAUSE_SLOW] = "slow",     [LAP_CAUSE_KILLED] = "killed",
+    };
     struct lap_cause cause = {
-        .kind = string(event, "kind", &process->pool),
+        .name = string(event, "kind", &process->pool),
         .reason = string(event, "reason", &process->pool),
         .tid = event->tid,
         .signal = (int32_t)integer(event, "signal"),
@@ -67,7 +71,10 @@ static bool take_cause(struct lap_process *process, const struct lap_event *even
         .limit_ns = integer(event, "limit_ns"),
     };
 
-    return cause.kind && cause.reason && LAP_VEC_PUSH(&process->causes, cause);
+    for (size_t i = LAP_CAUSE_SIGNAL; cause.name && i < LAP_COUNT(kinds); i++)
+        if (strcmp(cause.name, kinds[i]) == 0)
+            cause.kind = (enum lap_cause_kind)i;
+    return cause.name && cause.reason && LAP_VEC_PUSH(&process->causes, cause);
 }
 
 static bool take_module(struct lap_process *process, const struct lap_event *event)
@@ -144,6 +151,11 @@ static bool take_frames(struct lap_process *process, const struct lap_event *eve
     thread->frame_count = field->count;
     thread->frames_cut = field->cut;
     return thread->frames != NULL;
+}
+
+int64_t lap_loss_end_ns(const struct lap_event *event)
+{
+    return LAP_MAX(event->time_ns, (int64_t)integer(event, "until_ns"));
 }
 
 bool lap_loss_of_event(const struct lap_event *event, struct lap_pool *pool, struct lap_loss *out)

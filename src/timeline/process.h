@@ -9,14 +9,30 @@
 #include "base/pool.h"
 #include "timeline/source.h"
 
+enum lap_cause_kind {
+    LAP_CAUSE_OTHER, /* From a later release. */
+    LAP_CAUSE_SIGNAL,
+    LAP_CAUSE_SNAPSHOT,
+    LAP_CAUSE_HANG,
+    LAP_CAUSE_SLOW,
+    LAP_CAUSE_KILLED,
+};
+
 struct lap_cause {
-    const char *kind; /* "signal", "snapshot", "hang", "slow" or "killed". */
+    enum lap_cause_kind kind;
+    const char *name; /* Of the kind, as the dump has it. */
     const char *reason;
     int32_t tid; /* LAP_UNKNOWN if no one thread is to blame. */
     int32_t signal, code, sender;
     uint64_t address;
     uint64_t duration_ns, limit_ns;
 };
+
+/* The cause may be NULL. */
+static inline bool lap_cause_is(const struct lap_cause *cause, enum lap_cause_kind kind)
+{
+    return cause && cause->kind == kind;
+}
 
 struct lap_saved_memory_piece {
     uint64_t address;
@@ -94,6 +110,9 @@ static inline bool lap_thread_register(const struct lap_thread *thread, unsigned
 
 /* The captured bytes from an address to the end of their piece; NULL if it was not captured. */
 const uint8_t *lap_thread_memory(const struct lap_thread *thread, uint64_t address, size_t *size);
+
+/* When the gap ends that a LAP_EVENT_LOSS event begins; its own time if it does not say. */
+int64_t lap_loss_end_ns(const struct lap_event *event);
 
 /* Gives the fields of a LAP_EVENT_LOSS event, with its strings copied. False when out of memory. */
 bool lap_loss_of_event(const struct lap_event *event, struct lap_pool *pool, struct lap_loss *out);

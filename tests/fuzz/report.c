@@ -27,11 +27,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct lap_error err;
 
     if (lap_timeline_open(&options.path, 1, NULL, &timeline, &err) < 0 ||
-        lap_report_build(&options, timeline.source, timeline.traces.items, timeline.traces.count,
-                         &report, &err) < 0 ||
+        lap_report_build(&options, timeline.source, &timeline.traces, &report, &err) < 0 ||
         lap_out_open(&out, -1, &err) < 0)
         return 0;
-    lap_report_write_text(&out, report, &err);
+    lap_report_write_text(&out, report, &(struct lap_report_form){true, 0, options.path}, &err);
+    lap_report_write_text(&out, report, &(struct lap_report_form){0}, &err);
     lap_report_write_json(&out, report, &err);
     if (memchr(out.data, '\033', out.used))
         abort();

@@ -18,7 +18,7 @@ REACHES = {
     "gdb_remote": "remote/trace.c",
     "pack": "pack/fields.c",
     "perf_data": "hw/coresight/flow.c",
-    "report": "views/report/typed.c",
+    "report": "analysis/typed.c",
     "rules": "arena/rules.c",
     "trace_dat": "kernel/model.c",
     "tsdl": "ctf/decode.c",

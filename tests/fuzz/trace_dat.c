@@ -1,10 +1,10 @@
 /* Reads any bytes as a trace.dat, and looks at every byte that its events point to. */
 #include <lastlap/kernel.h>
 
+#include "analysis/sched.h"
 #include "base/map.h"
 #include "input_file.h"
 #include "kernel/dat.h"
-#include "views/report/sched.h"
 
 #define MAX_EVENTS 20000
 

@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from support import BUILD, ROOT, dumps, events, run
+from support import BUILD, ROOT, dumps, events, lastlap, run
 
 
 def demo(*arguments, **options):
@@ -60,7 +60,7 @@ def test_a_killer_in_a_capture_is_found(tmp_path, link_type, header):
 def test_a_harmless_capture_ends_in_a_snapshot(tmp_path):
     report = demo(write_capture(tmp_path / "c.pcap", 1, [ETHERNET + datagram(b"hello")] * 3)).stdout
     assert "3 packets, 3 metered" in report
-    assert "end of the capture" in report and "worker.packet" in report
+    assert "end of the capture" in report and "worker.packet" in lastlap("report", "--full").stdout
 
 
 def test_a_file_that_is_no_capture_is_named(tmp_path):

@@ -177,7 +177,7 @@ def test_the_programs_frames_are_found_past_a_libc_that_is_missing(program, tmp_
     (frame,) = [frame for frame in stack if frame["function"] == way]
     assert stack[stack.index(frame) + 1]["function"] == "main"
     assert frame["trust"] != "exact"
-    assert "from here on" in report_text(dump)
+    assert "from here on" in report_text("--full", dump) and "(probably)" in report_text(dump)
 
 
 def test_a_static_programs_libc_is_told_from_its_own_code(tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -21,6 +22,25 @@ def test_the_first_screen_says_what_where_and_the_last_events():
     assert re.search(rf"where +poke at \S*crasher.c:{marked('poke')}\n", screen)
     assert re.search(r"during +request id=7", screen)
     assert re.search(r"step +number=99\n.*request begin.*\n.*net.rx", screen)
+
+
+@pytest.mark.parametrize("way", ["null", "overflow", "states", "use_after_free", "together"])
+def test_the_default_report_is_about_a_screen(way):
+    assert len(report_text(crash(way)).splitlines()) <= 50
+
+
+def test_the_commands_at_its_end_can_be_pasted(tmp_path):
+    dump = shutil.copytree(crash("use_after_free"), tmp_path / "it's a $dump")
+    commands = re.findall(r"(?m)  lastlap (.*)$", report_text(dump))
+    full, follow, _ = (lastlap(*shlex.split(words), cwd=tmp_path).stdout for words in commands)
+    assert "Its registers" in full and "buffer.free" in follow
+    assert (tmp_path / "page.html").exists()
+
+
+def test_other_threads_get_a_line_for_each_stack():
+    lines = report_text(crash("null")).split("Other threads\n")[1].split("\n\n")[0].splitlines()
+    assert len(lines) == 2 and re.search(r'"idler" and 1 more  in .*idle', lines[0])
+    assert '"passer"  last event passer.done' in lines[1]
 
 
 def test_the_stack_has_functions_files_lines_and_inlined_frames():
@@ -45,7 +65,7 @@ def test_every_thread_has_its_stack_events_and_memory():
     assert (ended["comm"], ended["alive"]) == ("passer", False)
     assert [event["name"] for event in ended["events"]] == ["passer.done"]
 
-    text = report_text(dump)
+    text = report_text("--full", dump)
     assert "45 00 de ad be ef 20 6b  69 6c 6c 65 72 20 70 61  |E..... killer pa|" in text
     assert "|hello, bystander|" in text and '"passer", which had ended' in text
 
@@ -65,7 +85,8 @@ def test_events_and_history_agree_with_print():
 
 
 def test_traced_text_cannot_drive_the_terminal():
-    text = report_text(crash("null"))
+    dump = crash("null")
+    text = report_text(dump) + report_text("--full", dump)
     assert "\033" not in text and r"\x1b[31mred" in text
 
 
@@ -92,7 +113,8 @@ def test_a_crash_in_a_signal_handler_shows_what_it_interrupted():
     handler = [("on_signal", marked("on_signal")), ("in_handler", marked("in_handler"))]
     assert own_frames(thread) == [*CRASH, *handler, MAIN]
     assert thread["stack"][4]["signal"]
-    assert "#4   <signal handler called>" in report_text(dump)
+    assert "#4   <signal handler called>" in report_text("--full", dump)
+    assert re.search(r"on_signal at .*\n +<signal handler called>\n +in_handler", report_text(dump))
 
 
 def test_a_stack_overflow_is_named_folded_and_marked_as_cut():
@@ -103,7 +125,8 @@ def test_a_stack_overflow_is_named_folded_and_marked_as_cut():
     assert set(functions(thread)) == {"ping", "pong"} and len(thread["stack"]) <= 5
     assert [frame["cycle"] for frame in thread["stack"] if "cycle" in frame] == [2]
     assert thread["stack_end"] == "cut"
-    assert re.search(r"these 2 frames repeat \d\d+ more times", report_text(dump))
+    assert re.search(r"these 2 frames repeat \d\d+ more times", report_text("--full", dump))
+    assert re.search(r"recursing \d\d+ more times", report_text(dump))
 
 
 def test_folded_frames_keep_their_count():
@@ -173,10 +196,10 @@ def test_memory_says_what_is_known_of_it_and_losses_are_listed():
     assert facts["references"]["unverified"] == 2
     assert [(loss["what"], loss["count"]) for loss in facts["losses"]] == [("extras", 1)]
 
-    text = report_text(dump)
+    text = report_text("--full", dump)
     assert re.search(r"at the event:\n.*as it was.*\n.*\n +At the dump:\n.*as it is now", text)
     assert text.count("first tenant") == 1 and "see Losses" in text
-    assert "|the end" not in text and "|the end" in report_text("--full", dump)
+    assert "|the end" in text and "|the end" not in report_text(dump)
 
 
 def test_a_late_span_is_shown_with_its_longest_pause():

@@ -59,10 +59,12 @@ def test_every_kind_of_member_has_its_value(tmp_path, compiler, flags):
 
 def test_text_reads_as_c_and_marks_what_it_shortens():
     dump = crash(program=built("tests/report/typed"))
-    text = re.sub(r"\s+", " ", report_text(dump))
+    text = re.sub(r"\s+", " ", report_text("--full", dump))
     assert "const endpoint { port = 443, address = <c0 00 02 01> }" in text
     assert "balance = -42, state = ESTABLISHED," in text
-    assert "grid = { {1, 2, 3}, {4, 5, 6} }," in text and "0, 0, ...}" in text
+    assert "grid = { {1, 2, 3}, {4, 5, 6} }," in text
+    assert "(--full shows the rest)" in report_text(dump)
+    assert "0, 0, ...}" in report_text("--html", "-", dump)
     assert memories(dump)["connection"]["value_cut"]
 
 

@@ -5,8 +5,8 @@
  */
 #include "views/export/core_modules.h"
 
+#include "analysis/resolve.h"
 #include "base/cursor.h"
-#include "views/report/resolve.h"
 
 #include <gelf.h>
 

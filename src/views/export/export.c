@@ -53,20 +53,6 @@ const char *lap_export_kind(const struct lap_event *event)
     return names[event->class->kind];
 }
 
-bool lap_export_is_bookkeeping(const struct lap_event *event)
-{
-    static const char prefix[] = "lastlap.";
-    static const char *const names[] = {"module", "registers", "stack", "frames"};
-    const char *name = event->class->name;
-
-    if (!event->class->trace->process || strncmp(name, prefix, sizeof prefix - 1) != 0)
-        return false;
-    for (size_t i = 0; i < LAP_COUNT(names); i++)
-        if (strcmp(name + sizeof prefix - 1, names[i]) == 0)
-            return true;
-    return false;
-}
-
 int64_t lap_export_integer(const struct lap_event *event, const char *name, int64_t otherwise)
 {
     const struct lap_field *field = lap_fields_find(event->fields, name);

@@ -39,9 +39,6 @@ int64_t lap_export_time(const struct lap_event *event, int64_t origin);
 /* "point", "burst", "note", "begin", "end" or "loss". */
 const char *lap_export_kind(const struct lap_event *event);
 
-/* Whether the event only carries a dump's tables and memory, and is not something that happened. */
-bool lap_export_is_bookkeeping(const struct lap_event *event);
-
 /* An integer field's value, or `otherwise`. */
 int64_t lap_export_integer(const struct lap_event *event, const char *name, int64_t otherwise);
 

@@ -4,12 +4,12 @@
  * Every row has the same keys with the same types, whatever was traced. Fields differ from event to
  * event, so they are one string of JSON. docs/fleet.md is the contract.
  */
+#include "analysis/signature.h"
 #include "base/compress.h"
 #include "base/destination.h"
 #include "base/map.h"
 #include "views/export/export.h"
-#include "views/print/print.h"
-#include "views/report/signature.h"
+#include "views/json.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -110,21 +110,6 @@ static int create_file(struct table *table, const char *folder, uint64_t id, int
     return status < 0 ? status : lap_compressor_open(&table->compressor, &table->file.out, err);
 }
 
-static void put_number(struct lap_out *out, const char *key, int64_t value, bool known)
-{
-    lap_out_string(out, key);
-    if (known)
-        lap_out_int(out, value);
-    else
-        lap_out_string(out, "null");
-}
-
-static void put_text(struct lap_out *out, const char *key, const char *text)
-{
-    lap_out_string(out, key);
-    lap_out_json_string(out, text);
-}
-
 static int find_signature(struct table *table, struct lap_error *err)
 {
     const struct lap_process *process = table->process;
@@ -147,54 +132,51 @@ static void describe_dump(struct table *table, uint64_t id, const char *input)
 {
     const struct lap_process *process = table->process;
     const struct lap_cause *cause = process && process->causes.count ? process->causes.items : NULL;
-    struct lap_out *out = &table->common;
+    struct lap_json json = {&table->common};
 
-    lap_out_format(out, "{\"schema\":1,\"dump\":\"%016" PRIx64 "\"", id);
-    put_text(out, ",\"path\":", input);
-    put_text(out, ",\"host\":", process ? process->hostname : NULL);
-    put_text(out, ",\"cause\":", cause ? cause->kind : NULL);
-    put_number(out, ",\"signal\":", cause ? cause->signal : 0, cause && cause->signal);
-    put_number(out, ",\"cause_tid\":", cause ? cause->tid : 0, cause && cause->tid != LAP_UNKNOWN);
-    put_text(out, ",\"signature\":", cause ? table->signature : NULL);
+    lap_json_open(&json, NULL, '{');
+    lap_json_uint(&json, "schema", 1);
+    lap_json_hash(&json, "dump", id);
+    lap_json_text(&json, "path", input);
+    lap_json_text(&json, "host", process ? process->hostname : NULL);
+    lap_json_text(&json, "cause", cause ? cause->name : NULL);
+    lap_json_positive(&json, "signal", cause ? cause->signal : 0);
+    lap_json_id(&json, "cause_tid", cause ? cause->tid : LAP_UNKNOWN);
+    lap_json_text(&json, "signature", cause ? table->signature : NULL);
 }
 
-static void put_fields(struct table *table, const char *key, const struct lap_event *event,
+static void put_fields(struct table *table, struct lap_out *out, const struct lap_event *event,
                        struct lap_fields fields)
 {
     table->fields.used = 0;
     lap_print_json_fields(table->printer, &table->fields, event, fields);
-    lap_out_string(&table->rows, key);
-    lap_out_json(&table->rows, table->fields.data, table->fields.used);
+    lap_out_json(out, table->fields.data, table->fields.used);
 }
 
 static void put_row(struct table *table, const struct lap_event *event)
 {
     const struct lap_process *process = table->process;
-    struct lap_out *out = &table->rows;
-    int64_t wall_ns;
+    struct lap_json json = {&table->rows, .needs_comma = true};
+    int64_t wall_ns = 0;
 
-    lap_out_bytes(out, table->common.data, table->common.used);
-    if (lap_wall_time_of(event, &wall_ns)) {
-        lap_out_string(out, ",\"time\":\"");
-        lap_print_wall_time(out, wall_ns);
-        lap_out_char(out, '"');
-    } else {
-        lap_out_string(out, ",\"time\":null");
-    }
-    put_number(out, ",\"time_ns\":", event->time_ns, event->has_time);
-    put_number(out, ",\"age_ns\":",
-               process ? (int64_t)((uint64_t)process->dump_ns - (uint64_t)event->time_ns) : 0,
-               process && event->has_time);
-    put_text(out, ",\"name\":", event->class->name);
-    put_text(out, ",\"kind\":", lap_export_kind(event));
-    put_number(out, ",\"pid\":", event->pid, event->pid != LAP_UNKNOWN);
-    put_number(out, ",\"tid\":", event->tid, event->tid != LAP_UNKNOWN);
-    put_text(out, ",\"comm\":", event->comm);
-    put_number(out, ",\"cpu\":", event->cpu, event->cpu != LAP_UNKNOWN);
-    put_fields(table, ",\"fields\":", event, event->fields);
-    put_fields(table, ",\"extra\":", event, event->extra);
-    put_fields(table, ",\"context\":", event, event->context);
-    lap_out_string(out, "}\n");
+    lap_out_bytes(json.out, table->common.data, table->common.used);
+    if (lap_json_known(&json, "time", lap_wall_time_of(event, &wall_ns)))
+        lap_json_wall_time(&json, "time", wall_ns);
+    if (lap_json_known(&json, "time_ns", event->has_time))
+        lap_json_int(&json, "time_ns", event->time_ns);
+    if (lap_json_known(&json, "age_ns", process && event->has_time))
+        lap_json_int(&json, "age_ns",
+                     (int64_t)((uint64_t)process->dump_ns - (uint64_t)event->time_ns));
+    lap_json_text(&json, "name", event->class->name);
+    lap_json_text(&json, "kind", lap_export_kind(event));
+    lap_json_id(&json, "pid", event->pid);
+    lap_json_id(&json, "tid", event->tid);
+    lap_json_text(&json, "comm", event->comm);
+    lap_json_id(&json, "cpu", event->cpu);
+    put_fields(table, lap_json_key(&json, "fields"), event, event->fields);
+    put_fields(table, lap_json_key(&json, "extra"), event, event->extra);
+    put_fields(table, lap_json_key(&json, "context"), event, event->context);
+    lap_out_string(json.out, "}\n");
 }
 
 static struct lap_field text_field(const struct lap_field_class *class, const char *text)

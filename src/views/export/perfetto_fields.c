@@ -3,8 +3,6 @@
 #include "views/export/perfetto_schema.h"
 #include "views/export/protobuf.h"
 
-#include <lastlap/kernel.h>
-
 /* Bytes beyond these are of no use in a table cell. The length beside them shows the cut. */
 #define MAX_BYTES 4096
 
@@ -200,20 +198,20 @@ static const char *const switch_fields[] = {"prev_comm", "prev_pid", "prev_prio"
 static const char *const wake_fields[] = {"comm", "pid", "prio", "success", "target_cpu", NULL};
 
 static const struct scheduling {
-    const char *name;
+    enum lap_role role;
     unsigned message;
     const char *const *fields;
 } schedulings[] = {
-    {"sched:sched_switch", FTRACE_SCHED_SWITCH, switch_fields},
-    {"sched:sched_waking", FTRACE_SCHED_WAKING, wake_fields},
-    {"sched:sched_wakeup", FTRACE_SCHED_WAKEUP, wake_fields},
-    {"sched:sched_wakeup_new", FTRACE_SCHED_WAKEUP_NEW, wake_fields},
+    {LAP_ROLE_SWITCH, FTRACE_SCHED_SWITCH, switch_fields},
+    {LAP_ROLE_WAKING, FTRACE_SCHED_WAKING, wake_fields},
+    {LAP_ROLE_WAKEUP, FTRACE_SCHED_WAKEUP, wake_fields},
+    {LAP_ROLE_WAKEUP_NEW, FTRACE_SCHED_WAKEUP_NEW, wake_fields},
 };
 
 static const struct scheduling *find_scheduling(const struct lap_event *event)
 {
     for (size_t i = 0; event->cpu >= 0 && i < LAP_COUNT(schedulings); i++)
-        if (strcmp(event->class->name, schedulings[i].name) == 0)
+        if (event->class->role == schedulings[i].role)
             return &schedulings[i];
     return NULL;
 }
@@ -230,7 +228,7 @@ bool lap_perfetto_is_scheduling(const struct lap_event *event)
 static uint64_t task_state_bits(const struct lap_event *event, uint64_t recorded)
 {
     const uint64_t interruptible = 1, uninterruptible = 2, fixed = 0x3f, preempted = 0x800;
-    const struct lap_task *task = lap_kernel_task(event, LAP_TASK_PREV);
+    const struct lap_task *task = lap_event_task(event, LAP_TASK_PREV);
     uint64_t bits = recorded & fixed;
 
     if (task && task->state == LAP_TASK_SLEEPING) /* Also an idle or parked kernel thread. */

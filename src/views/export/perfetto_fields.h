@@ -2,8 +2,8 @@
 #ifndef LAP_VIEWS_EXPORT_PERFETTO_FIELDS_H
 #define LAP_VIEWS_EXPORT_PERFETTO_FIELDS_H
 
+#include "analysis/stack.h"
 #include "views/print/print.h"
-#include "views/report/stack.h"
 
 /* Into a TrackEvent: fields, extras and context, as arguments. */
 void lap_perfetto_arguments(struct lap_out *out, struct lap_printer *printer,

@@ -25,10 +25,18 @@ void lap_protobuf_uint(struct lap_out *out, unsigned field, uint64_t value)
     put_pair(out, field << 3 | WIRE_VARINT, value);
 }
 
-void lap_protobuf_double(struct lap_out *out, unsigned field, double value)
+void lap_protobuf_fixed64(struct lap_out *out, unsigned field, uint64_t value)
 {
     lap_out_advance(out, encode(lap_out_room(out, MAX_VARINT), field << 3 | WIRE_64_BITS));
     lap_out_bytes(out, &value, sizeof value);
+}
+
+void lap_protobuf_double(struct lap_out *out, unsigned field, double value)
+{
+    uint64_t bits;
+
+    memcpy(&bits, &value, sizeof bits);
+    lap_protobuf_fixed64(out, field, bits);
 }
 
 void lap_protobuf_text(struct lap_out *out, unsigned field, const char *text, size_t size)

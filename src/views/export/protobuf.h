@@ -6,6 +6,7 @@
 
 /* Also for bool, enum, int32 and int64 fields: convert a negative value to 64 bits first. */
 void lap_protobuf_uint(struct lap_out *out, unsigned field, uint64_t value);
+void lap_protobuf_fixed64(struct lap_out *out, unsigned field, uint64_t value);
 void lap_protobuf_double(struct lap_out *out, unsigned field, double value);
 
 /* Traced text, escaped as for a terminal, since a string field must be UTF-8. */

@@ -1,12 +1,8 @@
 /* Everything that the page shows, as JSON. The events stream out; the tables follow them. */
-#include "base/map.h"
+#include "analysis/sched.h"
 #include "views/export/export.h"
-#include "views/export/states.h"
 #include "views/html/html.h"
-#include "views/print/print.h"
-#include "views/report/typed.h"
-
-#include <inttypes.h>
+#include "views/print/value.h"
 
 /* The key of the lane that all events of other processes' tasks share. */
 #define OTHER_TASKS (-2)
@@ -23,16 +19,25 @@ struct lane {
 /* An array that is written after the events. */
 struct table {
     struct lap_out items;
-    size_t count;
+    struct lap_json json;
 };
 
 enum table_name {
     CLASSES,
     STATES,
+    SPANS,
+    STEPS,
     MEMORY,
     NOTES,
     TEXTS,
     TABLE_COUNT
+};
+
+/* A span's data. */
+struct drawn_span {
+    size_t lane;
+    int64_t event; /* Its begin, or where it was resumed. */
+    int64_t start;
 };
 
 struct page {
@@ -43,6 +48,7 @@ struct page {
     struct lap_pool values; /* Of one typed reference. */
     struct lap_out json, text;
     struct table tables[TABLE_COUNT];
+    struct lap_spans spans;
 
     struct lap_pool pool;
     struct lap_map lanes, classes, texts; /* The last two hold a place in their table, plus one. */
@@ -51,7 +57,9 @@ struct page {
     uint64_t size;
 
     size_t count; /* Of the events so far, and so the number of the present one. */
-    int64_t first, last, cause;
+    size_t lane;  /* Of the present one. */
+    int64_t first, cause;
+    int64_t origin, last; /* The first and the present event's time, as lap_event_order() has it. */
     bool has_wall_time;
 };
 
@@ -65,6 +73,7 @@ static void end_page(struct page *page)
     lap_out_close(&page->text);
     for (size_t i = 0; i < TABLE_COUNT; i++)
         lap_out_close(&page->tables[i].items);
+    lap_spans_free(&page->spans, NULL);
     lap_pool_free(&page->pool);
     lap_map_free(&page->lanes);
     lap_map_free(&page->classes);
@@ -89,14 +98,15 @@ static void emit(struct page *page, struct lap_out *json)
     json->used = 0;
 }
 
-static struct lap_out *next_item(struct page *page, enum table_name name)
+static void put_numbers(struct page *page, enum table_name name, const int64_t *numbers,
+                        size_t count)
 {
-    struct table *table = &page->tables[name];
-
-    if (table->count++)
-        lap_out_char(&table->items, ',');
-    return &table->items;
+    for (size_t i = 0; i < count; i++)
+        lap_json_int(&page->tables[name].json, NULL, numbers[i]);
 }
+
+#define PUT_NUMBERS(page, name, ...)                                                               \
+    put_numbers(page, name, (int64_t[]){__VA_ARGS__}, LAP_COUNT(((int64_t[]){__VA_ARGS__})))
 
 /* Moves what was printed to page->text into a JSON string. */
 static void put_printed(struct page *page, struct lap_out *json)
@@ -115,11 +125,12 @@ static void put_name(struct page *page, struct lap_out *json, const char *name)
     page->text.used = 0;
 }
 
-/* Gives a key's place in a table. If that is the table's count, the item is to be added now. */
-static size_t place_of(struct page *page, struct lap_map *map, uint64_t key)
+/* Gives a key's place in a table. If it is new there, the item is to be added now. */
+static size_t place_of(struct page *page, struct lap_map *map, uint64_t key, bool *is_new)
 {
     uintptr_t found = (uintptr_t)lap_map_get(map, key);
 
+    *is_new = !found;
     if (!found) {
         found = map->count + 1;
         page->out_of_memory |= !lap_map_put(map, key, (void *)found);
@@ -127,17 +138,25 @@ static size_t place_of(struct page *page, struct lap_map *map, uint64_t key)
     return found - 1;
 }
 
+/* A class of calls that may be to any function counts as one for each. */
 static size_t class_of(struct page *page, const struct lap_event *event)
 {
-    size_t place = place_of(page, &page->classes, (uintptr_t)event->class);
+    const struct lap_event_class *class = event->class;
+    uint64_t key[] = {(uintptr_t) class,
+                      (uint64_t)lap_event_number(event, class->function_field, 0)};
+    struct lap_json *json = &page->tables[CLASSES].json;
+    struct lap_function_name buffer;
+    bool is_new;
+    size_t place =
+        place_of(page, &page->classes, key[1] ? lap_hash(key, sizeof key, 0) : key[0], &is_new);
 
-    if (place == page->tables[CLASSES].count) {
-        struct lap_out *json = next_item(page, CLASSES);
-
-        lap_out_char(json, '[');
-        put_name(page, json, event->class->name);
-        lap_out_format(json, ",\"%s\",%s]", lap_export_kind(event),
-                       event->class->trace->process ? "true" : "false");
+    if (is_new) {
+        lap_json_open(json, NULL, '[');
+        put_name(page, lap_json_key(json, NULL),
+                 class->function_field ? lap_call_function(event, &buffer) : class->name);
+        lap_json_text(json, NULL, lap_export_kind(event));
+        lap_json_bool(json, NULL, class->trace->process != NULL);
+        lap_json_close(json, ']');
     }
     return place;
 }
@@ -178,44 +197,66 @@ static size_t lane_of_event(struct page *page, const struct lap_event *event)
     return lane_of(page, event->tid, event->tid ? event->comm : "idle");
 }
 
-static void put_state(struct page *page, size_t lane, enum lap_task_state state)
-{
-    lap_out_format(next_item(page, STATES), "%zu,%zu,%d", page->count, lane, state);
-}
-
 static void put_states(struct page *page, const struct lap_event *event)
 {
     const struct lap_task *tasks[LAP_MAX_STATE_CHANGES];
     size_t count = lap_state_changes(event, tasks);
 
-    for (size_t i = 0; i < count; i++)
-        if (has_lane(page, tasks[i]->tgid, tasks[i]->tid))
-            put_state(page, lane_of(page, tasks[i]->tid, tasks[i]->comm), tasks[i]->state);
+    for (size_t i = 0; i < count; i++) {
+        if (!has_lane(page, tasks[i]->tgid, tasks[i]->tid))
+            continue;
 
-    /* Any thread may have changed its state unseen. */
-    if (event->class->kind == LAP_EVENT_LOSS && event->cpu != LAP_UNKNOWN &&
-        page->tables[STATES].count)
-        lap_out_format(next_item(page, STATES), "%zu,-1,%d", page->count, LAP_TASK_UNKNOWN);
+        size_t lane = lane_of(page, tasks[i]->tid, tasks[i]->comm);
+        PUT_NUMBERS(page, STATES, (int64_t)page->count, (int64_t)lane, tasks[i]->state);
+    }
+    if (lap_is_kernel_loss(event) && page->tables[STATES].items.used)
+        PUT_NUMBERS(page, STATES, (int64_t)page->count, -1, LAP_TASK_UNKNOWN);
 }
 
-static void put_hex(struct lap_out *json, const char *key, const uint8_t *bytes, size_t size)
+/* `end` is the event that ends it, or -1. A span that is still open has no `stop` either. */
+static void put_span(struct page *page, const struct lap_span *span, int64_t end, int64_t stop)
 {
-    lap_out_format(json, ",\"%s\":\"", key);
-    lap_out_hex(json, bytes, size);
-    lap_out_char(json, '"');
+    const struct drawn_span *drawn = span->data;
+
+    PUT_NUMBERS(page, SPANS, (int64_t)drawn->lane, drawn->event, end, drawn->start, stop,
+                span->class->pairing == LAP_PAIR_ID);
+}
+
+static bool change_span(struct lap_spans *spans, struct lap_span *span, enum lap_span_change change,
+                        const struct lap_event *event)
+{
+    struct page *page = LAP_CONTAINER(spans, struct page, spans);
+    struct drawn_span *drawn = span->data;
+    int64_t now = (int64_t)LAP_MIN(lap_elapsed(page->origin, page->last), INT64_MAX),
+            count = (int64_t)page->count;
+    int64_t start =
+        now - (int64_t)LAP_MIN(lap_elapsed(span->start_ns, event->time_ns), (uint64_t)now);
+
+    if (change == LAP_SPAN_BEGAN || !span->has_begin)
+        *drawn = (struct drawn_span){page->lane, span->has_begin ? count : -1, start};
+    if (change == LAP_SPAN_RESUMED)
+        *drawn = (struct drawn_span){page->lane, drawn->event, now};
+    else if (change == LAP_SPAN_STEPPED)
+        PUT_NUMBERS(page, STEPS, count, drawn->event);
+    else if (change != LAP_SPAN_BEGAN)
+        put_span(page, span, change == LAP_SPAN_ENDED ? count : -1,
+                 change == LAP_SPAN_FORGOTTEN ? -1 : now);
+    return true;
 }
 
 /* Starts an item of the memory table; the caller adds to it and closes it. */
-static struct lap_out *begin_memory(struct page *page, int64_t event, const char *name,
-                                    uint64_t length, struct lap_saved_memory_piece piece)
+static struct lap_json *begin_memory(struct page *page, int64_t event, const char *name,
+                                     uint64_t length, struct lap_saved_memory_piece piece)
 {
-    struct lap_out *json = next_item(page, MEMORY);
+    struct lap_json *json = &page->tables[MEMORY].json;
 
-    lap_out_format(json, "{\"event\":%" PRId64 ",\"length\":%" PRIu64 ",\"name\":", event, length);
-    put_name(page, json, name);
+    lap_json_open(json, NULL, '{');
+    lap_json_int(json, "event", event);
+    lap_json_uint(json, "length", length);
+    put_name(page, lap_json_key(json, "name"), name);
     if (piece.address)
-        lap_out_format(json, ",\"address\":\"0x%" PRIx64 "\"", piece.address);
-    put_hex(json, "bytes", piece.bytes, piece.size);
+        lap_json_address(json, "address", piece.address);
+    lap_json_hex(json, "bytes", piece.bytes, piece.size);
     return json;
 }
 
@@ -223,26 +264,27 @@ static void put_reference(struct page *page, const char *name,
                           const struct lap_reference *reference)
 {
     struct lap_saved_memory_piece piece = {reference->address, reference->bytes, reference->size};
-    struct lap_out *json = begin_memory(page, (int64_t)page->count, name, reference->length, piece);
+    struct lap_json *json =
+        begin_memory(page, (int64_t)page->count, name, reference->length, piece);
 
-    lap_out_format(json, ",\"state\":\"%s\"", lap_reference_state_name(reference->state));
-    if (reference->reason) {
-        lap_out_string(json, ",\"reason\":");
-        put_name(page, json, reference->reason);
-    }
+    lap_json_text(json, "state", lap_reference_state_name(reference->state));
+    if (reference->reason)
+        put_name(page, lap_json_key(json, "reason"), reference->reason);
     if (reference->head_size)
-        put_hex(json, "head", reference->head, reference->head_size);
-    lap_out_char(json, '}');
+        lap_json_hex(json, "head", reference->head, reference->head_size);
+    lap_json_close(json, '}');
 }
 
 /* Attaches what was printed to page->text to the event. Most such texts come many times. */
 static void put_note(struct page *page)
 {
-    size_t place = place_of(page, &page->texts, lap_hash(page->text.data, page->text.used, 0));
+    bool is_new;
+    size_t place =
+        place_of(page, &page->texts, lap_hash(page->text.data, page->text.used, 0), &is_new);
 
-    lap_out_format(next_item(page, NOTES), "%zu,%zu", page->count, place);
-    if (place == page->tables[TEXTS].count)
-        put_printed(page, next_item(page, TEXTS));
+    PUT_NUMBERS(page, NOTES, (int64_t)page->count, (int64_t)place);
+    if (is_new)
+        put_printed(page, lap_json_key(&page->tables[TEXTS].json, NULL));
     page->text.used = 0;
 }
 
@@ -274,7 +316,8 @@ static void put_long_fields(struct page *page, const struct lap_event *event,
         } else if (field->class->type == LAP_TYPE_BYTES) {
             struct lap_saved_memory_piece piece = {0, field->bytes, field->count};
 
-            lap_out_char(begin_memory(page, (int64_t)page->count, name, field->count, piece), '}');
+            lap_json_close(begin_memory(page, (int64_t)page->count, name, field->count, piece),
+                           '}');
         } else if (field->class->type == LAP_TYPE_BACKTRACE ||
                    field->class->type == LAP_TYPE_ARRAY) {
             lap_out_text_string(&page->text, name);
@@ -290,48 +333,38 @@ static bool is_the_cause(const struct page *page, const struct lap_event *event)
     const struct lap_process *own = event->class->trace->process, *wanted = page->report->process;
 
     return page->cause < 0 && own && wanted && own->pid == wanted->pid &&
-           own->dump_ns == wanted->dump_ns && strcmp(event->class->name, "lastlap.cause") == 0;
+           own->dump_ns == wanted->dump_ns && event->class->role == LAP_ROLE_DUMP_CAUSE;
 }
 
 static void put_event(struct page *page, const struct lap_event *event)
 {
+    struct lap_json json = {&page->json, .needs_comma = page->count > 0};
     int64_t time = lap_event_order(event);
 
     if (page->count == 0) {
         page->first = event->time_ns;
-        page->last = time;
+        page->origin = page->last = time;
         page->has_wall_time = lap_wall_time_of(event, &page->first);
-    } else {
-        lap_out_char(&page->json, ',');
     }
     if (is_the_cause(page, event))
         page->cause = (int64_t)page->count;
 
     /* The page searches times by bisection, so they must not step back. */
     time = LAP_MAX(time, page->last);
-    lap_out_uint(&page->json, (uint64_t)time - (uint64_t)page->last);
+    lap_json_uint(&json, NULL, lap_elapsed(page->last, time));
     page->last = time;
-    lap_out_char(&page->json, ',');
-    lap_out_uint(&page->json, lane_of_event(page, event));
-    lap_out_char(&page->json, ',');
-    lap_out_uint(&page->json, class_of(page, event));
-    lap_out_char(&page->json, ',');
+    page->lane = lane_of_event(page, event);
+    lap_json_uint(&json, NULL, page->lane);
+    lap_json_uint(&json, NULL, class_of(page, event));
     lap_print_text_fields(page->brief, &page->text, event);
-    put_printed(page, &page->json);
+    put_printed(page, lap_json_key(&json, NULL));
     emit(page, &page->json);
 
+    page->out_of_memory |= !lap_spans_see(&page->spans, event);
     put_states(page, event);
     put_long_fields(page, event, event->fields);
     put_long_fields(page, event, event->extra);
     page->count++;
-}
-
-/* The report has these facts, and in the list they would bury the last events. */
-static bool is_left_out(const struct lap_event *event)
-{
-    return lap_export_is_bookkeeping(event) ||
-           (event->class->trace->process && (strcmp(event->class->name, "lastlap.thread") == 0 ||
-                                             strcmp(event->class->name, "lastlap.process") == 0));
 }
 
 static void put_stacks(struct page *page, const struct lap_process *process)
@@ -339,50 +372,53 @@ static void put_stacks(struct page *page, const struct lap_process *process)
     LAP_VEC_FOR (thread, &process->threads) {
         size_t lane = lane_of(page, thread->tid, thread->comm);
 
-        LAP_VEC_FOR (piece, &thread->stack)
-            if (piece->size)
-                lap_out_format(begin_memory(page, -1, "stack", piece->size, *piece),
-                               ",\"lane\":%zu}", lane);
+        LAP_VEC_FOR (piece, &thread->stack) {
+            struct lap_json *json = begin_memory(page, -1, "stack", piece->size, *piece);
+
+            lap_json_uint(json, "lane", lane);
+            lap_json_close(json, '}');
+        }
     }
 }
 
-static void put_tables(struct page *page)
+static void put_tables(struct page *page, struct lap_json *json)
 {
-    static const char *const names[] = {"classes", "states", "memory", "notes", "texts"};
-    struct lap_out *json = &page->json;
+    static const char *const names[] = {"classes", "states", "spans", "steps",
+                                        "memory",  "notes",  "texts"};
 
+    for (const struct lap_span *span = NULL; (span = lap_spans_next(&page->spans, span));)
+        put_span(page, span, -1, -1);
     for (size_t i = 0; i < TABLE_COUNT; i++) {
-        lap_out_format(page->out, ",\"%s\":[", names[i]);
+        lap_json_open(json, names[i], '[');
+        emit(page, json->out);
         emit(page, &page->tables[i].items);
-        lap_out_char(page->out, ']');
+        lap_json_close(json, ']');
     }
-    lap_out_string(json, ",\"lanes\":[");
-    for (size_t i = 0; i < page->lane_list.count; i++) {
-        const struct lane *lane = page->lane_list.items[i];
-
-        lap_out_format(json, "%s{\"tid\":%d,\"name\":", i ? "," : "", lane->tid);
-        put_name(page, json, lane->name);
-        lap_out_char(json, '}');
+    lap_json_open(json, "lanes", '[');
+    LAP_VEC_FOR (lane, &page->lane_list) {
+        lap_json_open(json, NULL, '{');
+        lap_json_int(json, "tid", (*lane)->tid);
+        put_name(page, lap_json_key(json, "name"), (*lane)->name);
+        lap_json_close(json, '}');
     }
-    lap_out_string(json, "],\"stateNames\":[");
+    lap_json_close(json, ']');
+    lap_json_open(json, "stateNames", '[');
     for (int state = 0; state <= LAP_TASK_EXITED; state++)
-        lap_out_format(json, "%s\"%s\"", state ? "," : "", lap_task_state_name(state));
-    lap_out_char(json, ']');
+        lap_json_text(json, NULL, lap_task_state_name(state));
+    lap_json_close(json, ']');
 }
 
-static int put_report(struct page *page, struct lap_error *err)
+static int put_report(struct page *page, struct lap_json *json, struct lap_error *err)
 {
-    struct lap_out *json = &page->json;
-
-    lap_out_format(json,
-                   ",\"cause\":%" PRId64 ",\"wall\":%s,\"start\":\"%" PRId64 "\",\"headline\":",
-                   page->cause, page->has_wall_time ? "true" : "false", page->first);
-    put_name(page, json, page->report->summary);
+    lap_json_int(json, "cause", page->cause);
+    lap_json_bool(json, "wall", page->has_wall_time);
+    lap_out_format(lap_json_key(json, "start"), "\"%" PRId64 "\"", page->first);
+    put_name(page, lap_json_key(json, "headline"), lap_report_headline(page->report, &page->pool));
     page->text.colour = true;
 
-    int status = lap_report_write_text(&page->text, page->report, err);
-    lap_out_string(json, ",\"report\":");
-    lap_out_json(json, page->text.data, page->text.used);
+    int status =
+        lap_report_write_text(&page->text, page->report, &(struct lap_report_form){0}, err);
+    lap_out_json(lap_json_key(json, "report"), page->text.data, page->text.used);
     return status;
 }
 
@@ -391,9 +427,11 @@ static int start_page(struct page *page, struct lap_error *err)
     struct lap_print_options options = {.symbols = page->report->options.symbols};
 
     page->types.symbols = options.symbols;
-    for (size_t i = 0; i < TABLE_COUNT; i++)
+    for (size_t i = 0; i < TABLE_COUNT; i++) {
+        page->tables[i].json.out = &page->tables[i].items;
         if (lap_out_open(&page->tables[i].items, -1, err) < 0)
             return LAP_NO_MEMORY;
+    }
     if (lap_out_open(&page->json, -1, err) < 0 || lap_out_open(&page->text, -1, err) < 0 ||
         lap_printer_open(&options, &page->brief, err) < 0)
         return LAP_NO_MEMORY;
@@ -404,7 +442,12 @@ static int start_page(struct page *page, struct lap_error *err)
 int lap_html_write_data(struct lap_out *out, const struct lap_report *report,
                         struct lap_source *source, struct lap_error *err)
 {
-    LAP_SCOPED(end_page) struct page page = {report, out, .cause = -1};
+    /* The report has these facts, and in the list they would bury the last events. */
+    const unsigned left_out = LAP_DUMP_ROLES & ~LAP_ROLES(DUMP_CAUSE);
+    LAP_SCOPED(end_page)
+    struct page page = {report, out, .cause = -1,
+                        .spans = {change_span, sizeof(struct drawn_span)}};
+    struct lap_json json = {&page.json, .needs_comma = true};
     const struct lap_event *event;
     int status = start_page(&page, err);
 
@@ -412,16 +455,16 @@ int lap_html_write_data(struct lap_out *out, const struct lap_report *report,
         return status;
     lap_out_string(out, "{\"events\":[");
     while (!out->error && !page.out_of_memory && (status = source->next(source, &event, err)) > 0)
-        if (!is_left_out(event))
+        if (!lap_event_is(event, left_out))
             put_event(&page, event);
     if (status < 0)
         return status;
     lap_out_char(out, ']');
     if (report->process)
         put_stacks(&page, report->process);
-    put_tables(&page);
-    status = put_report(&page, err);
-    lap_out_char(&page.json, '}');
+    put_tables(&page, &json);
+    status = put_report(&page, &json, err);
+    lap_json_close(&json, '}');
     emit(&page, &page.json);
     if (page.size > MAX_SIZE && report->options.damage)
         lap_problem(report->options.damage->next, LAP_WARNING, NULL, LAP_NO_OFFSET,

@@ -8,6 +8,9 @@
  * @property {{tid: number, name: string}[]} lanes The tid is negative if it is not one thread's.
  * @property {number[]} states Three items each: the event that sets it, lane (-1: all), state.
  * @property {string[]} stateNames
+ * @property {number[]} spans Six items each: lane; the begin and the end event (-1: none); start
+ *     and stop time (-1: still open); and 1 for a request, which may overlap and change threads.
+ * @property {number[]} steps Two items each: an event that has a request's id, and its begin.
  * @property {Memory[]} memory In the order of their events.
  * @property {number[]} notes Two items each: event, and its place in `texts`.
  * @property {string[]} texts Whole backtraces and structs.
@@ -111,7 +114,7 @@ class Trace {
         /** What times are shown relative to. Kernel events may go on a little after it. */
         this.end = this.times[data.cause < 0 ? this.count - 1 : data.cause] || 0;
         this.last = this.times[this.count - 1] || 0;
-        this.lanes.forEach((lane) => this.stackSpans(lane, this.pairSpans(lane)));
+        this.placeSpans();
         this.placeStates();
         data.memory.forEach((memory) => addToList(this.memory, memory.event, memory));
         for (let i = 0; i < data.notes.length; i += 2) {
@@ -167,42 +170,21 @@ class Trace {
         }
     }
 
-    /**
-     * A span with no begin is drawn from the start of its thread's history, and one with no end up
-     * to the dump.
-     * @param {Lane} lane
-     */
-    pairSpans(lane) {
-        /** @type {Map<string, Span[]>} */
-        const open = new Map();
-        /** @type {Span[]} */
-        const spans = [];
-        /** @type {Span[]} */
-        const withoutBegin = [];
-        let first = NaN;
-        for (const event of lane.events) {
-            const kind = this.kindOf(event);
-            // Notes and kernel events reach further back than the ring that lost the begin.
-            const inRing = kind !== "note" && this.data.classes[this.classOf(event)][2];
-            first = Number.isNaN(first) && inRing ? this.times[event] : first;
-            if (kind !== "begin" && kind !== "end") {
-                continue;
+    /* Of spans that start together, the one that lasts longer holds the other. */
+    placeSpans() {
+        /** @type {Span[][]} */
+        const lists = this.lanes.map(() => []);
+        for (let i = 0; i < this.data.spans.length; i += 6) {
+            const [lane, begin, end, start, stop] = this.data.spans.slice(i, i + 5);
+            if (begin >= 0 && end >= 0) {
+                this.partners[begin] = end;
+                this.partners[end] = begin;
             }
-            const begun = open.get(this.nameOf(event)) || [];
-            const span = kind === "end" && begun.pop();
-            open.set(this.nameOf(event), begun);
-            if (span) {
-                span.end = this.times[event];
-                this.partners[span.event] = event;
-                this.partners[event] = span.event;
-            } else if (kind === "end") {
-                withoutBegin.push({start: first, end: this.times[event], event});
-            } else {
-                spans.push({start: this.times[event], end: this.last, event});
-                begun.push(spans[spans.length - 1]);
-            }
+            const event = begin < 0 ? end : begin;
+            lists[lane].push({start, end: stop < 0 ? this.last : stop, event});
         }
-        return withoutBegin.reverse().concat(spans);
+        lists.forEach((spans, lane) => this.stackSpans(
+            this.lanes[lane], spans.reverse().sort((a, b) => a.start - b.start || b.end - a.end)));
     }
 
     /**

@@ -1,4 +1,5 @@
 /* Events as JSON objects; docs/reading.md lists the keys. */
+#include "views/json.h"
 #include "views/print/printer.h"
 
 #include <errno.h>
@@ -16,14 +17,6 @@ static void put_address(struct lap_out *out, uint64_t address)
     lap_out_advance(out, at + 1);
 }
 
-static void put_hex(struct lap_out *out, const char *key, const uint8_t *bytes, size_t size)
-{
-    lap_out_string(out, key);
-    lap_out_char(out, '"');
-    lap_out_hex(out, bytes, size);
-    lap_out_char(out, '"');
-}
-
 static void put_string(struct lap_out *out, const char *key, const char *text)
 {
     lap_out_string(out, key);
@@ -38,60 +31,56 @@ static bool has_bytes(const struct lap_reference *reference)
 
 static void put_reference(struct lap_out *out, const struct lap_reference *reference)
 {
-    lap_out_string(out, "{\"address\":");
-    put_address(out, reference->address);
-    lap_out_string(out, ",\"length\":");
-    lap_out_uint(out, reference->length);
-    put_string(out, ",\"state\":", lap_reference_state_name(reference->state));
+    struct lap_json json = {out};
+
+    lap_json_open(&json, NULL, '{');
+    put_address(lap_json_key(&json, "address"), reference->address);
+    lap_json_uint(&json, "length", reference->length);
+    lap_json_text(&json, "state", lap_reference_state_name(reference->state));
     if (reference->reason)
-        put_string(out, ",\"reason\":", reference->reason);
+        lap_json_text(&json, "reason", reference->reason);
     if (reference->type)
-        put_string(out, ",\"type\":", reference->type);
+        lap_json_text(&json, "type", reference->type);
     if (reference->joined)
-        lap_out_string(out, ",\"joined\":true");
+        lap_json_bool(&json, "joined", true);
     if (has_bytes(reference))
-        put_hex(out, ",\"bytes\":", reference->bytes, reference->size);
+        lap_json_hex(&json, "bytes", reference->bytes, reference->size);
     if (reference->head_size)
-        put_hex(out, ",\"head\":", reference->head, reference->head_size);
-    if (reference->string && reference->size) {
-        lap_out_string(out, ",\"text\":");
-        lap_out_json(out, (const char *)reference->bytes, reference->size);
-    }
-    lap_out_char(out, '}');
+        lap_json_hex(&json, "head", reference->head, reference->head_size);
+    if (reference->string && reference->size)
+        lap_out_json(lap_json_key(&json, "text"), (const char *)reference->bytes, reference->size);
+    lap_json_close(&json, '}');
 }
 
-static void put_location(struct lap_out *out, uint64_t frame, const struct lap_module *module,
+static void put_location(struct lap_json *json, uint64_t frame, const struct lap_module *module,
                          const struct lap_location *location)
 {
-    lap_out_string(out, "{\"address\":");
-    put_address(out, frame);
-    put_string(out, ",\"function\":", location->function);
-    put_string(out, ",\"file\":", location->file);
-    lap_out_string(out, ",\"line\":");
-    if (location->line)
-        lap_out_uint(out, location->line);
-    else
-        lap_out_string(out, "null");
+    lap_json_open(json, NULL, '{');
+    put_address(lap_json_key(json, "address"), frame);
+    lap_json_text(json, "function", location->function);
+    lap_json_text(json, "file", location->file);
+    lap_json_positive(json, "line", location->line);
     if (module)
-        put_string(out, ",\"module\":", module->path);
-    lap_out_string(out, location->inlined ? ",\"inlined\":true}" : "}");
+        lap_json_text(json, "module", module->path);
+    if (location->inlined)
+        lap_json_bool(json, "inlined", true);
+    lap_json_close(json, '}');
 }
 
 static void put_backtrace(const struct lap_printing *printing, const struct lap_field *field)
 {
     static const struct lap_location unknown = {0};
+    struct lap_json json = {printing->out};
 
-    lap_out_char(printing->out, '[');
+    lap_json_open(&json, NULL, '[');
     for (size_t i = 0; i < field->count; i++) {
         struct lap_place place = lap_print_resolve(printing, field->frames[i]);
 
-        for (size_t k = 0; k < LAP_MAX(place.count, 1); k++) {
-            lap_out_string(printing->out, i || k ? "," : "");
-            put_location(printing->out, field->frames[i], place.module,
+        for (size_t k = 0; k < LAP_MAX(place.count, 1); k++)
+            put_location(&json, field->frames[i], place.module,
                          place.count ? &place.locations[k] : &unknown);
-        }
     }
-    lap_out_char(printing->out, ']');
+    lap_json_close(&json, ']');
 }
 
 static void put_other_value(const struct lap_printing *printing, const struct lap_field *field);
@@ -217,7 +206,7 @@ static void put_other_value(const struct lap_printing *printing, const struct la
         lap_out_json(out, field->text, field->count);
         break;
     case LAP_TYPE_BYTES:
-        put_hex(out, "", field->bytes, field->count);
+        lap_json_hex(&(struct lap_json){out}, NULL, field->bytes, field->count);
         break;
     case LAP_TYPE_STRUCT:
         put_fields(printing, (struct lap_fields){field->items, field->count});
@@ -294,23 +283,15 @@ LAP_ALWAYS_INLINE void put_times(const struct lap_printing *printing)
                     event->has_time ? lap_put_int(at, event->time_ns) : stpcpy(at, "null"));
 }
 
-static void put_id(struct lap_out *out, const char *key, int32_t id)
-{
-    lap_out_string(out, key);
-    if (id == LAP_UNKNOWN)
-        lap_out_string(out, "null");
-    else
-        lap_out_int(out, id);
-}
-
 static void render_who(const struct lap_printing *printing)
 {
     const struct lap_event *event = printing->event;
+    struct lap_json json = {printing->out, .needs_comma = true};
 
-    put_id(printing->out, ",\"pid\":", event->pid);
-    put_id(printing->out, ",\"tid\":", event->tid);
-    put_string(printing->out, ",\"comm\":", event->comm);
-    put_id(printing->out, ",\"cpu\":", event->cpu);
+    lap_json_id(&json, "pid", event->pid);
+    lap_json_id(&json, "tid", event->tid);
+    lap_json_text(&json, "comm", event->comm);
+    lap_json_id(&json, "cpu", event->cpu);
 }
 
 static void render_event(const struct lap_printing *printing, const void *opaque)

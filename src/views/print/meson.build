@@ -6,4 +6,5 @@ tool_sources += files(
     'printer.c',
     'progress.c',
     'text.c',
+    'value.c',
 )

@@ -2,12 +2,12 @@
 #ifndef LAP_VIEWS_PRINT_PRINTER_H
 #define LAP_VIEWS_PRINT_PRINTER_H
 
+#include "analysis/resolve.h"
 #include "base/digits.h"
 #include "base/inlining.h"
 #include "base/map.h"
 #include "base/pool.h"
 #include "views/print/print.h"
-#include "views/report/resolve.h"
 
 enum lap_style {
     LAP_STYLE_PLAIN,

@@ -1,12 +1,6 @@
 #include "views/report/follow.h"
 
-#include "views/report/cover.h"
-
-/* A dump's own events list modules, registers and stacks: no use of the memory by the program. */
-static bool is_bookkeeping(const struct lap_event *event)
-{
-    return event->class->trace->process && strncmp(event->class->name, "lastlap.", 8) == 0;
-}
+#include "analysis/buffer.h"
 
 int lap_follow(struct lap_source *source, uint64_t address, struct lap_printer *printer, bool json,
                struct lap_out *out, uint64_t *count, struct lap_error *err)
@@ -18,7 +12,8 @@ int lap_follow(struct lap_source *source, uint64_t address, struct lap_printer *
 
     *count = 0;
     while (!out->error && (status = source->next(source, &event, err)) > 0) {
-        if (is_bookkeeping(event))
+        /* They list modules, registers and stacks: no use of the memory by the program. */
+        if (lap_event_is(event, LAP_DUMP_ROLES))
             continue;
         if (!lap_extents_of(event, &extents)) {
             status = lap_fail_memory(err);

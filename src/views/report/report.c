@@ -1,109 +1,91 @@
 #include "views/report/report.h"
 
-#include "base/macros.h"
+/* Each is the lap_NAME_section of a file in this folder. They are analysed and written in order. */
+#define SECTIONS(X)                                                                                \
+    X(process)                                                                                     \
+    X(late)                                                                                        \
+    X(delay)                                                                                       \
+    X(spans)                                                                                       \
+    X(lead)                                                                                        \
+    X(blamed)                                                                                      \
+    X(calls)                                                                                       \
+    X(pointers)                                                                                    \
+    X(thread_lines)                                                                                \
+    X(bystanders)                                                                                  \
+    X(notes)                                                                                       \
+    X(history)                                                                                     \
+    X(losses)                                                                                      \
+    X(modules)                                                                                     \
+    X(foot)
 
-static void log_problem(struct lap_problems *problems, enum lap_severity severity,
-                        const struct lap_error *problem)
-{
-    struct lap_damage_log *log = LAP_CONTAINER(problems, struct lap_damage_log, problems);
+#define DECLARE(name) extern const struct lap_report_section lap_##name##_section;
+#define LIST(name) &lap_##name##_section,
 
-    if (severity == LAP_DAMAGE && log->count++ < LAP_COUNT(log->first))
-        log->first[log->count - 1] = *problem;
-    if (log->next)
-        log->next->report(log->next, severity, problem);
-}
-
-void lap_damage_log_start(struct lap_damage_log *log, struct lap_problems *next)
-{
-    log->problems.report = log_problem;
-    log->next = next;
-    log->count = 0;
-}
-
-static void choose_trace(struct lap_report *report, const struct lap_trace *const *traces,
-                         size_t count)
-{
-    report->trace = count ? traces[0] : NULL;
-    for (size_t i = 0; i < count; i++) {
-        const struct lap_process *process = traces[i]->process;
-
-        if (!process)
-            continue;
-        report->other_dumps += report->process != NULL;
-        if (!report->process ||
-            lap_process_wall_ns(process, process->dump_ns) >
-                lap_process_wall_ns(report->process, report->process->dump_ns)) {
-            report->trace = traces[i];
-            report->process = process;
-        }
-    }
-    if (report->process && report->process->causes.count)
-        report->cause = report->process->causes.items;
-}
-
-/* Those to blame in the order of their causes, then the living by tid, then the latest dead. */
-static int compare_threads(const void *left, const void *right)
-{
-    const struct lap_report_thread *a = *(struct lap_report_thread *const *)left;
-    const struct lap_report_thread *b = *(struct lap_report_thread *const *)right;
-
-    if (a->cause || b->cause)
-        return !b->cause || (a->cause && a->cause < b->cause) ? -1 : 1;
-    if (!a->state != !b->state)
-        return a->state ? -1 : 1;
-    if (!a->state && a->last_ns != b->last_ns)
-        return a->last_ns > b->last_ns ? -1 : 1;
-    return (a->tid > b->tid) - (a->tid < b->tid);
-}
+SECTIONS(DECLARE)
+static const struct lap_report_section *const sections[] = {SECTIONS(LIST)};
 
 int lap_report_build(const struct lap_report_options *options, struct lap_source *source,
-                     const struct lap_trace *const *traces, size_t trace_count,
-                     struct lap_report **out, struct lap_error *err)
+                     const lap_trace_list *traces, struct lap_report **out, struct lap_error *err)
 {
-    LAP_AUTO(lap_report_free) struct lap_report *report = calloc(1, sizeof *report);
+    const struct lap_analysis *analyses[LAP_COUNT(sections)];
+    size_t count = 0;
 
-    if (!report)
-        return lap_fail_memory(err);
-    report->options = *options;
-    choose_trace(report, traces, trace_count);
+    for (size_t i = 0; i < LAP_COUNT(sections); i++)
+        if (sections[i]->analysis)
+            analyses[count++] = sections[i]->analysis;
+    return lap_report_analyse(options, analyses, count, source, traces, out, err);
+}
 
-    int status = lap_report_gather(report, source, err);
+void lap_page_sections(const struct lap_report_page *page, size_t member,
+                       const struct lap_report_thread *thread)
+{
+    for (size_t i = 0; i < LAP_COUNT(sections); i++) {
+        const struct lap_part *part = lap_report_part(page->report, sections[i]->analysis);
+        const void *place = (const char *)sections[i] + member;
+        lap_thread_writer *const *of_thread = place;
+        lap_section_writer *const *of_report = place;
+
+        if (thread && *of_thread)
+            (*of_thread)(page, part, thread);
+        else if (!thread && *of_report)
+            (*of_report)(page, part);
+    }
+}
+
+int lap_report_write_text(struct lap_out *out, const struct lap_report *report,
+                          const struct lap_report_form *form, struct lap_error *err)
+{
+    struct lap_print_options options = {report->options.symbols, report->options.full};
+    LAP_AUTO(lap_printer_close) struct lap_printer *printer = NULL;
+    LAP_AUTO_FREE char *folder = getcwd(NULL, 0);
+    int status = lap_printer_open(&options, &printer, err);
+
     if (status < 0)
         return status;
-    LAP_VEC_SORT(&report->threads, compare_threads);
-    status = lap_report_explain(report, err);
-    if (status == 0)
-        *out = LAP_TAKE(report);
-    return status;
+
+    struct lap_report_page page = {out, NULL, report, form, printer, folder};
+    lap_page_summary(&page);
+    if (form->brief)
+        LAP_PAGE_SECTIONS(&page, brief);
+    else
+        LAP_PAGE_SECTIONS(&page, text);
+    return 0;
 }
 
-static void free_thread(struct lap_report_thread *thread)
+int lap_report_write_json(struct lap_out *out, const struct lap_report *report,
+                          struct lap_error *err)
 {
-    LAP_VEC_FOR (span, &thread->spans)
-        lap_kept_free(&span->begin);
-    LAP_VEC_FREE(&thread->spans);
-    LAP_VEC_FREE(&thread->memories);
-    LAP_VEC_FREE(&thread->calls);
-    lap_stack_free(&thread->stack);
-    lap_recent_free(&thread->events);
-}
+    struct lap_print_options options = {.symbols = report->options.symbols};
+    LAP_AUTO(lap_printer_close) struct lap_printer *printer = NULL;
+    int status = lap_printer_open(&options, &printer, err);
 
-void lap_report_free(struct lap_report *report)
-{
-    if (!report)
-        return;
-    LAP_VEC_FOR (thread, &report->threads)
-        free_thread(*thread);
-    LAP_VEC_FOR (pointer, &report->pointers)
-        lap_recent_free(&pointer->events);
-    LAP_VEC_FREE(&report->threads);
-    LAP_VEC_FREE(&report->pointers);
-    LAP_VEC_FREE(&report->losses);
-    LAP_VEC_FREE(&report->modules);
-    lap_kept_free(&report->delay.span.begin);
-    lap_recent_free(&report->delay.events);
-    lap_sched_split_free(&report->delay.split);
-    lap_recent_free(&report->notes);
-    lap_pool_free(&report->pool);
-    free(report);
+    if (status < 0)
+        return status;
+
+    struct lap_json json = {out};
+    struct lap_report_page page = {out, &json, report, .printer = printer};
+    lap_json_open(&json, NULL, '{');
+    LAP_PAGE_SECTIONS(&page, json);
+    lap_out_string(out, "}\n");
+    return 0;
 }

@@ -1,211 +1,164 @@
-#include "views/report/stack.h"
-
-#include "base/macros.h"
-#include "base/parse.h"
+/* Frames, stacks and registers. */
+#include "views/report/page.h"
 
 enum {
-    LONGEST_CYCLE = 32,
-    FEWEST_ROUNDS = 4, /* Shorter recursion reads better in full. */
+    INNER_FRAMES = 64,
+    OUTER_FRAMES = 16,
 };
 
-const char *lap_module_name(const struct lap_module *module)
+static const char *short_path(const struct lap_report_page *page, const char *path)
 {
-    return basename(module->path);
+    size_t length = page->folder ? strlen(page->folder) : 0;
+
+    return length && strncmp(path, page->folder, length) == 0 && path[length] == '/'
+               ? path + length + 1
+               : path;
 }
 
-static bool is_among(const char *name, const char *globs)
-{
-    return name && lap_globs_select(lap_text_of(globs), name);
-}
-
-#define C_LIBRARIES "libc.so*,libc-2*,libc.musl*,ld-*.so*"
-
-static bool is_static(const struct lap_process *process)
-{
-    LAP_VEC_FOR (module, &process->modules)
-        if (is_among(lap_module_name(module), C_LIBRARIES))
-            return false;
-    return true;
-}
-
-static bool is_runtime(const struct lap_frame *frame, bool in_static_program)
+void lap_page_frame(const struct lap_report_page *page, const struct lap_frame *frame)
 {
     const struct lap_location *at = &frame->location;
 
-    if (frame->signal || is_among(at->function, "_start,std::*,__gnu_cxx::*") ||
-        is_among(at->file, at->inlined ? "*/usr/include/*,/rustc/*" : "/rustc/*"))
-        return true;
-    if (frame->module && is_among(lap_module_name(frame->module), C_LIBRARIES
-                                  ",libpthread*,libgcc_s*,libstdc++*,libc++*,libasan*,libubsan*,"
-                                  "liblastlap*,linux-vdso*,[vdso]"))
-        return true;
-    /* Only names tell a static libc from the program. */
-    return in_static_program &&
-           is_among(at->function, "__*,_IO_*,_Unwind_*,_int_*,abort,raise,gsignal,pthread_kill,"
-                                  "start_thread,thread_start,clone*,malloc*,free,realloc,calloc");
-}
-
-/*
- * How often the shortest cycle of frames that starts at `first` occurs in a row; 1 if too seldom.
- */
-static size_t find_cycle(const struct lap_unwound *unwound, size_t first, size_t *period)
-{
-    const struct lap_unwound_frame *frames = unwound->frames.items + first;
-    size_t count = unwound->frames.count - first;
-
-    for (*period = 1; *period <= LONGEST_CYCLE; ++*period) {
-        size_t end = *period;
-
-        while (end < count && frames[end].pc == frames[end - *period].pc)
-            end++;
-        if (end / *period >= FEWEST_ROUNDS)
-            return end / *period;
+    if (frame->signal) {
+        lap_page_say(page, "<signal handler called>");
+        return;
     }
-    *period = 1;
-    return 1;
-}
-
-/* A stack while its frames are being named. */
-struct naming {
-    struct lap_symbols *symbols;
-    const struct lap_process *process;
-    struct lap_stack *stack;
-    size_t number;
-};
-
-static bool add_frame(struct naming *self, struct lap_frame frame)
-{
-    frame.number = self->number++;
-    return LAP_VEC_PUSH(&self->stack->frames, frame);
-}
-
-/* Adds a frame for each function that is inlined at an address, and one for their host. */
-static bool add_inlined(struct naming *self, struct lap_frame frame,
-                        const struct lap_location *locations, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        frame.location = locations[i];
-        if (!add_frame(self, frame))
-            return false;
+    if (!frame->module) {
+        lap_page_say(page, "0x%" PRIx64 ", which is in no module", frame->address);
+        return;
     }
-    return count || add_frame(self, frame);
+    lap_page_say(page, "%s", at->function ? at->function : "??");
+    if (at->file)
+        lap_page_say(page, " at %s", short_path(page, at->file));
+    if (at->file && at->line)
+        lap_page_say(page, ":%u", at->line);
+    if (!at->file || !at->function)
+        lap_page_say(page, " in %s+0x%" PRIx64, lap_module_name(frame->module),
+                     frame->address - frame->module->bias);
 }
 
-static bool add_tail_calls(struct naming *self, struct lap_frame caller,
-                           const struct lap_unwound_frame *callee)
+static void write_stack_line(const struct lap_report_page *page, const struct lap_frame *frame)
 {
-    uint64_t inner = callee->pc - callee->after_call, bias = caller.module->bias;
-    bool same_module = lap_process_module_at(self->process, inner, LAP_AT_DUMP) == caller.module;
-    const struct lap_tail_call *calls;
-    size_t count = lap_binary_tail_calls(caller.binary, caller.address - bias,
-                                         same_module ? inner - bias : 0, &calls);
+    lap_page_style(page, frame->runtime ? LAP_STYLE_FAINT : LAP_STYLE_PLAIN);
+    lap_page_say(page, "  #%-3zu ", frame->number);
+    lap_page_frame(page, frame);
+    lap_page_style(page, LAP_STYLE_PLAIN);
+    lap_page_line(page, "%s",
+                  frame->location.inlined ? " (inlined)"
+                  : frame->tail_call      ? " (tail call)"
+                                          : "");
+    if (frame->cycle == 1)
+        lap_page_line(page, "       ... this frame repeats %zu more times", frame->repeats);
+    else if (frame->cycle)
+        lap_page_line(page, "       ... these %zu frames repeat %zu more times", frame->cycle,
+                      frame->repeats);
+}
+
+void lap_page_stack(const struct lap_report_page *page, const struct lap_stack *stack)
+{
+    static const char *const doubts[] = {
+        [LAP_FRAME_POINTER] = "by frame pointers from here on: a caller may be missing",
+        [LAP_FRAME_SCANNED] =
+            "by searching the stack from here on: a frame may be missing or stale",
+    };
+    static const char *const endings[] = {
+        [LAP_STACK_NO_REGISTERS] = "no stack: its registers were not captured",
+        [LAP_STACK_CUT] = "cut: the rest of the stack was not captured",
+        [LAP_STACK_NO_INFORMATION] = "cut: there is no unwind information for the last frame",
+        [LAP_STACK_CORRUPT] =
+            "cut: the last frame leads to no caller: a corrupt stack, or generated code",
+        [LAP_STACK_TOO_DEEP] = "cut: the stack is too deep",
+    };
+    size_t count = stack->frames.count;
+    bool shorten = !page->report->options.full && count > INNER_FRAMES + OUTER_FRAMES;
+    enum lap_frame_trust trust = LAP_FRAME_EXACT;
 
     for (size_t i = 0; i < count; i++) {
-        struct lap_frame frame = caller;
-        const struct lap_location *locations;
-        size_t depth = lap_binary_locate(caller.binary, calls[i].address - 1, &locations);
+        if (shorten && i == INNER_FRAMES) {
+            size_t next = count - OUTER_FRAMES;
 
-        frame.address = calls[i].address + bias;
-        frame.tail_call = true;
-        if (!calls[i].has_line && depth) {
-            frame.location.function = locations[depth - 1].function;
-            depth = 0;
+            lap_page_line(page, "       ... %zu frames (--full shows them)",
+                          stack->frames.items[next].number - stack->frames.items[i].number);
+            i = next;
         }
-        if (!add_inlined(self, frame, locations, depth))
-            return false;
+        if (stack->frames.items[i].trust != trust) {
+            trust = stack->frames.items[i].trust;
+            lap_page_line(page, "       (%s)", doubts[trust]);
+        }
+        write_stack_line(page, &stack->frames.items[i]);
     }
-    return true;
+    if (stack->end != LAP_STACK_COMPLETE)
+        lap_page_line(page, "       (%s)", endings[stack->end]);
 }
 
-/* `callee` is the next frame inwards, or NULL. */
-static bool add_unwound(struct naming *self, const struct lap_unwound_frame *unwound,
-                        const struct lap_unwound_frame *callee)
+void lap_page_registers(const struct lap_report_page *page, const struct lap_thread *thread)
 {
-    struct lap_place place =
-        lap_resolve(self->symbols, self->process, unwound->pc - unwound->after_call, LAP_AT_DUMP);
-    struct lap_frame frame = {
-        .address = unwound->pc,
-        .module = place.module,
-        .binary = place.binary,
-        .trust = unwound->trust,
-        .signal = unwound->signal,
+    const struct lap_arch_info *arch = lap_arch_info(page->report->process->arch);
+    unsigned shown = 0;
+    uint64_t value;
+
+    for (unsigned i = 0; i < arch->register_count; i++) {
+        if (!lap_thread_register(thread, i, &value))
+            continue;
+        lap_page_say(page, "  %6s 0x%016" PRIx64, arch->registers[i].name, value);
+        if (++shown % 3 == 0)
+            lap_out_char(page->out, '\n');
+    }
+    if (shown % 3)
+        lap_out_char(page->out, '\n');
+}
+
+void lap_json_frame(struct lap_json *json, const char *key, const struct lap_frame *frame)
+{
+    static const char *const trusts[] = {
+        [LAP_FRAME_EXACT] = "exact",
+        [LAP_FRAME_POINTER] = "frame_pointer",
+        [LAP_FRAME_SCANNED] = "scanned",
     };
 
-    /* A trampoline is not called, so the address before it belongs to something else. */
-    if (unwound->signal)
-        return add_frame(self, frame);
-    if (callee && unwound->after_call && place.binary && unwound->trust == LAP_FRAME_EXACT &&
-        !add_tail_calls(self, frame, callee))
-        return false;
-    return add_inlined(self, frame, place.locations, place.count);
-}
-
-static bool name_frames(struct naming *self, const struct lap_unwound *unwound)
-{
-    const struct lap_unwound_frame *frames = unwound->frames.items;
-    struct lap_stack *stack = self->stack;
-    size_t period;
-
-    for (size_t at = 0; at < unwound->frames.count;) {
-        size_t rounds = find_cycle(unwound, at, &period), before = stack->frames.count;
-
-        for (size_t i = at; i < at + period; i++)
-            if (!add_unwound(self, &frames[i], i ? &frames[i - 1] : NULL))
-                return false;
-        if (rounds > 1) {
-            struct lap_frame *last = &stack->frames.items[stack->frames.count - 1];
-
-            last->cycle = stack->frames.count - before;
-            last->repeats = rounds - 1;
-            self->number += last->cycle * last->repeats;
-        }
-        at += period * rounds;
+    lap_json_open(json, key, '{');
+    lap_json_uint(json, "number", frame->number);
+    lap_json_address(json, "address", frame->address);
+    lap_json_string(json, "function", frame->location.function);
+    lap_json_string(json, "file", frame->location.file);
+    lap_json_positive(json, "line", frame->location.line);
+    lap_json_bool(json, "inlined", frame->location.inlined);
+    lap_json_bool(json, "tail_call", frame->tail_call);
+    lap_json_string(json, "module", frame->module ? frame->module->path : NULL);
+    if (lap_json_known(json, "offset", frame->module != NULL))
+        lap_json_address(json, "offset", frame->address - frame->module->bias);
+    lap_json_string(json, "trust", trusts[frame->trust]);
+    lap_json_bool(json, "signal", frame->signal);
+    if (frame->cycle) {
+        lap_json_uint(json, "cycle", frame->cycle);
+        lap_json_uint(json, "repeats", frame->repeats);
     }
-    return true;
+    lap_json_close(json, '}');
 }
 
-/* The recorder may be linked into the program, so its frames are known by their way in. */
-static void mark_runtime(const struct lap_process *process, struct lap_stack *stack)
+void lap_json_stack(struct lap_json *json, const struct lap_stack *stack)
 {
-    bool in_static_program = stack->frames.count && is_static(process);
+    static const char *const endings[] = {
+        [LAP_STACK_COMPLETE] = "complete", [LAP_STACK_NO_REGISTERS] = "no_registers",
+        [LAP_STACK_CUT] = "cut",           [LAP_STACK_NO_INFORMATION] = "no_information",
+        [LAP_STACK_CORRUPT] = "corrupt",   [LAP_STACK_TOO_DEEP] = "too_deep",
+    };
 
-    stack->in_recorder = false;
-    for (size_t i = stack->frames.count; i-- > 0;) {
-        struct lap_frame *frame = &stack->frames.items[i];
-
-        stack->in_recorder = (stack->in_recorder && !frame->signal) ||
-                             is_among(frame->location.function, "lap_*snapshot*,lap_emit_") ||
-                             is_among(frame->location.file, "*/lastlap/inline/*");
-        frame->runtime = stack->in_recorder || is_runtime(frame, in_static_program);
-    }
-}
-
-int lap_stack_build(struct lap_symbols *symbols, const struct lap_process *process,
-                    const struct lap_thread *thread, size_t max_frames, struct lap_stack *out,
-                    struct lap_error *err)
-{
-    struct lap_unwound unwound = {.end = LAP_STACK_NO_REGISTERS};
-    int status =
-        thread ? lap_resolve_stack(symbols, process, thread, max_frames, &unwound, err) : 0;
-
-    out->frames.count = 0;
-    out->end = unwound.end;
-    if (status == 0 && !name_frames(&(struct naming){symbols, process, out}, &unwound))
-        status = lap_fail_memory(err);
-    mark_runtime(process, out);
-    LAP_VEC_FREE(&unwound.frames);
-    return status;
-}
-
-void lap_stack_free(struct lap_stack *stack)
-{
-    LAP_VEC_FREE(&stack->frames);
-}
-
-const struct lap_frame *lap_stack_culprit(const struct lap_stack *stack)
-{
+    lap_json_open(json, "stack", '[');
     LAP_VEC_FOR (frame, &stack->frames)
-        if (frame->module && !frame->runtime)
-            return frame;
-    return stack->frames.count ? stack->frames.items : NULL;
+        lap_json_frame(json, NULL, frame);
+    lap_json_close(json, ']');
+    lap_json_string(json, "stack_end", endings[stack->end]);
+}
+
+void lap_json_registers(const struct lap_report_page *page, const struct lap_thread *thread)
+{
+    uint64_t value;
+
+    lap_json_open(page->json, "registers", '{');
+    for (unsigned i = 0; thread && i < LAP_MAX_REGISTERS; i++)
+        if (lap_thread_register(thread, i, &value))
+            lap_json_address(page->json,
+                             lap_arch_info(page->report->process->arch)->registers[i].name, value);
+    lap_json_close(page->json, '}');
 }

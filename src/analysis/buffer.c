@@ -1,0 +1,115 @@
+#include "analysis/buffer.h"
+
+#include "base/macros.h"
+
+static bool is_pointer(const struct lap_field_class *class)
+{
+    return class->type == LAP_TYPE_ADDRESS ||
+           (class->type == LAP_TYPE_UINT && class->radix == 16 && class->bits >= 32);
+}
+
+/* The value of a field named size, len, length or bytes, also with a prefix such as buf_; or 0. */
+static uint64_t size_in(const struct lap_field *field)
+{
+    static const char *const names[] = {"size", "len", "length", "bytes"};
+    const struct lap_field_class *class = field->class;
+
+    if (!class->name || (class->type != LAP_TYPE_UINT && class->type != LAP_TYPE_INT))
+        return 0;
+
+    const char *separator = strrchr(class->name, '_');
+    for (size_t i = 0; i < LAP_COUNT(names); i++)
+        if (strcmp(separator ? separator + 1 : class->name, names[i]) == 0)
+            return field->sint > 0 ? field->uint : 0;
+    return 0;
+}
+
+/* The size that follows a pointer, or that precedes it and follows no other pointer. */
+static uint64_t size_beside(const struct lap_field *fields, size_t count, size_t index)
+{
+    uint64_t size = index + 1 < count ? size_in(&fields[index + 1]) : 0;
+
+    if (!size && index > 0 && (index < 2 || !is_pointer(fields[index - 2].class)))
+        size = size_in(&fields[index - 1]);
+    return size;
+}
+
+static bool add_extents(const struct lap_field *fields, size_t count, const char *parent,
+                        lap_extents *out)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct lap_field *field = &fields[i];
+        const struct lap_field_class *class = field->class;
+        struct lap_extent extent = {.field = class->name ? class->name : parent};
+
+        if (class->type == LAP_TYPE_STRUCT || class->type == LAP_TYPE_ARRAY) {
+            if (!add_extents(field->items, field->count, extent.field, out))
+                return false;
+            continue;
+        }
+        if (class->type == LAP_TYPE_REFERENCE) {
+            extent.reference = field->reference;
+            extent.start = field->reference->address;
+            extent.length = field->reference->length;
+        } else if (is_pointer(class)) {
+            extent.start = field->uint;
+            extent.length = size_beside(fields, count, i);
+        } else {
+            continue;
+        }
+        if (!LAP_VEC_PUSH(out, extent))
+            return false;
+    }
+    return true;
+}
+
+bool lap_extents_of(const struct lap_event *event, lap_extents *out)
+{
+    out->count = 0;
+    return add_extents(event->fields.items, event->fields.count, "", out) &&
+           add_extents(event->extra.items, event->extra.count, "", out);
+}
+
+static bool holds(uint64_t start, uint64_t length, uint64_t address)
+{
+    return address >= start && address - start < length;
+}
+
+static bool covers(struct lap_cover *cover, const struct lap_extent *extent)
+{
+    uint64_t address = cover->address, start = extent->start, length = extent->length;
+    bool known = holds(cover->start, cover->length, address);
+
+    /* A null pointer holds nothing, whatever length comes with it. */
+    if (!start)
+        return !address;
+    if (holds(start, length, address) || (length && !known && start + length > start &&
+                                          holds(start + length, cover->slack, address))) {
+        bool is_new = extent->reference && extent->reference->fresh;
+        bool is_part =
+            known && start >= cover->start && length <= cover->length - (start - cover->start);
+
+        if (is_new || !is_part) {
+            cover->start = start;
+            cover->length = length;
+        }
+        return true;
+    }
+    if (!length)
+        return start == address || (cover->length && start == cover->start);
+
+    /* The buffer has been handed out anew, and is now too short. */
+    if (start == cover->start && (!extent->reference || extent->reference->fresh))
+        cover->start = cover->length = 0;
+    return false;
+}
+
+const struct lap_extent *lap_cover_match(struct lap_cover *cover, const lap_extents *extents)
+{
+    const struct lap_extent *found = NULL;
+
+    LAP_VEC_FOR (extent, extents)
+        if (covers(cover, extent) && (!found || (extent->reference && !found->reference)))
+            found = extent;
+    return found;
+}

@@ -1,0 +1,68 @@
+#include "analysis/calls.h"
+
+/* The part's state holds one copy of each name that is not a class's, by its hash. */
+static const char *function_of(struct lap_part *part, const struct lap_event *event)
+{
+    struct lap_function_name buffer;
+    const char *name = lap_call_function(event, &buffer);
+
+    if (name != buffer.text)
+        return name;
+
+    uint64_t key = lap_hash(name, strlen(name), 0);
+    char *copy = lap_map_get(part->state, key);
+    if (!copy && (copy = lap_pool_string(&part->report->pool, name)) &&
+        !lap_map_put(part->state, key, copy))
+        return NULL;
+    return copy;
+}
+
+static void end_call(struct lap_last_calls *calls, enum lap_span_change fate)
+{
+    calls->depth--;
+    for (size_t back = 1; back <= lap_last_calls_count(calls); back++) {
+        struct lap_call *call = &calls->ring[(calls->total - back) % LAP_LAST_CALLS];
+
+        if (call->depth == calls->depth && call->fate == LAP_SPAN_BEGAN)
+            call->fate = fate;
+        if (call->depth <= calls->depth)
+            return;
+    }
+}
+
+/* A call that goes on is listed again, where it does. */
+static bool change_call(struct lap_part *part, struct lap_report_thread *thread,
+                        const struct lap_span *span, enum lap_span_change change,
+                        const struct lap_event *event)
+{
+    if (span->tid != thread->tid)
+        thread = lap_report_thread(part->report, span->tid);
+
+    struct lap_last_calls *calls = lap_part_thread(part, thread);
+    if (change == LAP_SPAN_ENDED || change == LAP_SPAN_LEFT)
+        end_call(calls, change);
+    if (change != LAP_SPAN_BEGAN && change != LAP_SPAN_RESUMED)
+        return true;
+
+    const char *function =
+        function_of(part, change == LAP_SPAN_BEGAN ? event : &(struct lap_event){span->class});
+    if (!function)
+        return false;
+    calls->trace = span->class->trace;
+    calls->ring[calls->total++ % LAP_LAST_CALLS] =
+        (struct lap_call){function, event->time_ns, calls->depth++, LAP_SPAN_BEGAN};
+    return true;
+}
+
+static void free_names(struct lap_part *part)
+{
+    lap_map_free(part->state);
+}
+
+const struct lap_analysis lap_calls_analysis = {
+    .size = sizeof(struct lap_map),
+    .thread_size = sizeof(struct lap_last_calls),
+    .roles = LAP_ROLES(CALL),
+    .span = change_call,
+    .free = free_names,
+};

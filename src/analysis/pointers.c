@@ -1,0 +1,123 @@
+#include "analysis/pointers.h"
+
+enum {
+    MAX_POINTERS = 256,
+    LOWEST_POINTER = 4096,
+    OVERRUN_SLACK = 64, /* A fault this near a buffer's end is taken for an overrun of it. */
+};
+
+static bool watch(struct lap_pointers *self, const struct lap_report_thread *thread,
+                  const char *name, uint64_t address)
+{
+    struct lap_pointer pointer = {name, thread, {address, name ? 0 : OVERRUN_SLACK}};
+
+    return address < LOWEST_POINTER || self->list.count == MAX_POINTERS ||
+           LAP_VEC_PUSH(&self->list, pointer);
+}
+
+static bool watch_thread(struct lap_part *part, const struct lap_report_thread *thread)
+{
+    const struct lap_arch_info *arch = lap_arch_info(part->report->process->arch);
+    const struct lap_cause *cause = thread->cause;
+    uint64_t value;
+
+    if (lap_cause_has_address(cause) && !watch(part->state, thread, NULL, cause->address))
+        return false;
+    /* The registers of a thread that only asked for a dump, or ran late once, are no evidence. */
+    if (!thread->state || cause->kind == LAP_CAUSE_SNAPSHOT || cause->kind == LAP_CAUSE_SLOW)
+        return true;
+    for (unsigned i = 0; i < arch->pc; i++)
+        if (i != arch->sp && lap_thread_register(thread->state, i, &value) &&
+            !watch(part->state, thread, arch->registers[i].name, value))
+            return false;
+    return true;
+}
+
+static bool start(struct lap_part *part)
+{
+    if (!part->report->process)
+        return true;
+    LAP_VEC_FOR (cause, &part->report->process->causes) {
+        const struct lap_report_thread *thread = lap_report_thread(part->report, cause->tid);
+
+        if (thread && thread->cause == cause && !watch_thread(part, thread))
+            return false;
+    }
+    return true;
+}
+
+static bool see(struct lap_part *part, struct lap_report_thread *thread,
+                const struct lap_event *event)
+{
+    struct lap_pointers *self = part->state;
+
+    (void)thread;
+    if (!lap_extents_of(event, &self->extents))
+        return false;
+    if (!self->extents.count)
+        return true;
+    LAP_VEC_FOR (extent, &self->extents)
+        if (extent->reference && extent->reference->state < LAP_COUNT(self->references))
+            self->references[extent->reference->state]++;
+    LAP_VEC_FOR (pointer, &self->list)
+        if (lap_cover_match(&pointer->cover, &self->extents) &&
+            !lap_recent_add(&pointer->events, event, LAP_MAX(part->report->options.events, 1)))
+            return false;
+    return true;
+}
+
+static bool add_memory(struct lap_part *part, struct lap_pointer *pointer)
+{
+    struct lap_pointers *self = part->state;
+    struct lap_report *report = part->report;
+
+    for (size_t i = lap_recent_count(&pointer->events); i-- > 0;) {
+        const struct lap_event *event = lap_recent_at(&pointer->events, i);
+        struct lap_cover cover = {pointer->cover.address, pointer->cover.slack};
+
+        if (!lap_extents_of(event, &self->extents))
+            return false;
+
+        const struct lap_extent *extent = lap_cover_match(&cover, &self->extents);
+        if (extent && extent->reference) {
+            pointer->memory = (struct lap_referenced){event, extent->field, extent->reference};
+            return lap_typed_decode(&report->types, event, extent->reference, report->options.full,
+                                    &report->pool, &pointer->memory.typed);
+        }
+    }
+    return true;
+}
+
+static bool finish(struct lap_part *part)
+{
+    struct lap_pointers *self = part->state;
+    size_t kept = 0;
+
+    LAP_VEC_FOR (pointer, &self->list)
+        if (pointer->events.total)
+            self->list.items[kept++] = *pointer;
+    self->list.count = kept;
+    LAP_VEC_FOR (pointer, &self->list)
+        if (!add_memory(part, pointer))
+            return false;
+    return true;
+}
+
+static void free_pointers(struct lap_part *part)
+{
+    struct lap_pointers *self = part->state;
+
+    LAP_VEC_FOR (pointer, &self->list)
+        lap_recent_free(&pointer->events);
+    LAP_VEC_FREE(&self->list);
+    LAP_VEC_FREE(&self->extents);
+}
+
+const struct lap_analysis lap_pointers_analysis = {
+    .size = sizeof(struct lap_pointers),
+    .roles = LAP_ROLES(PROGRAM),
+    .start = start,
+    .see = see,
+    .finish = finish,
+    .free = free_pointers,
+};

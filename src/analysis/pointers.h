@@ -1,0 +1,26 @@
+/* The lives of the buffers that the fault address, or a register of a blamed thread, points into.
+ */
+#ifndef LAP_ANALYSIS_POINTERS_H
+#define LAP_ANALYSIS_POINTERS_H
+
+#include "analysis/buffer.h"
+#include "analysis/report.h"
+
+struct lap_pointer {
+    const char *name; /* Of the register; NULL for the fault address. */
+    const struct lap_report_thread *thread;
+    struct lap_cover cover;
+    struct lap_recent events;     /* That cover it. */
+    struct lap_referenced memory; /* The newest reference among them, if `reference` is set. */
+};
+
+/* The part's state. */
+struct lap_pointers {
+    LAP_VEC(struct lap_pointer) list;        /* In the end, only those that some event covers. */
+    uint64_t references[LAP_STATE_GONE + 1]; /* How many of all events' are in each state. */
+    lap_extents extents;
+};
+
+extern const struct lap_analysis lap_pointers_analysis;
+
+#endif
