@@ -46,6 +46,16 @@ static bool ends_in_call(const uint8_t *code)
     return (instruction & 0xfc000000) == 0x94000000 || (instruction & 0xfefff000) == 0xd63f0000;
 }
 
+static int assembler_register(const char *name, unsigned *first_bit)
+{
+    *first_bit = 0;
+    if (strcmp(name, "sp") == 0)
+        return 31;
+    if (*name == 'x' || *name == 'w')
+        return lap_arch_numbered(name + 1, 0, 31);
+    return *name && strchr("vds", *name) ? lap_arch_numbered(name + 1, 64, 32) : -1;
+}
+
 const struct lap_arch_info lap_arch_aarch64 = {
     .name = "aarch64",
     .elf_machine = EM_AARCH64,
@@ -62,6 +72,16 @@ const struct lap_arch_info lap_arch_aarch64 = {
     .signature_bits = UINT64_MAX << 48,
     .longest_call = 4,
     .ends_in_call = ends_in_call,
+
+    .arguments = {0, 1, 2, 3, 4, 5, 6, 7},
+    .results = {0, 1},
+    .argument_count = 8,
+    .vector_arguments = 8,
+    .first_vector = 64,
+    .vector_count = 32,
+    .assembler_register = assembler_register,
+    .got_relocation = R_AARCH64_GLOB_DAT,
+    .tls_header = 16,
 
     .frame_context = SIGINFO_SIZE,
     .context_registers = CONTEXT_REGISTERS,

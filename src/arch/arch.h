@@ -72,6 +72,17 @@ struct lap_arch_info {
     size_t longest_call;
     bool (*ends_in_call)(const uint8_t *code); /* Given the longest_call bytes before an address. */
 
+    /* Arguments and results. Vector registers have DWARF numbers from first_vector. */
+    uint8_t arguments[8], results[2];
+    unsigned argument_count, vector_arguments, first_vector, vector_count;
+    bool passes_records_by_words; /* As System V does on x86-64, and not as AAPCS64 does. */
+    unsigned red_zone;            /* Bytes below the stack pointer that signals leave alone. */
+
+    /* The DWARF number of a register, or part of one, as assembly spells it; -1 if it is none. */
+    int (*assembler_register)(const char *name, unsigned *first_bit);
+    unsigned got_relocation; /* R_*_GLOB_DAT */
+    unsigned tls_header;     /* Between the thread pointer and the TLS; 0 if that lies below it. */
+
     /* Signals. The signal frame begins at the stack pointer with which a handler returns. */
     size_t frame_context;                /* Offset of the ucontext_t in the signal frame. */
     size_t context_registers;            /* Offset of the registers in the ucontext_t. */
@@ -115,6 +126,16 @@ enum lap_arch lap_arch_of_elf(unsigned machine);
 static inline uint64_t lap_arch_all_registers(const struct lap_arch_info *arch)
 {
     return (UINT64_C(1) << arch->register_count) - 1;
+}
+
+/* For the 12 of x12: `first` plus that number if it is below `count`, and otherwise -1. */
+static inline int lap_arch_numbered(const char *digits, int first, int count)
+{
+    int number = 0, size = 0;
+
+    for (; size < 2 && digits[size] >= '0' && digits[size] <= '9'; size++)
+        number = number * 10 + digits[size] - '0';
+    return size && !digits[size] && number < count ? first + number : -1;
 }
 
 /* The offset of a register in a signal frame. */

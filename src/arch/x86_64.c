@@ -80,6 +80,31 @@ static bool ends_in_call(const uint8_t *code)
     return false;
 }
 
+/* rax is also eax, ax, al and ah; rsi is esi, si and sil; r8 is r8d, r8w and r8b. */
+static int assembler_register(const char *name, unsigned *first_bit)
+{
+    if (strncmp(name, "xmm", 3) == 0)
+        return lap_arch_numbered(name + 3, 17, 16);
+    for (int number = 0; number < 16; number++) {
+        const char *whole = registers[number].name, *word = whole + 1;
+        size_t size = strlen(whole);
+
+        if (strncmp(name, whole, size) == 0 &&
+            (!name[size] || (number >= 8 && strchr("dwb", name[size]) && !name[size + 1])))
+            return number;
+        if (number >= 8)
+            continue;
+        if (strcmp(name + (*name == 'e'), word) == 0 ||
+            (strncmp(name, word, 2) == 0 && strcmp(name + 2, "l") == 0))
+            return number;
+        if (number < 4 && *name == *word && (name[1] == 'l' || name[1] == 'h') && !name[2]) {
+            *first_bit = name[1] == 'h' ? 8 : 0;
+            return number;
+        }
+    }
+    return -1;
+}
+
 const struct lap_arch_info lap_arch_x86_64 = {
     .name = "x86_64",
     .elf_machine = EM_X86_64,
@@ -95,6 +120,17 @@ const struct lap_arch_info lap_arch_x86_64 = {
     .tls_is_below = true,
     .longest_call = 7,
     .ends_in_call = ends_in_call,
+
+    .arguments = {5, 4, 1, 2, 8, 9},
+    .results = {0, 1},
+    .argument_count = 6,
+    .vector_arguments = 8,
+    .first_vector = 17,
+    .vector_count = 16,
+    .passes_records_by_words = true,
+    .red_zone = 128,
+    .assembler_register = assembler_register,
+    .got_relocation = R_X86_64_GLOB_DAT,
 
     .context_registers = CONTEXT_REGISTERS,
     .frame_marks =

@@ -284,6 +284,28 @@ static void compile_bytes(struct ctf_compiler *compiler, const struct ctf_node *
     lap_ctf_emit(compiler, op);
 }
 
+/* A dump's field that may be null. Its value, or the null, takes its slot and its name. */
+static void compile_nullable(struct ctf_compiler *compiler, struct ctf_node *node)
+{
+    const struct ctf_member *selector = node->type->members, *choice = selector + 1;
+
+    lap_ctf_align(compiler, node->type->alignment);
+    lap_ctf_compile_node(compiler, lap_ctf_add_node(compiler, node, selector->name, selector->type,
+                                                    compiler->slots++));
+
+    struct ctf_node *variant =
+        lap_ctf_add_node(compiler, node, choice->name, choice->type, node->slot);
+    if (variant)
+        variant->shown = node->shown;
+    lap_ctf_compile_node(compiler, variant);
+}
+
+static bool is_null_option(const struct ctf_node *node)
+{
+    return !node->type->member_count && node->parent && node->parent->parent &&
+           lap_ctf_dump_may_be_null(node->parent->parent->type);
+}
+
 static void compile_struct(struct ctf_compiler *compiler, struct ctf_node *node)
 {
     const struct ctf_type *type = node->type;
@@ -468,7 +490,12 @@ void lap_ctf_compile_node(struct ctf_compiler *compiler, struct ctf_node *node)
         compile_bytes(compiler, node);
         break;
     case CTF_STRUCT:
-        compile_struct(compiler, node);
+        if (compiler->metadata->is_dump && lap_ctf_dump_may_be_null(node->type))
+            compile_nullable(compiler, node);
+        else if (compiler->metadata->is_dump && is_null_option(node))
+            lap_ctf_emit(compiler, op_for(compiler, node, CTF_OP_NULL, LAP_TYPE_NULL));
+        else
+            compile_struct(compiler, node);
         break;
     case CTF_ARRAY:
         if (compiler->raw_arrays && node->type->element->kind == CTF_INTEGER)

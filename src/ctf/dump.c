@@ -84,6 +84,15 @@ enum lap_stored lap_ctf_dump_structure_of(const struct ctf_type *type)
     return LAP_STORED_UNKNOWN;
 }
 
+bool lap_ctf_dump_may_be_null(const struct ctf_type *type)
+{
+    const char *selector =
+        type->kind == CTF_STRUCT && type->member_count == 2 ? type->members[0].type->name : NULL;
+
+    return selector && strcmp(selector, lap_stored_types[LAP_STORED_PRESENCE].name) == 0 &&
+           type->members[1].type->kind == CTF_VARIANT;
+}
+
 static const char *event_env(const struct ctf_metadata *metadata, uint64_t id, const char *what)
 {
     char name[64];

@@ -13,6 +13,7 @@ int lap_ctf_dump_recognise(struct ctf_metadata *metadata, struct lap_error *err)
 const char *lap_ctf_dump_name(struct lap_pool *pool, const char *escaped);
 enum lap_type lap_ctf_dump_unsigned_type(const struct ctf_type *type);
 enum lap_stored lap_ctf_dump_structure_of(const struct ctf_type *type);
+bool lap_ctf_dump_may_be_null(const struct ctf_type *type); /* It is a selector and a variant. */
 void lap_ctf_dump_describe(const struct ctf_metadata *metadata, struct ctf_event_class *event,
                            struct ctf_body *body);
 

@@ -136,8 +136,18 @@ static void write_fields(struct writer *writer, const struct lap_step *step)
     }
     if (class->has_refs)
         read_ahead(writer);
-    for (size_t i = 0; i < class->schema.count; i++) {
-        if (lap_field_is_ref(step->fields[i].type))
+
+    bool has_nulls = lap_schema_has_nulls(&class->schema);
+    for (size_t i = has_nulls; i < class->schema.count; i++) {
+        bool is_null = has_nulls && step->fields[0].bits >> (i - 1) & 1;
+
+        if (has_nulls)
+            lap_stream_uint(writer->stream, !is_null, 1);
+        if (is_null && lap_field_is_ref(step->fields[i].type))
+            settle(writer, &writer->unmet, lap_field_piece(&step->fields[i], 0), NULL, 0);
+        else if (is_null)
+            continue;
+        else if (lap_field_is_ref(step->fields[i].type))
             write_ref(writer, &step->fields[i], class->schema.fields[i].c_type.start);
         else
             lap_field_put(writer->stream, &step->fields[i]);

@@ -2,6 +2,7 @@
 #ifndef LAP_DUMP_FIELDS_H
 #define LAP_DUMP_FIELDS_H
 
+#include "arena/schema.h"
 #include "base/cursor.h"
 #include "dump/stream.h"
 
@@ -24,7 +25,14 @@ enum {
 /* Whether a record holds it just as a dump does. */
 static inline bool lap_field_is_plain(int type)
 {
-    return type != LAP_FIELD_BOOL_ && lap_stored_types[lap_field_kinds[type].stored].size;
+    return type != LAP_FIELD_BOOL_ && type != LAP_FIELD_NULLS_ &&
+           lap_stored_types[lap_field_kinds[type].stored].size;
+}
+
+/* Whether its first field is no field of the dump's, and says which of the others are null. */
+static inline bool lap_schema_has_nulls(const struct lap_schema *schema)
+{
+    return schema->count && schema->fields[0].type == LAP_FIELD_NULLS_;
 }
 
 static inline bool lap_field_is_ref(int type)
@@ -119,6 +127,9 @@ static inline void lap_field_put(struct lap_stream *stream, const struct lap_ste
         break;
     case LAP_FIELD_BOOL_:
         lap_stream_uint(stream, field->bits != 0, 1);
+        break;
+    case LAP_FIELD_NULLS_: /* Only damage puts one after the first field. */
+        lap_stream_uint(stream, 0, 1);
         break;
     default:
         lap_stream_uint(stream, field->bits, lap_width_(field->type));

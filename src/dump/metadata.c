@@ -86,15 +86,61 @@ static void put_type(struct lap_stream *stream, const struct lap_stored_type *ty
     }
 }
 
+/* An integer's C type may list its enumerators, as "IDLE=0,BUSY=1". */
+static bool has_enumerators(const struct lap_schema_field *field, int type)
+{
+    struct lap_text rest = field->c_type;
+    uint64_t number;
+
+    if (type > LAP_FIELD_I64_ || !rest.size)
+        return false;
+    while (rest.size) {
+        struct lap_text value = lap_text_split(&rest, ","), name = lap_text_split(&value, "=");
+        bool negative = type >= LAP_FIELD_I8_ && value.size && *value.start == '-';
+
+        if (!name.size || strcspn(name.start, "\"\\\n") < name.size ||
+            !lap_parse_uint((struct lap_text){value.start + negative, value.size - negative},
+                            &number))
+            return false;
+    }
+    return true;
+}
+
+static void put_enumeration(struct lap_stream *stream, struct lap_text enumerators, int type)
+{
+    put(stream, " enum : %s {", lap_stored_types[lap_field_kinds[type].stored].name);
+    while (enumerators.size) {
+        struct lap_text value = lap_text_split(&enumerators, ","),
+                        name = lap_text_split(&value, "=");
+
+        put(stream, " \"%.*s\" = %.*s%s", (int)LAP_MIN(name.size, 200), name.start,
+            LAP_TEXT_ARGS(value), enumerators.size ? "," : "");
+    }
+    put(stream, " } ");
+}
+
 static void put_fields(struct lap_stream *stream, const struct lap_class *class)
 {
-    for (size_t i = 0; i < class->schema.count; i++) {
+    bool has_nulls = lap_schema_has_nulls(&class->schema);
+
+    for (size_t i = has_nulls; i < class->schema.count; i++) {
         const struct lap_schema_field *field = &class->schema.fields[i];
         int type = class->rules[i].applies ? LAP_FIELD_REF_ : field->type;
         bool typed = field->c_type.size && lap_field_is_ref(type);
 
         put(stream, "       ");
-        put_type_name(stream, typed ? LAP_STORED_TYPED_REFERENCE : lap_field_kinds[type].stored);
+        if (has_nulls) {
+            put(stream, " struct {");
+            put_type_name(stream, LAP_STORED_PRESENCE);
+            put(stream, "presence; variant <presence> { struct { } null;");
+        }
+        if (has_enumerators(field, type))
+            put_enumeration(stream, field->c_type, type);
+        else
+            put_type_name(stream,
+                          typed ? LAP_STORED_TYPED_REFERENCE : lap_field_kinds[type].stored);
+        if (has_nulls)
+            put(stream, "value; } _value; } ");
         put_identifier(stream, field->name.start);
         put(stream, ";\n");
     }

@@ -43,10 +43,12 @@ enum lap_stored {
     LAP_STORED_I64,
     LAP_STORED_X8,
     LAP_STORED_X64,
+    LAP_STORED_F32,
     LAP_STORED_F64,
     LAP_STORED_STRING,
     LAP_STORED_BOOL,
     LAP_STORED_SPAN,
+    LAP_STORED_PRESENCE, /* Selects between the two options of a field that may be null. */
     LAP_STORED_STATE,
     LAP_STORED_REASON,
     LAP_STORED_BYTES,
@@ -140,10 +142,12 @@ static const struct lap_stored_type lap_stored_types[LAP_STORED_COUNT] = {
     [LAP_STORED_I64] = {"i64", LAP_TYPE_INT, 8},
     [LAP_STORED_X8] = {"x8", LAP_TYPE_UINT, 1, .hexadecimal = true},
     [LAP_STORED_X64] = {"x64", LAP_TYPE_ADDRESS, 8, .hexadecimal = true},
+    [LAP_STORED_F32] = {"f32", LAP_TYPE_FLOAT, 4},
     [LAP_STORED_F64] = {"f64", LAP_TYPE_FLOAT, 8},
     [LAP_STORED_STRING] = {"string", LAP_TYPE_STRING},
     [LAP_STORED_BOOL] = {"lastlap_bool", LAP_TYPE_BOOL, 1, "\"false\", \"true\""},
     [LAP_STORED_SPAN] = {"lastlap_span", LAP_TYPE_UINT, 1, "begin, end"},
+    [LAP_STORED_PRESENCE] = {"lastlap_presence", LAP_TYPE_UINT, 1, "null, value"},
     [LAP_STORED_STATE] = {"lastlap_state", LAP_TYPE_UINT, 1,
                           "intact, head_intact, changed, unverified, recycled, unreadable, "
                           "omitted, gone"},
@@ -186,6 +190,8 @@ static const struct lap_field_kind {
     [LAP_FIELD_REF_] = {"ref", LAP_STORED_REFERENCE},
     [LAP_FIELD_REF_STR_] = {"ref_str", LAP_STORED_REFERENCE},
     [LAP_FIELD_BACKTRACE_] = {"backtrace", LAP_STORED_BACKTRACE},
+    [LAP_FIELD_F32_] = {NULL, LAP_STORED_F32},
+    [LAP_FIELD_NULLS_] = {NULL, LAP_STORED_PRESENCE},
 };
 
 static inline bool lap_field_kind_is_known(unsigned kind)

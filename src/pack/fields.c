@@ -173,6 +173,8 @@ static bool copy_field(struct copying *copy, const struct ctf_type *type,
     case CTF_STRING:
         return copy_string(copy, copy->blank);
     case CTF_STRUCT:
+        if (lap_ctf_dump_may_be_null(type))
+            return copy_list(copy, type, NULL);
         /* The reader overlooks members that a later release has added. They could hold memory. */
         stored = lap_ctf_dump_structure_of(type);
         return stored && type->member_count == lap_stored_types[stored].member_count &&

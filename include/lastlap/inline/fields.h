@@ -32,11 +32,13 @@ enum {
     LAP_FIELD_F64_,
     LAP_FIELD_BOOL_,
     LAP_FIELD_PTR_,
-    LAP_FIELD_STR_,      /* u16 size, with LAP_CUT_; the bytes */
-    LAP_FIELD_BYTES_,    /* u64 length << 16 | size; the bytes */
-    LAP_FIELD_REF_,      /* u64 address; u64 length << 16 | flags; u32 checksum?; the head? */
-    LAP_FIELD_REF_STR_,  /* u64 address */
-    LAP_FIELD_BACKTRACE_ /* u16 depth, with LAP_CUT_; a u64 for each frame */
+    LAP_FIELD_STR_,       /* u16 size, with LAP_CUT_; the bytes */
+    LAP_FIELD_BYTES_,     /* u64 length << 16 | size; the bytes */
+    LAP_FIELD_REF_,       /* u64 address; u64 length << 16 | flags; u32 checksum?; the head? */
+    LAP_FIELD_REF_STR_,   /* u64 address */
+    LAP_FIELD_BACKTRACE_, /* u16 depth, with LAP_CUT_; a u64 for each frame */
+    LAP_FIELD_F32_,
+    LAP_FIELD_NULLS_ /* Only as the first. u16: bit n says that the nth field after it is null. */
 };
 
 #define LAP_CUT_ 0x8000U
@@ -99,9 +101,11 @@ LAP_INLINE_ size_t lap_width_(int type)
         return 1;
     case LAP_FIELD_U16_:
     case LAP_FIELD_I16_:
+    case LAP_FIELD_NULLS_:
         return 2;
     case LAP_FIELD_U32_:
     case LAP_FIELD_I32_:
+    case LAP_FIELD_F32_:
         return 4;
     case LAP_FIELD_STR_:
     case LAP_FIELD_BYTES_:
