@@ -1,7 +1,7 @@
 #include "analysis/calls.h"
 
 /* The part's state holds one copy of each name that is not a class's, by its hash. */
-static const char *function_of(struct lap_part *part, const struct lap_event *event)
+static const char *function_of(struct lap_report_part *part, const struct lap_event *event)
 {
     struct lap_function_name buffer;
     const char *name = lap_call_function(event, &buffer);
@@ -31,7 +31,7 @@ static void end_call(struct lap_last_calls *calls, enum lap_span_change fate)
 }
 
 /* A call that goes on is listed again, where it does. */
-static bool change_call(struct lap_part *part, struct lap_report_thread *thread,
+static bool change_call(struct lap_report_part *part, struct lap_report_thread *thread,
                         const struct lap_span *span, enum lap_span_change change,
                         const struct lap_event *event)
 {
@@ -54,7 +54,7 @@ static bool change_call(struct lap_part *part, struct lap_report_thread *thread,
     return true;
 }
 
-static void free_names(struct lap_part *part)
+static void free_names(struct lap_report_part *part)
 {
     lap_map_free(part->state);
 }

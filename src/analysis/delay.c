@@ -2,7 +2,7 @@
 
 #include "analysis/late.h"
 
-static bool start(struct lap_part *part)
+static bool start(struct lap_report_part *part)
 {
     const struct lap_cause *cause = part->report->cause;
 
@@ -11,7 +11,7 @@ static bool start(struct lap_part *part)
     return true;
 }
 
-static bool see(struct lap_part *part, struct lap_report_thread *thread,
+static bool see(struct lap_report_part *part, struct lap_report_thread *thread,
                 const struct lap_event *event)
 {
     (void)thread;
@@ -38,7 +38,7 @@ static void choose_time(const struct lap_report *report, struct lap_delay *delay
     }
 }
 
-static bool finish(struct lap_part *part)
+static bool finish(struct lap_report_part *part)
 {
     struct lap_delay *delay = part->state;
 
@@ -50,7 +50,7 @@ static bool finish(struct lap_part *part)
     return status >= 0;
 }
 
-static void free_delay(struct lap_part *part)
+static void free_delay(struct lap_report_part *part)
 {
     struct lap_delay *delay = part->state;
 

@@ -55,13 +55,14 @@ static bool find_id(const struct lap_event *event, const char *span, uint64_t *i
     return event->class->id_field;
 }
 
-static bool add_step(struct lap_part *part, struct watch *watch, const struct lap_event *event)
+static bool add_step(struct lap_report_part *part, struct watch *watch,
+                     const struct lap_event *event)
 {
     extend(&watch->of_steps, event);
     return lap_recent_add(&watch->steps, event, part->report->options.events);
 }
 
-static bool see(struct lap_part *part, struct lap_report_thread *thread,
+static bool see(struct lap_report_part *part, struct lap_report_thread *thread,
                 const struct lap_event *event)
 {
     struct lap_late_span *late = part->state;
@@ -79,7 +80,7 @@ static bool see(struct lap_part *part, struct lap_report_thread *thread,
     return add_step(part, watch, event);
 }
 
-static bool start_watch(struct lap_part *part, struct lap_report_thread *thread,
+static bool start_watch(struct lap_report_part *part, struct lap_report_thread *thread,
                         const struct lap_span *span, const struct lap_event *event)
 {
     struct lap_late_span *late = part->state;
@@ -149,7 +150,7 @@ static uint64_t distance(uint64_t a, uint64_t b)
 }
 
 /* Takes a span as the late one, unless another's length fits the cause better. */
-static bool consider(struct lap_part *part, const struct lap_span *span, struct watch *watch,
+static bool consider(struct lap_report_part *part, const struct lap_span *span, struct watch *watch,
                      const struct lap_event *end)
 {
     const struct lap_report *report = part->report;
@@ -195,7 +196,7 @@ static void note_overlaps(struct watch_list *list, struct watch *ending)
         inner->overlaps = ending->overlaps = true;
 }
 
-static bool change_span(struct lap_part *part, struct lap_report_thread *thread,
+static bool change_span(struct lap_report_part *part, struct lap_report_thread *thread,
                         const struct lap_span *span, enum lap_span_change change,
                         const struct lap_event *event)
 {
@@ -220,7 +221,7 @@ static bool change_span(struct lap_part *part, struct lap_report_thread *thread,
     return taken;
 }
 
-static bool start(struct lap_part *part)
+static bool start(struct lap_report_part *part)
 {
     if (lap_cause_is(part->report->cause, LAP_CAUSE_SLOW))
         part->roles = LAP_ROLES(PROGRAM) | LAP_ROLES(CALL);
@@ -228,7 +229,7 @@ static bool start(struct lap_part *part)
 }
 
 /* A damaged dump may lack the end. One that has it may also have older spans that never ended. */
-static bool finish(struct lap_part *part)
+static bool finish(struct lap_report_part *part)
 {
     struct lap_late_span *late = part->state;
 
@@ -241,7 +242,7 @@ static bool finish(struct lap_part *part)
     return true;
 }
 
-static void free_late(struct lap_part *part)
+static void free_late(struct lap_report_part *part)
 {
     struct lap_late_span *late = part->state;
 

@@ -1,6 +1,6 @@
 #include "analysis/losses.h"
 
-static bool see_loss(struct lap_part *part, struct lap_report_thread *thread,
+static bool see_loss(struct lap_report_part *part, struct lap_report_thread *thread,
                      const struct lap_event *event)
 {
     LAP_SCOPED(lap_pool_free) struct lap_pool scratch = {0};
@@ -23,7 +23,7 @@ static bool see_loss(struct lap_part *part, struct lap_report_thread *thread,
            lap_map_put(&losses->places, key, (void *)losses->sums.count);
 }
 
-static bool add_forgotten_spans(struct lap_part *part)
+static bool add_forgotten_spans(struct lap_report_part *part)
 {
     struct lap_loss_sums *losses = part->state;
     struct lap_loss loss = {LAP_UNKNOWN, "open spans", "more than 65,536 were open at once",
@@ -32,7 +32,7 @@ static bool add_forgotten_spans(struct lap_part *part)
     return !loss.count || LAP_VEC_PUSH(&losses->sums, loss);
 }
 
-static void free_losses(struct lap_part *part)
+static void free_losses(struct lap_report_part *part)
 {
     struct lap_loss_sums *losses = part->state;
 

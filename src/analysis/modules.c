@@ -1,6 +1,6 @@
 #include "analysis/modules.h"
 
-static void note_frame(struct lap_part *part, const struct lap_frame *frame)
+static void note_frame(struct lap_report_part *part, const struct lap_frame *frame)
 {
     const struct lap_report *report = part->report;
     lap_module_files_list *modules = part->state;
@@ -16,7 +16,7 @@ static void note_frame(struct lap_part *part, const struct lap_frame *frame)
         !frame->binary && lap_symbols_find(report->options.symbols, frame->module->path, NULL, 0);
 }
 
-static bool find_files(struct lap_part *part)
+static bool find_files(struct lap_report_part *part)
 {
     lap_module_files_list *modules = part->state;
 
@@ -32,7 +32,7 @@ static bool find_files(struct lap_part *part)
     return true;
 }
 
-static void free_files(struct lap_part *part)
+static void free_files(struct lap_report_part *part)
 {
     LAP_VEC_FREE((lap_module_files_list *)part->state);
 }

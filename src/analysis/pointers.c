@@ -15,7 +15,7 @@ static bool watch(struct lap_pointers *self, const struct lap_report_thread *thr
            LAP_VEC_PUSH(&self->list, pointer);
 }
 
-static bool watch_thread(struct lap_part *part, const struct lap_report_thread *thread)
+static bool watch_thread(struct lap_report_part *part, const struct lap_report_thread *thread)
 {
     const struct lap_arch_info *arch = lap_arch_info(part->report->process->arch);
     const struct lap_cause *cause = thread->cause;
@@ -33,7 +33,7 @@ static bool watch_thread(struct lap_part *part, const struct lap_report_thread *
     return true;
 }
 
-static bool start(struct lap_part *part)
+static bool start(struct lap_report_part *part)
 {
     if (!part->report->process)
         return true;
@@ -46,7 +46,7 @@ static bool start(struct lap_part *part)
     return true;
 }
 
-static bool see(struct lap_part *part, struct lap_report_thread *thread,
+static bool see(struct lap_report_part *part, struct lap_report_thread *thread,
                 const struct lap_event *event)
 {
     struct lap_pointers *self = part->state;
@@ -66,7 +66,7 @@ static bool see(struct lap_part *part, struct lap_report_thread *thread,
     return true;
 }
 
-static bool add_memory(struct lap_part *part, struct lap_pointer *pointer)
+static bool add_memory(struct lap_report_part *part, struct lap_pointer *pointer)
 {
     struct lap_pointers *self = part->state;
     struct lap_report *report = part->report;
@@ -88,7 +88,7 @@ static bool add_memory(struct lap_part *part, struct lap_pointer *pointer)
     return true;
 }
 
-static bool finish(struct lap_part *part)
+static bool finish(struct lap_report_part *part)
 {
     struct lap_pointers *self = part->state;
     size_t kept = 0;
@@ -103,7 +103,7 @@ static bool finish(struct lap_part *part)
     return true;
 }
 
-static void free_pointers(struct lap_part *part)
+static void free_pointers(struct lap_report_part *part)
 {
     struct lap_pointers *self = part->state;
 

@@ -43,8 +43,8 @@ static void choose_trace(struct lap_report *report, const lap_trace_list *traces
         report->cause = report->process->causes.items;
 }
 
-const struct lap_part *lap_report_part(const struct lap_report *report,
-                                       const struct lap_analysis *analysis)
+const struct lap_report_part *lap_report_part(const struct lap_report *report,
+                                              const struct lap_analysis *analysis)
 {
     LAP_VEC_FOR (part, &report->parts)
         if (part->analysis == analysis)
@@ -57,8 +57,8 @@ static bool add_parts(struct lap_report *report, const struct lap_analysis *cons
 {
     for (size_t i = 0; i < count; i++) {
         void *state = lap_pool_alloc(&report->pool, 1, analyses[i]->size);
-        struct lap_part part = {analyses[i], report, state, analyses[i]->roles,
-                                report->thread_size};
+        struct lap_report_part part = {analyses[i], report, state, analyses[i]->roles,
+                                       report->thread_size};
 
         if (!state || !LAP_VEC_PUSH(&report->parts, part))
             return false;

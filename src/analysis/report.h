@@ -55,7 +55,7 @@ struct lap_report_thread {
 };
 
 /* One analysis at work on one report. */
-struct lap_part {
+struct lap_report_part {
     const struct lap_analysis *analysis;
     struct lap_report *report;
     void *state;
@@ -70,22 +70,22 @@ struct lap_analysis {
     unsigned roles;  /* Such as LAP_ROLES(PROGRAM) | LAP_KERNEL_ROLES. */
 
     /* The report has its process, its cause, and the threads that were alive or are to blame. */
-    bool (*start)(struct lap_part *part);
+    bool (*start)(struct lap_report_part *part);
 
     /* Each event, in time order. `thread` is NULL unless it is the program's own, or a call. */
-    bool (*see)(struct lap_part *part, struct lap_report_thread *thread,
+    bool (*see)(struct lap_report_part *part, struct lap_report_thread *thread,
                 const struct lap_event *event);
 
     /* What that event did to a span, if the span's role is among `roles`. */
-    bool (*span)(struct lap_part *part, struct lap_report_thread *thread,
+    bool (*span)(struct lap_report_part *part, struct lap_report_thread *thread,
                  const struct lap_span *span, enum lap_span_change change,
                  const struct lap_event *event);
 
     /* The report is whole, and the parts before this one are finished. */
-    bool (*finish)(struct lap_part *part);
+    bool (*finish)(struct lap_report_part *part);
 
     /* Also after a failure at any point. */
-    void (*free)(struct lap_part *part);
+    void (*free)(struct lap_report_part *part);
 };
 
 struct lap_report {
@@ -109,7 +109,7 @@ struct lap_report {
     struct lap_spans spans;
     struct lap_recent notes;
 
-    LAP_VEC(struct lap_part) parts;
+    LAP_VEC(struct lap_report_part) parts;
     size_t thread_size; /* Of all their states for one thread. */
     struct lap_type_cache types;
     struct lap_pool pool;
@@ -127,10 +127,10 @@ LAP_DEFINE_AUTO(struct lap_report, lap_report_free)
 int lap_report_explain(struct lap_report *report, struct lap_error *err);
 
 /* For a part that builds on another; NULL if the report lacks it. */
-const struct lap_part *lap_report_part(const struct lap_report *report,
-                                       const struct lap_analysis *analysis);
+const struct lap_report_part *lap_report_part(const struct lap_report *report,
+                                              const struct lap_analysis *analysis);
 
-static inline void *lap_part_thread(const struct lap_part *part,
+static inline void *lap_part_thread(const struct lap_report_part *part,
                                     const struct lap_report_thread *thread)
 {
     return (char *)thread->part_states + part->thread_offset;

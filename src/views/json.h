@@ -2,10 +2,12 @@
 #ifndef LAP_VIEWS_JSON_H
 #define LAP_VIEWS_JSON_H
 
-#include "base/inlining.h"
 #include "views/print/print.h"
 
 #include <inttypes.h>
+
+/* Inlined, so that a key that is a literal is known to be one. */
+#define LAP_JSON_INLINE static inline __attribute__((always_inline))
 
 struct lap_json {
     struct lap_out *out;
@@ -13,7 +15,7 @@ struct lap_json {
 };
 
 /* Starts a value, which the caller writes to the result. */
-LAP_ALWAYS_INLINE struct lap_out *lap_json_key(struct lap_json *json, const char *key)
+LAP_JSON_INLINE struct lap_out *lap_json_key(struct lap_json *json, const char *key)
 {
     if (json->needs_comma)
         lap_out_char(json->out, ',');
@@ -31,20 +33,20 @@ LAP_ALWAYS_INLINE struct lap_out *lap_json_key(struct lap_json *json, const char
     return json->out;
 }
 
-LAP_ALWAYS_INLINE void lap_json_open(struct lap_json *json, const char *key, char bracket)
+LAP_JSON_INLINE void lap_json_open(struct lap_json *json, const char *key, char bracket)
 {
     lap_out_char(lap_json_key(json, key), bracket);
     json->needs_comma = false;
 }
 
-LAP_ALWAYS_INLINE void lap_json_close(struct lap_json *json, char bracket)
+LAP_JSON_INLINE void lap_json_close(struct lap_json *json, char bracket)
 {
     lap_out_char(json->out, bracket);
     json->needs_comma = true;
 }
 
 /* Writes null unless `known`, and returns `known`. */
-LAP_ALWAYS_INLINE bool lap_json_known(struct lap_json *json, const char *key, bool known)
+LAP_JSON_INLINE bool lap_json_known(struct lap_json *json, const char *key, bool known)
 {
     if (!known)
         lap_out_string(lap_json_key(json, key), "null");
@@ -52,67 +54,67 @@ LAP_ALWAYS_INLINE bool lap_json_known(struct lap_json *json, const char *key, bo
 }
 
 /* NULL and the empty string are null. */
-LAP_ALWAYS_INLINE void lap_json_string(struct lap_json *json, const char *key, const char *text)
+LAP_JSON_INLINE void lap_json_string(struct lap_json *json, const char *key, const char *text)
 {
     lap_out_json_string(lap_json_key(json, key), text && *text ? text : NULL);
 }
 
 /* Only NULL is null. */
-LAP_ALWAYS_INLINE void lap_json_text(struct lap_json *json, const char *key, const char *text)
+LAP_JSON_INLINE void lap_json_text(struct lap_json *json, const char *key, const char *text)
 {
     lap_out_json_string(lap_json_key(json, key), text);
 }
 
-LAP_ALWAYS_INLINE void lap_json_bool(struct lap_json *json, const char *key, bool value)
+LAP_JSON_INLINE void lap_json_bool(struct lap_json *json, const char *key, bool value)
 {
     lap_out_string(lap_json_key(json, key), value ? "true" : "false");
 }
 
-LAP_ALWAYS_INLINE void lap_json_uint(struct lap_json *json, const char *key, uint64_t value)
+LAP_JSON_INLINE void lap_json_uint(struct lap_json *json, const char *key, uint64_t value)
 {
     lap_out_uint(lap_json_key(json, key), value);
 }
 
-LAP_ALWAYS_INLINE void lap_json_int(struct lap_json *json, const char *key, int64_t value)
+LAP_JSON_INLINE void lap_json_int(struct lap_json *json, const char *key, int64_t value)
 {
     lap_out_int(lap_json_key(json, key), value);
 }
 
 /* Of an id, a line or a signal, which is null unless it is positive. */
-LAP_ALWAYS_INLINE void lap_json_positive(struct lap_json *json, const char *key, int64_t value)
+LAP_JSON_INLINE void lap_json_positive(struct lap_json *json, const char *key, int64_t value)
 {
     if (lap_json_known(json, key, value > 0))
         lap_json_int(json, key, value);
 }
 
 /* Of a pid, a tid or a CPU. */
-LAP_ALWAYS_INLINE void lap_json_id(struct lap_json *json, const char *key, int32_t id)
+LAP_JSON_INLINE void lap_json_id(struct lap_json *json, const char *key, int32_t id)
 {
     if (lap_json_known(json, key, id != LAP_UNKNOWN))
         lap_json_int(json, key, id);
 }
 
-LAP_ALWAYS_INLINE void lap_json_address(struct lap_json *json, const char *key, uint64_t value)
+LAP_JSON_INLINE void lap_json_address(struct lap_json *json, const char *key, uint64_t value)
 {
     lap_out_char(lap_json_key(json, key), '"');
     lap_out_address(json->out, value);
     lap_out_char(json->out, '"');
 }
 
-LAP_ALWAYS_INLINE void lap_json_hash(struct lap_json *json, const char *key, uint64_t value)
+LAP_JSON_INLINE void lap_json_hash(struct lap_json *json, const char *key, uint64_t value)
 {
     lap_out_format(lap_json_key(json, key), "\"%016" PRIx64 "\"", value);
 }
 
-LAP_ALWAYS_INLINE void lap_json_hex(struct lap_json *json, const char *key, const uint8_t *bytes,
-                                    size_t size)
+LAP_JSON_INLINE void lap_json_hex(struct lap_json *json, const char *key, const uint8_t *bytes,
+                                  size_t size)
 {
     lap_out_char(lap_json_key(json, key), '"');
     lap_out_hex(json->out, bytes, size);
     lap_out_char(json->out, '"');
 }
 
-LAP_ALWAYS_INLINE void lap_json_wall_time(struct lap_json *json, const char *key, int64_t wall_ns)
+LAP_JSON_INLINE void lap_json_wall_time(struct lap_json *json, const char *key, int64_t wall_ns)
 {
     lap_out_char(lap_json_key(json, key), '"');
     lap_print_wall_time(json->out, wall_ns);

@@ -6,7 +6,7 @@
 
 #define BRIEF_CALLS 8
 
-static void write_text(const struct lap_report_page *page, const struct lap_part *part,
+static void write_text(const struct lap_report_page *page, const struct lap_report_part *part,
                        const struct lap_report_thread *thread)
 {
     static const char *const fates[] = {
@@ -37,7 +37,7 @@ static void write_text(const struct lap_report_page *page, const struct lap_part
     }
 }
 
-static void write_json(const struct lap_report_page *page, const struct lap_part *part,
+static void write_json(const struct lap_report_page *page, const struct lap_report_part *part,
                        const struct lap_report_thread *thread)
 {
     const struct lap_last_calls *calls = lap_part_thread(part, thread);

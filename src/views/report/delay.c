@@ -61,7 +61,7 @@ static void write_part(struct lap_out *out, const struct lap_sched_split *split,
                    total ? 100.0 * (double)ns / (double)total : 0, what);
 }
 
-static void write_text(const struct lap_report_page *page, const struct lap_part *part)
+static void write_text(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const struct lap_delay *delay = part->state;
     const struct lap_sched_split *split = &delay->split;
@@ -118,7 +118,7 @@ static void write_shares_json(struct lap_json *json, const char *key,
     lap_json_close(json, ']');
 }
 
-static void write_json(const struct lap_report_page *page, const struct lap_part *part)
+static void write_json(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const struct lap_delay *delay = part->state;
     const struct lap_sched_split *split = &delay->split;

@@ -41,7 +41,7 @@ static void write_last_memory(const struct lap_report_page *page,
     }
 }
 
-static void write_lead(const struct lap_report_page *page, const struct lap_part *part)
+static void write_lead(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const struct lap_report_thread *thread = find_lead(page->report);
 
@@ -98,7 +98,8 @@ static void write_thread_line(const struct lap_report_page *page,
 }
 
 /* A line for each different stack, and for each thread that has none. */
-static void write_thread_lines(const struct lap_report_page *page, const struct lap_part *part)
+static void write_thread_lines(const struct lap_report_page *page,
+                               const struct lap_report_part *part)
 {
     LAP_SCOPED(lap_map_free) struct lap_map counts = {0};
     const struct lap_report_thread *culprit = lap_report_culprit(page->report);

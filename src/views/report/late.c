@@ -21,7 +21,7 @@ static void write_threads(const struct lap_report_page *page, const struct lap_l
     lap_out_char(page->out, '\n');
 }
 
-static void write_text(const struct lap_report_page *page, const struct lap_part *part)
+static void write_text(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const struct lap_late_span *late = part->state;
     const struct lap_event *begin = &late->begin.event;
@@ -65,7 +65,7 @@ static void write_text(const struct lap_report_page *page, const struct lap_part
         lap_page_events(page, &late->events, limit, late->changed_threads);
 }
 
-static void write_json(const struct lap_report_page *page, const struct lap_part *part)
+static void write_json(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const struct lap_late_span *late = part->state;
     const struct lap_pause *pause = &late->pause;

@@ -5,7 +5,7 @@
 
 #define BRIEF_LOSSES 3
 
-static bool is_incomplete(const struct lap_part *part)
+static bool is_incomplete(const struct lap_report_part *part)
 {
     const struct lap_damage_log *damage = part->report->options.damage;
 
@@ -18,7 +18,7 @@ static const uint64_t *reference_counts(const struct lap_report *report)
         ->references;
 }
 
-static void write_note(const struct lap_report_page *page, const struct lap_part *part)
+static void write_note(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     if (is_incomplete(part)) {
         lap_page_label(page, "note");
@@ -40,7 +40,7 @@ static void write_damage(const struct lap_report_page *page, const struct lap_da
         lap_page_line(page, "  damage in %" PRIu64 " more places", log->count - shown);
 }
 
-static void write_losses(const struct lap_report_page *page, const struct lap_part *part)
+static void write_losses(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const struct lap_loss_sums *losses = part->state;
     size_t shown = LAP_MIN(losses->sums.count, lap_page_limit(page, BRIEF_LOSSES, SIZE_MAX));
@@ -65,7 +65,7 @@ static void write_losses(const struct lap_report_page *page, const struct lap_pa
         write_damage(page, page->report->options.damage);
 }
 
-static void write_text(const struct lap_report_page *page, const struct lap_part *part)
+static void write_text(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const uint64_t *references = reference_counts(page->report);
     const char *separator = "  References: ";
@@ -101,7 +101,7 @@ static void write_damage_json(struct lap_json *json, const struct lap_damage_log
     lap_json_close(json, ']');
 }
 
-static void write_json(const struct lap_report_page *page, const struct lap_part *part)
+static void write_json(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const struct lap_loss_sums *losses = part->state;
     struct lap_json *json = page->json;

@@ -24,7 +24,7 @@ static bool hides_cause(const struct lap_report *report, const struct lap_module
            !entry->debug_path;
 }
 
-static void write_note(const struct lap_report_page *page, const struct lap_part *part)
+static void write_note(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     LAP_VEC_FOR (entry, (const lap_module_files_list *)part->state) {
         if (!hides_cause(page->report, entry))
@@ -35,7 +35,7 @@ static void write_note(const struct lap_report_page *page, const struct lap_part
     }
 }
 
-static void write_text(const struct lap_report_page *page, const struct lap_part *part)
+static void write_text(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     bool any = false;
 
@@ -72,7 +72,7 @@ static void write_module(struct lap_json *json, const struct lap_module_files *e
     lap_json_close(json, '}');
 }
 
-static void write_json(const struct lap_report_page *page, const struct lap_part *part)
+static void write_json(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     lap_json_open(page->json, "modules", '[');
     LAP_VEC_FOR (entry, (const lap_module_files_list *)part->state)

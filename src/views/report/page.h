@@ -21,8 +21,10 @@ struct lap_report_page {
 };
 
 /* `part` is that of the section's analysis, or NULL. */
-typedef void lap_section_writer(const struct lap_report_page *page, const struct lap_part *part);
-typedef void lap_thread_writer(const struct lap_report_page *page, const struct lap_part *part,
+typedef void lap_section_writer(const struct lap_report_page *page,
+                                const struct lap_report_part *part);
+typedef void lap_thread_writer(const struct lap_report_page *page,
+                               const struct lap_report_part *part,
                                const struct lap_report_thread *thread);
 
 /* A piece of the report; report.c lists them in order. Every member may be left out. */

@@ -42,7 +42,7 @@ static bool is_same_buffer(const struct lap_pointer *a, const struct lap_pointer
            (b->cover.length ? b->cover.start : b->cover.address);
 }
 
-static void write_clue(const struct lap_report_page *page, const struct lap_part *part)
+static void write_clue(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const struct lap_pointers *pointers = part->state;
 
@@ -75,7 +75,7 @@ static void write_life(const struct lap_report_page *page, const struct lap_poin
 
 /* A register may point into a buffer by chance, but the fault address is the heart of the matter.
  */
-static void write_brief(const struct lap_report_page *page, const struct lap_part *part)
+static void write_brief(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const struct lap_pointers *pointers = part->state;
 
@@ -83,7 +83,7 @@ static void write_brief(const struct lap_report_page *page, const struct lap_par
         write_life(page, pointers, pointers->list.items);
 }
 
-static void write_text(const struct lap_report_page *page, const struct lap_part *part)
+static void write_text(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const struct lap_pointers *pointers = part->state;
 
@@ -97,7 +97,7 @@ static void write_text(const struct lap_report_page *page, const struct lap_part
     }
 }
 
-static void write_more(const struct lap_report_page *page, const struct lap_part *part)
+static void write_more(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const struct lap_pointers *pointers = part->state;
     struct lap_word words;
@@ -133,7 +133,7 @@ static void write_pointer_json(const struct lap_report_page *page,
     lap_json_close(json, '}');
 }
 
-static void write_json(const struct lap_report_page *page, const struct lap_part *part)
+static void write_json(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const struct lap_pointers *pointers = part->state;
 

@@ -40,7 +40,7 @@ void lap_page_sections(const struct lap_report_page *page, size_t member,
                        const struct lap_report_thread *thread)
 {
     for (size_t i = 0; i < LAP_COUNT(sections); i++) {
-        const struct lap_part *part = lap_report_part(page->report, sections[i]->analysis);
+        const struct lap_report_part *part = lap_report_part(page->report, sections[i]->analysis);
         const void *place = (const char *)sections[i] + member;
         lap_thread_writer *const *of_thread = place;
         lap_section_writer *const *of_report = place;

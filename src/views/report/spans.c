@@ -59,7 +59,8 @@ void lap_page_open_spans(const struct lap_report_page *page, const struct lap_re
     }
 }
 
-static void write_thread_json(const struct lap_report_page *page, const struct lap_part *part,
+static void write_thread_json(const struct lap_report_page *page,
+                              const struct lap_report_part *part,
                               const struct lap_report_thread *thread)
 {
     (void)part;
@@ -71,7 +72,7 @@ static void write_thread_json(const struct lap_report_page *page, const struct l
     lap_json_close(page->json, ']');
 }
 
-static void write_json(const struct lap_report_page *page, const struct lap_part *part)
+static void write_json(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const struct lap_spans *spans = &page->report->spans;
     struct lap_json *json = page->json;

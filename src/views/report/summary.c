@@ -177,7 +177,7 @@ static void write_cause(const struct lap_report_page *page, const char *key,
     lap_json_close(json, '}');
 }
 
-static void write_json(const struct lap_report_page *page, const struct lap_part *part)
+static void write_json(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     static const struct lap_process no_process;
     const struct lap_report *report = page->report;
@@ -211,7 +211,7 @@ static void write_json(const struct lap_report_page *page, const struct lap_part
     lap_json_string(json, "fault_place", report->fault_place);
 }
 
-static void write_commands(const struct lap_report_page *page, const struct lap_part *part)
+static void write_commands(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     (void)part;
     lap_page_heading(page, "More");
@@ -222,7 +222,7 @@ static void write_commands(const struct lap_report_page *page, const struct lap_
         lap_page_command(page, "triage", "the other dumps here");
 }
 
-static void write_origin(const struct lap_report_page *page, const struct lap_part *part)
+static void write_origin(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const struct lap_report *report = page->report;
 

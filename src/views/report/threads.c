@@ -88,7 +88,8 @@ static void write_bystander(const struct lap_report_page *page,
     write_memories(page, thread, false);
 }
 
-static void write_blamed_threads(const struct lap_report_page *page, const struct lap_part *part)
+static void write_blamed_threads(const struct lap_report_page *page,
+                                 const struct lap_report_part *part)
 {
     (void)part;
     LAP_VEC_FOR (thread, &page->report->threads)
@@ -108,7 +109,7 @@ static size_t count_shown(const struct lap_report_page *page)
     return shown;
 }
 
-static void write_bystanders(const struct lap_report_page *page, const struct lap_part *part)
+static void write_bystanders(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     LAP_SCOPED(lap_map_free) struct lap_map stacks = {0};
     const struct lap_report *report = page->report;
@@ -123,7 +124,7 @@ static void write_bystanders(const struct lap_report_page *page, const struct la
                          report->threads.count - shown);
 }
 
-static void write_notes(const struct lap_report_page *page, const struct lap_part *part)
+static void write_notes(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const struct lap_recent *notes = &page->report->notes;
     size_t limit = lap_page_limit(page, 0, NOTES);
@@ -137,7 +138,7 @@ static void write_notes(const struct lap_report_page *page, const struct lap_par
     lap_page_events(page, notes, limit, true);
 }
 
-static void write_history(const struct lap_report_page *page, const struct lap_part *part)
+static void write_history(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const struct lap_report *report = page->report;
     size_t count = count_shown(page);
@@ -194,7 +195,8 @@ static void write_thread_json(const struct lap_report_page *page,
     lap_json_close(json, '}');
 }
 
-static void write_threads_json(const struct lap_report_page *page, const struct lap_part *part)
+static void write_threads_json(const struct lap_report_page *page,
+                               const struct lap_report_part *part)
 {
     (void)part;
     lap_json_open(page->json, "threads", '[');
@@ -203,7 +205,7 @@ static void write_threads_json(const struct lap_report_page *page, const struct 
     lap_json_close(page->json, ']');
 }
 
-static void write_notes_json(const struct lap_report_page *page, const struct lap_part *part)
+static void write_notes_json(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     (void)part;
     lap_json_events(page, "notes", &page->report->notes);
