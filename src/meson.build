@@ -10,6 +10,7 @@ subdir('os')
 subdir('arena')
 subdir('dump')
 subdir('record')
+subdir('probe/agent')
 if not get_option('tool')
     subdir_done()
 endif
@@ -19,7 +20,7 @@ tool_sources += [arena_sources, dump_sources]
 foreach folder : [
     'base', 'timeline', 'symbols', 'ctf', 'kernel', 'hw', 'pack', 'open',
     'analysis', 'views/print', 'views/report', 'views/export', 'views/html', 'views/hw',
-    'capture', 'supervise', 'remote', 'cli',
+    'capture', 'probe', 'supervise', 'remote', 'cli',
 ]
     subdir(folder)
 endforeach

@@ -96,6 +96,25 @@ int lap_preload_recorder(struct lap_error *err)
     return preload(path, err);
 }
 
+int lap_find_agent(char **out, struct lap_error *err)
+{
+    const char *installed = LAP_BIN_TO_LIB "/lastlap/liblastlap-agent.so";
+
+    *out = find_library("probe/agent/liblastlap-agent.so", installed);
+    if (!*out)
+        return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
+                        "cannot find %s from this program's folder", installed);
+    return 0;
+}
+
+int lap_preload_agent(struct lap_error *err)
+{
+    LAP_AUTO_FREE char *path = NULL;
+    int status = lap_find_agent(&path, err);
+
+    return status < 0 ? status : preload(path, err);
+}
+
 int lap_preload_dpdk(struct lap_error *err)
 {
     LAP_AUTO_FREE char *path = find_library("dpdk/liblastlap-dpdk-preload.so",

@@ -11,8 +11,12 @@ int lap_environment_append(const char *name, char separator, const char *more,
 /* The path of the library that starts the recorder, to be freed. */
 int lap_find_preload(char **out, struct lap_error *err);
 
+/* The same for the agent, which applies plans. */
+int lap_find_agent(char **out, struct lap_error *err);
+
 /* These find a library beside this program, built or installed, and add it to LD_PRELOAD. */
 int lap_preload_recorder(struct lap_error *err);
+int lap_preload_agent(struct lap_error *err);
 int lap_preload_dpdk(struct lap_error *err);
 
 #endif

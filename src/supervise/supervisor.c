@@ -29,6 +29,7 @@ struct supervisor {
     struct lap_child child;
     struct lap_inbox inbox;
     struct lap_family family;
+    struct lap_plan_server *plans;
     LAP_VEC(struct dumper) dumpers;
     bool command_dumped_crash, may_have_lost_notices;
     uint64_t tick_ns, ticked_ns;
@@ -126,8 +127,9 @@ static int time_to_tick_ms(const struct supervisor *supervisor)
 static void wait_for_work(struct supervisor *supervisor)
 {
     struct lap_captures *captures = supervisor->family.captures;
-    struct pollfd waits[LAP_MAX_CAPTURES + 2] = {
-        [LAP_MAX_CAPTURES] = {supervisor->inbox.fd, POLLIN},
+    struct pollfd waits[LAP_MAX_CAPTURES + 3] = {
+        [LAP_MAX_CAPTURES] = {lap_plan_server_fd(supervisor->plans), POLLIN},
+        {supervisor->inbox.fd, POLLIN},
         {supervisor->child.signals, POLLIN},
     };
 
@@ -140,6 +142,8 @@ static void wait_for_work(struct supervisor *supervisor)
     for (size_t i = 0; i < LAP_MAX_CAPTURES; i++)
         if (waits[i].revents)
             lap_captures_service(captures, i);
+    if (waits[LAP_MAX_CAPTURES].revents)
+        lap_plan_server_answer(supervisor->plans);
 }
 
 static int announce(const struct supervisor *supervisor, struct lap_error *err)
@@ -203,6 +207,7 @@ int lap_supervise(struct lap_supervision *supervision, int *wait_status, struct 
                    .interval_ns = supervision->interval_ns,
                    .settings = supervision->settings,
                    .captures = &supervision->captures},
+        .plans = supervision->plans,
         .tick_ns = LAP_MAX(LAP_MIN(tick_ns, LONGEST_TICK_MS * LAP_NS_PER_MS), LAP_NS_PER_MS),
     };
     int failure = start(&supervisor, supervision->command, err);
