@@ -84,6 +84,14 @@ LAP_API void lap_heartbeat(void);
  */
 LAP_API int lap_secret(const void *start, size_t size);
 
+/**
+ * Puts a key and its latest value, such as "version" and "1.4", in every dump. Both are copied. A
+ * value that is NULL or empty is left out. It may be called before lap_start(). Returns 0, -EINVAL
+ * for no key, -E2BIG for a key over 63 bytes or a value over 255, or -ENOSPC after 64 keys.
+ * Async-signal-safe.
+ */
+LAP_API int lap_annotate(const char *key, const char *value);
+
 #endif
 
 /* Events. Each takes a name and up to 16 fields. */

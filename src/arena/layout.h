@@ -179,13 +179,14 @@ enum lap_loss_counter {
 
 /* What grows with the program. tables.h says how a table is divided into parts. */
 enum lap_table {
-    LAP_TABLE_WORDS,   /* By id, the u32 that tracepoints load: see switches.h. */
-    LAP_TABLE_INDEX,   /* By id, a u32: 1 + the schema's offset, and perhaps LAP_OUT_OF_LINE. */
-    LAP_TABLE_SCHEMAS, /* See schema.c. */
-    LAP_TABLE_MODULES, /* struct lap_module_entry */
-    LAP_TABLE_RINGS,   /* struct lap_ring */
-    LAP_TABLE_NOTES,   /* struct lap_note */
-    LAP_TABLE_ANNEX,   /* Where another tracer's buffers are. It has only LAP_ANNEX_PART. */
+    LAP_TABLE_WORDS,       /* By id, the u32 that tracepoints load: see switches.h. */
+    LAP_TABLE_INDEX,       /* By id, a u32: 1 + the schema's offset, and perhaps LAP_OUT_OF_LINE. */
+    LAP_TABLE_SCHEMAS,     /* See schema.c. */
+    LAP_TABLE_MODULES,     /* struct lap_module_entry */
+    LAP_TABLE_RINGS,       /* struct lap_ring */
+    LAP_TABLE_NOTES,       /* struct lap_note */
+    LAP_TABLE_ANNEX,       /* Where another tracer's buffers are. It has only LAP_ANNEX_PART. */
+    LAP_TABLE_ANNOTATIONS, /* See annotations.h. It has only LAP_ANNOTATIONS_PART. */
     LAP_TABLES
 };
 
@@ -197,6 +198,9 @@ enum {
     LAP_ANNEX_PART = 3,
     LAP_ANNEX_SIZE = LAP_FIRST_PART_SIZE << LAP_ANNEX_PART,
     LAP_ANNEX_OFFSET = LAP_ANNEX_SIZE - LAP_FIRST_PART_SIZE,
+    LAP_ANNOTATIONS_PART = 2,
+    LAP_ANNOTATIONS_SIZE = LAP_FIRST_PART_SIZE << LAP_ANNOTATIONS_PART,
+    LAP_ANNOTATIONS_OFFSET = LAP_ANNOTATIONS_SIZE - LAP_FIRST_PART_SIZE,
     LAP_NOTES_SIZE = 256 << 10,
 };
 

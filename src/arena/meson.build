@@ -1,4 +1,5 @@
 arena_sources = files(
+    'annotations.c',
     'check.c',
     'clock.c',
     'folders.c',

@@ -117,7 +117,7 @@ static void read_part(const struct lap_arena_source *source, enum lap_table tabl
 {
     struct lap_part_place place;
 
-    if (part == 0 && table != LAP_TABLE_ANNEX)
+    if (part == 0 && table < LAP_TABLE_ANNEX)
         read_head(source,
                   offsetof(struct lap_arena, first_parts) + table * lap_part_size(0) + within, into,
                   size);

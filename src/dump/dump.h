@@ -73,7 +73,8 @@ struct lap_dump_request {
 
     /* Zero or NULL leaves each of these to the arena. */
     const char *folder;
-    const char *refs; /* Applied besides the arena's rules. */
+    const char *annotations; /* As in LASTLAP_ANNOTATE, for a process that has no arena. */
+    const char *refs;        /* Applied besides the arena's rules. */
     uint64_t ref_budget, quota;
     uint64_t time_ns;   /* Of the cause. By default now if it is running, else its last event. */
     bool time_is_exact; /* It stands even if there are later events. */

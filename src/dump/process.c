@@ -1,4 +1,5 @@
 /* The `process` stream: who it was, why it was dumped, and where each thread stood. */
+#include "arena/annotations.h"
 #include "dump/stream.h"
 #include "os/line.h"
 
@@ -53,6 +54,30 @@ static void write_cause(struct lap_dump *dump, struct lap_stream *stream,
                  .thrown_at = {cause->thrown_at, cause->thrown_count});
 }
 
+static void write_annotations(struct lap_dump *dump, struct lap_stream *stream)
+{
+    struct lap_annotation *slots = lap_scratch_alloc(&dump->scratch, LAP_ANNOTATIONS_SIZE);
+    struct lap_text given = lap_text_of(dump->request->annotations), entry;
+    const char *fault;
+    size_t count = 0;
+
+    if (!slots)
+        return;
+    if (dump->source.file || dump->source.address)
+        lap_arena_read_table(&dump->source, LAP_TABLE_ANNOTATIONS, LAP_ANNOTATIONS_OFFSET, slots,
+                             LAP_ANNOTATIONS_SIZE);
+    else
+        while (count < LAP_ANNOTATION_SLOTS &&
+               lap_annotation_parse(&given, &entry, &slots[count], &fault))
+            if (!fault) {
+                slots[count].order = count + 1;
+                count++;
+            }
+    for (size_t i = 0; i < LAP_ANNOTATION_SLOTS; i++)
+        if (lap_annotation_is_current(slots, i) && slots[i].value[0])
+            LAP_DUMP_OWN(dump, stream, ANNOTATION, annotation, -1, slots[i].key, slots[i].value);
+}
+
 void lap_process_write_head(struct lap_dump *dump, struct lap_stream *stream)
 {
     const struct lap_identity *identity = &dump->arena->identity;
@@ -63,6 +88,7 @@ void lap_process_write_head(struct lap_dump *dump, struct lap_stream *stream)
                  .start_ns = identity->start.clock_ns);
     for (size_t i = 0; i < dump->request->cause_count; i++)
         write_cause(dump, stream, &dump->request->causes[i]);
+    write_annotations(dump, stream);
     lap_modules_list(dump);
     for (size_t i = 0; i < dump->loaded.count; i++) {
         const struct lap_module_entry *entry = &dump->loaded.items[i].entry;

@@ -37,6 +37,9 @@
           PRIVATE(STRING, message)                                                                 \
           PUBLIC(STRING, exception_type)                                                           \
           PUBLIC(BACKTRACE, thrown_at))                                                            \
+    EVENT(ANNOTATION, annotation,                                                                  \
+          PUBLIC(STRING, key)                                                                      \
+          PUBLIC(STRING, value))                                                                   \
     EVENT(MODULE, module,                                                                          \
           PUBLIC(STRING, path)                                                                     \
           PUBLIC(X64, start)                                                                       \

@@ -3,6 +3,8 @@
 #include "arena/check.h"
 #include "record/copies.h"
 
+#include <errno.h>
+
 /* Never idle and never written: it sends a thread's first event to lap_emit_(). */
 static struct lap_writer_ no_writer;
 
@@ -32,6 +34,11 @@ void lap_heartbeat(void)
 int lap_secret(const void *start, size_t size)
 {
     return lap_owner()->secret(start, size);
+}
+
+int lap_annotate(const char *key, const char *value)
+{
+    return LAP_OWNER_HAS(annotate) ? lap_owner()->annotate(key, value) : -ENOSYS;
 }
 
 uint32_t lap_checksum_(const void *data, size_t size)

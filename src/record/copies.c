@@ -31,6 +31,7 @@ __attribute__((used)) const struct lap_copy lap_this_copy = {
     .arena = own_arena,
     .leaving = lap_recorder_leaving,
     .backtrace = lap_put_backtrace,
+    .annotate = lap_recorder_annotate,
     .annex = lap_session_annex,
     .add_schema = lap_site_add_schema,
 };

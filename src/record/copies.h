@@ -28,6 +28,7 @@ struct lap_copy {
                            ptrdiff_t room);
     void *(*annex)(void);
     uint32_t (*add_schema)(const struct lap_schema *schema);
+    int (*annotate)(const char *key, const char *value);
 };
 
 extern const struct lap_copy *lap_first_copy;

@@ -1,6 +1,7 @@
 subdir('unwind')
 record_sources = files(
     '../base/parse.c',
+    'annotate.c',
     'api.c',
     'builder.c',
     'context.c',

@@ -264,6 +264,11 @@ void lap_span_was_late(struct lap_session *session, const char *name, uint64_t d
 void lap_modules_record_all(struct lap_tables *tables);
 void lap_module_seen(uintptr_t address);
 
+/* annotate.c */
+int lap_recorder_annotate(const char *key, const char *value);
+void lap_annotations_set_list(const char *list);
+void lap_annotations_publish(struct lap_session *session);
+
 /* notify.c */
 void lap_notify(const struct lap_session *session, enum lap_notice_kind kind, bool crash,
                 const char *path);

@@ -52,7 +52,7 @@ static bool inherit(struct lap_session *session)
     uint32_t modules = atomic_load(&parent->arena->module_count);
 
     for (enum lap_table table = 0; table < LAP_TABLES; table++) {
-        if (table == LAP_TABLE_RINGS || table == LAP_TABLE_NOTES)
+        if (table == LAP_TABLE_RINGS || table == LAP_TABLE_NOTES || table == LAP_TABLE_ANNOTATIONS)
             continue;
         for (unsigned part = 0; part < LAP_TABLE_PARTS; part++) {
             const unsigned char *theirs = parent->of[table].parts[part];
@@ -149,6 +149,7 @@ static struct lap_session *begin(void)
     if (lap_storage_show(session) < 0)
         return NULL;
     atomic_store(&session->view_is_ours, true);
+    lap_annotations_publish(session);
     return session;
 }
 

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -74,6 +75,8 @@ static int prepare(void)
     apply_settings(&recorder->identity);
     if (lap_session_prepare_first() < 0)
         return -ENOMEM;
+    if (!(recorder->settings.flags & LAP_NO_ENVIRONMENT))
+        lap_annotations_set_list(secure_getenv("LASTLAP_ANNOTATE"));
     lap_unwind_init(lap_module_seen);
     lap_crash_prepare();
     atomic_store(&recorder->started, true);

@@ -14,3 +14,4 @@ foreach name : ['first', 'other']
 endforeach
 shared_module('own_copy', 'plugin.c', c_args: '-DNAME=third', dependencies: lastlap_static_dep)
 executable('unit_arena', 'unit_arena.c', dependencies: [internals, cmocka])
+executable('annotations', 'annotations.c', dependencies: lastlap_dep)

@@ -20,6 +20,7 @@ LAP_EMPTY_(lap_snapshot, LAP_IGNORED_ const char *reason)
 LAP_EMPTY_(lap_crash, LAP_IGNORED_ int signal_number, LAP_IGNORED_ const void *info,
            LAP_IGNORED_ const void *context)
 LAP_EMPTY_(lap_secret, LAP_IGNORED_ const void *start, LAP_IGNORED_ size_t size)
+LAP_EMPTY_(lap_annotate, LAP_IGNORED_ const char *key, LAP_IGNORED_ const char *value)
 LAP_EMPTY_(lap_record_commit, LAP_IGNORED_ struct lap_record *record)
 LAP_EMPTY_ADD_(lap_record_add_uint, uint64_t value)
 LAP_EMPTY_ADD_(lap_record_add_int, int64_t value)

@@ -1,0 +1,46 @@
+"""lap_annotate() and LASTLAP_ANNOTATE, as far as the dump."""
+
+import signal
+
+from support import built, dumps, events, lastlap, run
+
+
+def annotations(scenario, **options):
+    result = run(built("tests/record/annotations"), scenario, **options)
+    if not dumps():
+        lastlap("recover")
+    (dump,) = dumps()
+    found = [event["fields"] for event in events("-e", "lastlap.annotation", dump)]
+    assert len(found) == len({fields["key"] for fields in found})
+    return {fields["key"]: fields["value"] for fields in found}, result.stderr
+
+
+def test_a_crash_has_the_latest_values():
+    found, _ = annotations("crash", status=-signal.SIGSEGV)
+    assert found == {"version": "early", "phase": "two \033[2J"}
+
+
+def test_they_outlive_sigkill():
+    found, _ = annotations("killed", status=-signal.SIGKILL)
+    assert found == {"version": "early", "phase": "two \033[2J"}
+
+
+def test_the_environment_is_read_as_people_type_it():
+    typed = f"\ufeff version = 1.4 ;; url=a=b\\;c\r\nbare; phase=zero;long={'x' * 256};"
+    found, said = annotations("crash", status=-signal.SIGSEGV, env={"LASTLAP_ANNOTATE": typed})
+    assert found == {"version": "1.4", "url": "a=b;c", "phase": "two \033[2J"}
+    assert "'bare' is ignored: it is not KEY=VALUE" in said and "'long=xx" in said
+
+
+def test_limits_are_as_stated():
+    found, _ = annotations("limits")
+    assert len(found) == 64 and found["x" * 63] == "x" * 255 and found["key0"] == "changed"
+
+
+def test_threads_may_annotate_at_once():
+    found, _ = annotations("threads")
+    assert found == {"version": "early", **dict.fromkeys(["a", "b", "c", "shared"], "300")}
+
+
+def test_a_child_has_those_of_the_fork_and_its_own():
+    assert annotations("child")[0] == {"version": "early", "role": "child"}
