@@ -31,7 +31,8 @@ enum {
     LAP_NO_HANDLER = 1 << 0,     /**< Install no signal handler; see lap_crash(). */
     LAP_FRAME_POINTERS = 1 << 1, /**< All code keeps frame pointers: backtraces follow them. */
     LAP_MEMORY_ALWAYS = 1 << 2,  /**< Dump memory even if the process is not dumpable. */
-    LAP_NO_ENVIRONMENT = 1 << 3  /**< Ignore the LASTLAP_* variables. */
+    LAP_NO_ENVIRONMENT = 1 << 3, /**< Ignore the LASTLAP_* variables. */
+    LAP_NO_SYNC = 1 << 4         /**< Do not wait until a dump is on the disk. */
 };
 
 /**

@@ -228,6 +228,7 @@ struct lap_arena {
 
     /* What follows reads as zero in an arena of version 1. */
     _Alignas(8) unsigned char late[256];
+    uint64_t environ_address; /* Of the variable `environ`. */
 
     struct lap_part_place places[LAP_TABLES][LAP_TABLE_PARTS];
     _Alignas(64) unsigned char first_parts[LAP_TABLE_ANNEX][LAP_FIRST_PART_SIZE];

@@ -7,12 +7,17 @@
  * judged by the bytes that were copied then.
  */
 #include "arena/check.h"
+#include "arena/digest.h"
 #include "dump/state.h"
 
 enum {
     LARGEST_SHARE = 64 << 10,
+    SHORT_STRING = 256,      /* A first guess; a longer string costs a second read. */
     PROBE_BYTES = 256 << 10, /* Of one batch, so that it stays in the cache. */
 };
+
+/* The CRC32C of every block that ends in its own. In an arena of version 1 it proves nothing. */
+#define CRC_RESIDUE 0x48674bc7U
 
 struct allotment {
     struct lap_dump *dump;
@@ -27,8 +32,7 @@ struct allotment {
 
 uint32_t lap_ref_checksum(const struct lap_dump *dump, const void *bytes, size_t size)
 {
-    (void)dump;
-    return lap_crc32c(bytes, size);
+    return dump->arena->identity.version == 1 ? lap_crc32c(bytes, size) : lap_digest(bytes, size);
 }
 
 static void set_state(struct lap_ref *ref, enum lap_reference_state state,
@@ -89,7 +93,10 @@ static enum lap_reference_state verify(const struct lap_dump *dump, const struct
         return LAP_STATE_CHANGED;
     if ((ref->flags & LAP_CHECK) && lap_ref_checksum(dump, bytes, ref->length) != ref->checksum)
         return LAP_STATE_CHANGED;
-    if ((ref->flags & LAP_CHECK) || ((ref->flags & LAP_KEEP_HEAD) && head_size == ref->length))
+
+    bool vouches = dump->arena->identity.version != 1 || ref->checksum != CRC_RESIDUE;
+    if (((ref->flags & LAP_CHECK) && vouches) ||
+        ((ref->flags & LAP_KEEP_HEAD) && head_size == ref->length))
         return LAP_STATE_INTACT;
     return head_size ? LAP_STATE_HEAD_INTACT : LAP_STATE_UNVERIFIED;
 }
@@ -135,9 +142,14 @@ static uint32_t needed(const struct lap_dump *dump, struct lap_ref *ref,
         ref->state = LAP_STATE_UNREADABLE;
         return 0;
     }
-    if (ref->flags & LAP_REF_IS_STRING)
-        return (uint32_t)LAP_MIN(strnlen(read->into, read->got) + 1, ref->size);
-    return ref->size;
+    if (!(ref->flags & LAP_REF_IS_STRING))
+        return ref->size;
+
+    size_t length = strnlen(read->into, read->got);
+    if (length == SHORT_STRING)
+        length = strnlen(read->into, lap_memory_read(dump->request->memory, ref->address,
+                                                     read->into, ref->size));
+    return (uint32_t)LAP_MIN(length + 1, ref->size);
 }
 
 /* Reads the batch of probes, and takes back what is not needed. */
@@ -173,11 +185,13 @@ static void allot(struct allotment *allotment, struct lap_ref *ref, uint64_t wan
         return;
 
     /* For most, one byte tells whether the address is good. */
-    size_t size = recycled || (ref->flags & LAP_REF_IS_STRING) ? ref->size : 1;
+    bool string = ref->flags & LAP_REF_IS_STRING;
+    size_t room = recycled || string ? ref->size : 1,
+           size = string ? LAP_MIN(room, SHORT_STRING) : room;
     allotment->refs[allotment->count] = ref;
     allotment->reads[allotment->count++] =
         (struct lap_read){ref->address, allotment->dump->buffer + allotment->buffered, size};
-    allotment->buffered += size;
+    allotment->buffered += room;
 }
 
 static uint64_t wanted_by(const struct lap_ref *ref)

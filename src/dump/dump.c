@@ -133,7 +133,7 @@ static int load(struct lap_dump *dump)
                             !(dump->arena->identity.flags & LAP_MEMORY_ALWAYS);
     lap_dump_lose(dump, -1, "stacks", dump->withhold_memory ? request->thread_count : 0,
                   "the process is not dumpable");
-    dump->durable = !request->no_sync;
+    dump->durable = !request->no_sync && !(dump->arena->identity.flags & LAP_NO_SYNC);
     dump->ref_budget = request->ref_budget ? request->ref_budget : dump->arena->identity.ref_budget;
     dump->ref_budget = LAP_MIN(dump->ref_budget, LAP_MAX_REF_BUDGET);
     for (size_t i = 0; i < request->mapping_count; i++)

@@ -201,6 +201,7 @@ size_t lap_events_write(struct lap_dump *dump, const struct lap_history *history
     struct writer writer = {dump, stream,
                             lap_walk_over(dump, history, first, history->chunks.count)};
     size_t done = first; /* The chunks before this one have been written. */
+    bool started = false;
     struct lap_step step;
 
     for (enum lap_step_kind kind = lap_walk_next(&writer.walk, &step); kind;) {
@@ -213,9 +214,10 @@ size_t lap_events_write(struct lap_dump *dump, const struct lap_history *history
             kind = write_loss(&writer, kind, &step);
             continue;
         }
-        if (kind == LAP_STEP_EVENT)
+        started |= kind == LAP_STEP_EVENT && writer.walk.cursor.position > history->skipped;
+        if (started && kind == LAP_STEP_EVENT)
             write_event(&writer, &step);
-        else
+        else if (started)
             write_extra(&writer, &step);
         kind = lap_walk_next(&writer.walk, &step);
     }

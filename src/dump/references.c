@@ -12,8 +12,8 @@ enum {
     LEAST_CAPACITY = 256 << 10,
     RING_BYTES_PER_ENTRY = 4096, /* Larger rings get a longer list. */
     MOST_COMPACTIONS = 16,
-    URGENT_CHUNKS = 64,  /* So many of the failing thread's go before all others. */
-    CHECKING_FACTOR = 4, /* Budgets' worth of recycled buffers that may turn out to be intact. */
+    URGENT_BYTES = 1 << 20, /* Of the failing thread's records, which go before all others. */
+    CHECKING_FACTOR = 4,    /* Budgets' worth of recycled buffers that may turn out to be intact. */
 };
 
 #define URGENT_KEY (UINT64_C(1) << 63)
@@ -180,7 +180,8 @@ static bool order_chunks(struct listing *listing)
         for (size_t i = 0; i < count; i++) {
             uint64_t next_ns =
                 i + 1 < count ? history->chunks.items[i + 1].start.clock_ns : UINT64_MAX;
-            bool urgent = count - i <= URGENT_CHUNKS && lap_history_is_urgent(dump, history);
+            bool urgent = (count - i - 1) * history->chunks.items[0].size < URGENT_BYTES &&
+                          lap_history_is_urgent(dump, history);
 
             end_ns = LAP_MIN(LAP_MAX(end_ns, next_ns), LAP_LATEST_TIME_NS);
             listing->order[listing->count++] =

@@ -15,7 +15,8 @@
 #include <unistd.h>
 
 enum {
-    FIRST_CHUNKS = 128, /* No more than this is written in one go. */
+    FIRST_BYTES = 2 << 20, /* Of records: no more than this is written in the first round. */
+    FEWEST_BYTES = 256,
     GROWTH = 8,
 };
 
@@ -25,7 +26,7 @@ static size_t choose(const struct lap_dump *dump, struct lap_history *history)
     uint64_t time_left = lap_dump_time_left(dump);
     size_t count = history->ceiling;
 
-    while (count > FIRST_CHUNKS && count / GROWTH > history->written)
+    while (count * history->chunks.items[0].size > FIRST_BYTES && count / GROWTH > history->written)
         count /= GROWTH;
 
     uint64_t affordable = time_left / 4 * 3 / LAP_MAX(history->ns_per_chunk, 1);
@@ -50,6 +51,9 @@ static void aim_lower(struct lap_history *history, size_t count, size_t reached)
         /* Even the newest chunk is too large: only its newer references keep their memory. */
         history->ref_end = newest->first_ref + refs / 2;
         history->ceiling = refs / 2 ? 1 : history->chunks.count;
+    } else if (newest->size - history->skipped > FEWEST_BYTES) {
+        history->skipped += (newest->size - history->skipped) / 2;
+        history->ceiling = 1;
     } else {
         history->ceiling = 0;
     }
@@ -136,7 +140,8 @@ void lap_rounds_finish(struct lap_dump *dump)
     for (size_t i = 0; i < dump->histories.count; i++) {
         const struct lap_history *history = &dump->histories.items[i];
 
-        add_loss(dump, history, "packets", history->chunks.count - history->written,
+        add_loss(dump, history, "packets",
+                 history->chunks.count - history->written + (history->written && history->skipped),
                  history->written ? "the oldest of" : "all of");
         add_loss(dump, history, "buffers", history->written && history->ref_end < dump->refs.count,
                  "older references of");

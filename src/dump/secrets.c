@@ -3,6 +3,12 @@
 #include "base/search.h"
 #include "dump/state.h"
 
+enum {
+    MOST_VARIABLES = 4096,
+    STRING_STEP = 512,
+    LONGEST_VARIABLE = 128 << 10, /* The kernel's limit. */
+};
+
 typedef LAP_LIST(struct lap_sort_item) bounds_list;
 
 static uint64_t end_of(struct lap_range range)
@@ -19,6 +25,40 @@ static bool add(struct lap_dump *dump, bounds_list *bounds, uint64_t start, uint
     return item || end <= start;
 }
 
+static uint64_t string_end(struct lap_memory *memory, uint64_t start)
+{
+    char text[STRING_STEP];
+    uint64_t length = 0;
+
+    for (size_t step = sizeof text; step == sizeof text && length < LONGEST_VARIABLE;
+         length += step)
+        step = strnlen(text, lap_memory_read(memory, start + length, text, sizeof text));
+    return end_of((struct lap_range){start, length});
+}
+
+/* setenv() puts variables on the heap, and servers that set their title move all of them there. */
+static bool add_moved_variables(struct lap_dump *dump, bounds_list *bounds)
+{
+    struct lap_memory *memory = dump->request->memory;
+    struct lap_range original = dump->arena->identity.environment;
+    uint64_t list = 0, entries[STRING_STEP / sizeof list];
+
+    if (memory && dump->arena->environ_address)
+        lap_memory_read(memory, dump->arena->environ_address, &list, sizeof list);
+    for (size_t done = 0; list && done < MOST_VARIABLES; done += LAP_COUNT(entries)) {
+        size_t got = lap_memory_read(memory, list + done * sizeof list, entries, sizeof entries);
+
+        for (size_t i = 0; i < LAP_COUNT(entries); i++) {
+            if (i == got / sizeof list || !entries[i])
+                return true;
+            if (entries[i] - original.start >= original.size &&
+                !add(dump, bounds, entries[i], string_end(memory, entries[i])))
+                return false;
+        }
+    }
+    return true;
+}
+
 bool lap_secrets_gather(struct lap_dump *dump)
 {
     const struct lap_identity *identity = &dump->arena->identity;
@@ -29,7 +69,8 @@ bool lap_secrets_gather(struct lap_dump *dump)
         allowed = (struct lap_range){all.start, 0};
 
     bool whole = add(dump, &bounds, all.start, allowed.start) &&
-                 add(dump, &bounds, end_of(allowed), end_of(all));
+                 add(dump, &bounds, end_of(allowed), end_of(all)) &&
+                 add_moved_variables(dump, &bounds);
     for (size_t i = 0; whole && i < LAP_MAX_SECRETS; i++)
         whole = add(dump, &bounds, dump->arena->secrets[i].start, end_of(dump->arena->secrets[i]));
     if (!whole || !lap_sort(&dump->scratch, bounds.items, bounds.count))

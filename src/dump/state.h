@@ -58,6 +58,7 @@ struct lap_history {
 
     /* What rounds.c has achieved: the file holds the newest `written` chunks. */
     size_t written, ceiling;
+    size_t skipped; /* Bytes of records at the start of the only chunk, if it did not all fit. */
     uint64_t file_size, ns_per_chunk;
     int error; /* The errno for which it has less than all. */
 };

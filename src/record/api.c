@@ -1,6 +1,6 @@
 /* The exported functions, each of which passes its call to the process's one recorder. */
 #include "record/api.h"
-#include "arena/check.h"
+#include "arena/digest.h"
 #include "record/copies.h"
 
 #include <errno.h>
@@ -43,7 +43,7 @@ int lap_annotate(const char *key, const char *value)
 
 uint32_t lap_checksum_(const void *data, size_t size)
 {
-    return data ? lap_crc32c(data, size) : 0;
+    return data ? lap_digest(data, size) : 0;
 }
 
 uint32_t lap_register_(struct lap_site_ *site)

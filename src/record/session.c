@@ -82,6 +82,7 @@ void lap_session_publish(struct lap_session *session)
     session->identity.check = lap_identity_check(&session->identity);
     arena->identity = arena->spare_identity = session->identity;
     lap_storage_publish_places(session);
+    arena->environ_address = (uintptr_t)&environ;
     arena->undumpable = prctl(PR_GET_DUMPABLE) != 1;
     /* With the fence in lap_recorder_secret(). */
     atomic_thread_fence(memory_order_seq_cst);

@@ -19,7 +19,7 @@ enum {
 };
 
 #define KNOWN_FLAGS                                                                                \
-    (LAP_NO_HANDLER | LAP_FRAME_POINTERS | LAP_MEMORY_ALWAYS | LAP_NO_ENVIRONMENT |                \
+    (LAP_NO_HANDLER | LAP_FRAME_POINTERS | LAP_MEMORY_ALWAYS | LAP_NO_ENVIRONMENT | LAP_NO_SYNC |  \
      LAP_START_DEFERRED)
 
 static const char *from_environment(const struct lap_settings *settings, const char *name)
@@ -128,6 +128,19 @@ static void read_clock(struct lap_settings *out)
         lap_say("LASTLAP_CLOCK: '%s' is neither auto nor monotonic; ignored", value);
 }
 
+static void read_sync(struct lap_settings *out)
+{
+    const char *value = from_environment(out, "LASTLAP_SYNC");
+    struct lap_text choice = lap_text_trim(lap_text_of(value));
+
+    if (lap_text_is(choice, "0"))
+        out->flags |= LAP_NO_SYNC;
+    else if (lap_text_is(choice, "1"))
+        out->flags &= ~(uint64_t)LAP_NO_SYNC;
+    else if (value)
+        lap_say("LASTLAP_SYNC: '%s' is neither 0 nor 1; ignored", value);
+}
+
 /* A program built against a later release may pass more, as long as it uses none of it. */
 static int copy_config(const struct lap_config *given, struct lap_config *out)
 {
@@ -154,6 +167,7 @@ int lap_settings_read(const struct lap_config *given, struct lap_settings *out)
     out->flags = config.flags;
     if (lap_text_is(lap_text_trim(lap_text_of(from_environment(out, "LASTLAP_HANDLER"))), "0"))
         out->flags |= LAP_NO_HANDLER;
+    read_sync(out);
     read_numbers(&config, out);
     lap_default_dump_dir(out->dir);
     read_folder(out, "LASTLAP_DIR", config.dir, out->dir);

@@ -1,8 +1,10 @@
 #include "supervise/captures.h"
 
+#include "base/scope.h"
 #include "os/line.h"
 #include "supervise/writing.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -59,7 +61,16 @@ void lap_captures_resume(struct lap_captures *all)
             all->items[i]->resume(all->items[i]);
 }
 
-static int save(struct lap_capture *capture, pid_t pid, const char *dump, struct lap_error *err)
+static void sync_folder(const char *path)
+{
+    LAP_AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (folder >= 0)
+        lap_dump_sync(folder);
+}
+
+static int save(struct lap_capture *capture, pid_t pid, const char *dump, bool durable,
+                struct lap_error *err)
 {
     char hidden[LAP_MAX_PATH + 160], published[sizeof hidden];
 
@@ -69,20 +80,24 @@ static int save(struct lap_capture *capture, pid_t pid, const char *dump, struct
         return lap_fail_errno(err, hidden, "cannot make the folder");
 
     int status = capture->save(capture, pid, hidden, err);
+    if (status == 0 && durable)
+        sync_folder(hidden);
     /* It stays empty if there was no trace of that process. */
     if (status == 0 && rmdir(hidden) < 0 && rename(hidden, published) < 0)
         status = lap_fail_errno(err, published, "cannot publish the folder");
     if (status < 0)
         lap_folder_remove(hidden);
+    else if (durable)
+        sync_folder(dump);
     return status;
 }
 
-void lap_captures_save(struct lap_captures *all, pid_t pid, const char *dump)
+void lap_captures_save(struct lap_captures *all, pid_t pid, const char *dump, bool durable)
 {
     struct lap_error err;
 
     for (size_t i = 0; i < LAP_MAX_CAPTURES; i++)
-        if (all->items[i] && save(all->items[i], pid, dump, &err) < 0)
+        if (all->items[i] && save(all->items[i], pid, dump, durable, &err) < 0)
             lap_problem(all->problems, LAP_WARNING, err.path, LAP_NO_OFFSET,
                         "the dump lacks its %s trace: %s", all->items[i]->folder, err.message);
 }

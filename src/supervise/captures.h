@@ -21,7 +21,7 @@ void lap_captures_pause(struct lap_captures *all);
 void lap_captures_resume(struct lap_captures *all);
 
 /* Adds their folders to a published dump, each by rename. They must be paused. */
-void lap_captures_save(struct lap_captures *all, pid_t pid, const char *dump);
+void lap_captures_save(struct lap_captures *all, pid_t pid, const char *dump, bool durable);
 void lap_captures_close(struct lap_captures *all);
 
 #endif

@@ -106,7 +106,7 @@ void lap_family_complete_dump(struct lap_family *family, pid_t pid, const char *
 
     if (!lap_captures_any(family->captures))
         return;
-    lap_captures_save(family->captures, pid, dump);
+    lap_captures_save(family->captures, pid, dump, !family->settings.no_sync);
     if (!quota && member && member->file && member->file->status.st_uid == geteuid())
         quota = member->file->identity.quota;
     LAP_FORMAT(parent, "%s", dump);

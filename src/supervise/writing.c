@@ -34,6 +34,7 @@ void lap_dump_settings_complete(struct lap_dump_settings *settings)
     settings->refs = settings->refs ? settings->refs : variable("LASTLAP_REFS");
     complete_size(settings->problems, "LASTLAP_REF_BUDGET", &settings->ref_budget);
     complete_size(settings->problems, "LASTLAP_QUOTA", &settings->quota);
+    settings->no_sync = lap_text_is(lap_text_trim(lap_text_of(variable("LASTLAP_SYNC"))), "0");
 }
 
 bool lap_is_neighbour(const struct lap_identity *identity)
@@ -57,6 +58,7 @@ int lap_write_dump(struct lap_dump_request *request, uid_t owner,
     request->refs = settings->refs;
     request->ref_budget = settings->ref_budget;
     request->quota = settings->quota;
+    request->no_sync = settings->no_sync;
     if (!request->ref_budget && owner != geteuid())
         request->ref_budget = LAP_DEFAULT_REF_BUDGET;
     if (!request->quota)

@@ -13,6 +13,7 @@ struct lap_dump_settings {
     const char *refs;
     uint64_t ref_budget, quota;
     struct lap_problems *problems;
+    bool no_sync;
 };
 
 /* Fills in what is still zero from LASTLAP_DIR and the like. A bad value there is a warning. */
