@@ -63,6 +63,7 @@ struct lap_reference {
     unsigned fresh : 1, checked : 1, ethernet : 1, string : 1;
     unsigned
         joined : 1; /**< `bytes` are several pieces in a row; only the first is at `address`. */
+    unsigned textual : 1; /**< Input or output, which may well be text. */
 };
 
 /** Zero it, set `size` to its sizeof, and then what you need. */

@@ -83,6 +83,9 @@ const struct lap_arch_info lap_arch_aarch64 = {
     .got_relocation = R_AARCH64_GLOB_DAT,
     .tls_header = 16,
 
+    .syscall = {"\x01\x00\x00\xd4", 4}, /* svc #0 */
+    .syscall_arguments = {0, 1, 2, 3, 4, 5},
+
     .frame_context = SIGINFO_SIZE,
     .context_registers = CONTEXT_REGISTERS,
     /* The size and FPSIMD_MAGIC of the first record after the registers. */

@@ -83,6 +83,10 @@ struct lap_arch_info {
     unsigned got_relocation; /* R_*_GLOB_DAT */
     unsigned tls_header;     /* Between the thread pointer and the TLS; 0 if that lies below it. */
 
+    /* System calls: the instruction, and the registers of the arguments. */
+    struct lap_arch_code syscall;
+    uint8_t syscall_arguments[6];
+
     /* Signals. The signal frame begins at the stack pointer with which a handler returns. */
     size_t frame_context;                /* Offset of the ucontext_t in the signal frame. */
     size_t context_registers;            /* Offset of the registers in the ucontext_t. */
@@ -174,6 +178,15 @@ uint32_t lap_native_crc32c(const uint8_t *bytes, size_t size);
             ", . - " #name "\n.popsection\n")
 
 /*
+ * Exports a function that calls `before` with its own arguments, and then jumps with them to the
+ * function that `before` returns. It leaves no frame, so it can stand in front of vfork().
+ */
+#define LAP_FRAMELESS_WRAPPER(name, before)                                                        \
+    __asm__(".pushsection .text\n.balign 16\n.globl " #name "\n.type " #name ", %function\n" #name \
+            ":\n.cfi_startproc\n" LAP_CALL_AND_JUMP(#before) ".cfi_endproc\n.size " #name          \
+                                                             ", . - " #name "\n.popsection\n")
+
+/*
  * What the recorder's unwinder must know when it is compiled. LAP_RETURN_SLOT_BITS is the room for
  * a return address's place in a cached rule, and LAP_ENTRY_SP() is the caller's stack pointer.
  */
@@ -182,6 +195,18 @@ uint32_t lap_native_crc32c(const uint8_t *bytes, size_t size);
 #define LAP_NATIVE_ARCH LAP_ARCH_X86_64
 #define LAP_CALL_PUSHES true
 #define LAP_RETURN_SLOT_BITS 1
+/* clang-format off */
+#define LAP_CALL_AND_JUMP(before)                                                                  \
+    "endbr64\n"                                                                                    \
+    ".irp r, rdi, rsi, rdx, rcx, r8, r9, rax\n"                                                    \
+    "pushq %\\r\n.cfi_adjust_cfa_offset 8\n"                                                       \
+    ".endr\n"                                                                                      \
+    "call " before "\nmovq %rax, %r11\n"                                                           \
+    ".irp r, rax, r9, r8, rcx, rdx, rsi, rdi\n"                                                    \
+    "popq %\\r\n.cfi_adjust_cfa_offset -8\n"                                                       \
+    ".endr\n"                                                                                      \
+    "jmp *%r11\n"
+/* clang-format on */
 #define LAP_ENTRY_SP() __builtin_dwarf_cfa()
 
 enum {
@@ -201,6 +226,16 @@ static inline uintptr_t lap_strip_return_address(uintptr_t address)
 #define LAP_NATIVE_ARCH LAP_ARCH_AARCH64
 #define LAP_CALL_PUSHES false
 #define LAP_RETURN_SLOT_BITS 13
+/* clang-format off */
+#define LAP_CALL_AND_JUMP(before)                                                                  \
+    "hint #34\n" /* bti c */                                                                       \
+    "stp x7, x30, [sp, #-80]!\n.cfi_adjust_cfa_offset 80\n.cfi_offset x30, -72\n"                  \
+    "stp x0, x1, [sp, #16]\nstp x2, x3, [sp, #32]\nstp x4, x5, [sp, #48]\nstr x6, [sp, #64]\n"     \
+    "bl " before "\nmov x16, x0\n"                                                                 \
+    "ldp x0, x1, [sp, #16]\nldp x2, x3, [sp, #32]\nldp x4, x5, [sp, #48]\nldr x6, [sp, #64]\n"     \
+    "ldp x7, x30, [sp], #80\n.cfi_adjust_cfa_offset -80\n.cfi_restore x30\n"                       \
+    "br x16\n"
+/* clang-format on */
 #ifdef __clang__ /* Its __builtin_dwarf_cfa() gives the frame record's address instead. */
 #define LAP_ENTRY_SP() __builtin_sponentry()
 #else

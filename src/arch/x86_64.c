@@ -132,6 +132,9 @@ const struct lap_arch_info lap_arch_x86_64 = {
     .assembler_register = assembler_register,
     .got_relocation = R_X86_64_GLOB_DAT,
 
+    .syscall = {"\x0f\x05", 2},
+    .syscall_arguments = {5, 4, 1, 10, 8, 9},
+
     .context_registers = CONTEXT_REGISTERS,
     .frame_marks =
         {

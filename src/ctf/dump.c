@@ -150,6 +150,7 @@ static enum ctf_outcome compose_reference(struct ctf_machine *machine,
         .fresh = (flags & LAP_FRESH) != 0,
         .checked = (flags & LAP_CHECK) != 0,
         .ethernet = (flags & LAP_ETHERNET) != 0,
+        .textual = (flags & LAP_REF_IS_TEXTUAL) != 0,
         .string = (flags & LAP_REF_IS_STRING) != 0,
         .joined = (flags & LAP_REF_IS_JOINED) != 0,
     };

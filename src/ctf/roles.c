@@ -80,6 +80,17 @@ static void describe_span(struct ctf_event_class *event, struct ctf_body *body)
     }
 }
 
+static bool has_caller(const struct ctf_event_class *event)
+{
+    for (size_t i = 0; event->payload && i < event->payload->member_count; i++) {
+        const struct ctf_member *member = &event->payload->members[i];
+
+        if (strcmp(member->name + (member->name[0] == '_'), LAP_RECORDED_CALLER) == 0)
+            return member->type->kind == CTF_STRUCT;
+    }
+    return false;
+}
+
 void lap_ctf_find_role(const struct ctf_metadata *metadata, struct ctf_event_class *event,
                        struct ctf_body *body)
 {
@@ -92,6 +103,8 @@ void lap_ctf_find_role(const struct ctf_metadata *metadata, struct ctf_event_cla
         }
     if (metadata->is_dump && !body->format)
         describe_span(event, body);
+    if (metadata->is_dump && has_caller(event))
+        class->recorded = lap_recorded_named(class->name);
 
     for (size_t i = 0; !metadata->is_dump && i < LAP_COUNT(lttng_calls); i++)
         if (strcmp(class->name, lttng_calls[i].name) == 0) {

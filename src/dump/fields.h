@@ -89,7 +89,8 @@ static inline void lap_field_take(struct lap_cursor *body, struct lap_step_field
         field->bits = lap_cursor_u64(body);
         packed = lap_cursor_u64(body);
         field->length = packed >> 16;
-        field->flags = packed & (LAP_FRESH | LAP_KEEP_HEAD | LAP_CHECK | LAP_ETHERNET);
+        field->flags =
+            packed & (LAP_FRESH | LAP_KEEP_HEAD | LAP_CHECK | LAP_ETHERNET | LAP_TEXTUAL_);
         field->checksum = packed & LAP_CHECK ? lap_cursor_u32(body) : 0;
         if (packed & LAP_PIECES_)
             lap_field_take_pieces(body, field);
@@ -124,6 +125,11 @@ static inline void lap_field_put(struct lap_stream *stream, const struct lap_ste
         lap_stream_uint(stream, field->cut, 1);
         lap_stream_uint(stream, field->size / 8, 2);
         lap_stream_put(stream, field->data, field->size);
+        break;
+    case LAP_FIELD_CALLER_:
+        lap_stream_uint(stream, false, 1);
+        lap_stream_uint(stream, 1, 2);
+        lap_stream_uint(stream, field->bits, 8);
         break;
     case LAP_FIELD_BOOL_:
         lap_stream_uint(stream, field->bits != 0, 1);

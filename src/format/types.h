@@ -29,6 +29,7 @@ enum lap_ref_reason {
 /* A reference's flags are LAP_FRESH, LAP_KEEP_HEAD, LAP_CHECK, LAP_ETHERNET and these. */
 #define LAP_REF_IS_STRING 0x10U
 #define LAP_REF_IS_JOINED LAP_PIECES_
+#define LAP_REF_IS_TEXTUAL LAP_TEXTUAL_
 
 /* Each type comes after those that it is made of. */
 enum lap_stored {
@@ -192,6 +193,7 @@ static const struct lap_field_kind {
     [LAP_FIELD_BACKTRACE_] = {"backtrace", LAP_STORED_BACKTRACE},
     [LAP_FIELD_F32_] = {NULL, LAP_STORED_F32},
     [LAP_FIELD_NULLS_] = {NULL, LAP_STORED_PRESENCE},
+    [LAP_FIELD_CALLER_] = {NULL, LAP_STORED_BACKTRACE},
 };
 
 static inline bool lap_field_kind_is_known(unsigned kind)

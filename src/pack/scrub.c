@@ -112,6 +112,23 @@ static bool copy_own_event(struct scrubbing *scrub, const struct ctf_event_class
     return true;
 }
 
+/* The program did not choose to trace the paths and peers that --record adds. */
+static struct lap_scrub_rule program_rule(const struct ctf_event_class *class)
+{
+    struct lap_scrub_rule rule = {0};
+    size_t count = class->payload && lap_recorded_named(class->base.name)
+                       ? LAP_MIN(class->payload->member_count, 63)
+                       : 0;
+
+    for (size_t i = 0; i < count; i++) {
+        const char *name = class->payload->members[i].name;
+
+        if (strcmp(name + (name[0] == '_'), LAP_RECORDED_FILE) == 0)
+            rule.blanked |= UINT64_C(1) << i;
+    }
+    return rule;
+}
+
 static bool copy_event(struct scrubbing *scrub, const struct lap_dump_packet *packet,
                        struct lap_cursor *in)
 {
@@ -128,7 +145,7 @@ static bool copy_event(struct scrubbing *scrub, const struct lap_dump_packet *pa
     lap_out_bytes(&scrub->out, &header, sizeof header);
     if (scrub->in_process)
         return copy_own_event(scrub, class, packet->tid, header.time_ns, in);
-    return lap_scrub_fields(class, (struct lap_scrub_rule){0}, in, &scrub->out);
+    return lap_scrub_fields(class, program_rule(class), in, &scrub->out);
 }
 
 static void finish_packet(struct scrubbing *scrub, struct lap_dump_packet packet)

@@ -31,6 +31,50 @@ const char *lap_task_state_name(enum lap_task_state state)
     return names[(size_t)state < LAP_COUNT(names) ? state : LAP_TASK_UNKNOWN];
 }
 
+const uint8_t *lap_reference_contents(const struct lap_reference *reference, size_t *size)
+{
+    /* If only a part of the memory was captured, the dump has not compared it with the head. */
+    bool usable = reference->state != LAP_STATE_CHANGED && reference->state != LAP_STATE_RECYCLED &&
+                  reference->size >= reference->head_size &&
+                  (!reference->head_size ||
+                   memcmp(reference->bytes, reference->head, reference->head_size) == 0);
+
+    *size = usable ? reference->size : reference->head_size;
+    return usable ? reference->bytes : reference->head;
+}
+
+/* Over half is enough, since many protocols put text between binary lengths. Noise has less. */
+static bool is_mostly_text(const uint8_t *bytes, size_t size)
+{
+    size_t count = 0;
+
+    size = LAP_MIN(size, 512);
+    for (size_t i = 0; i < size; i++) {
+        size_t length =
+            bytes[i] < 0xc2 || bytes[i] > 0xf4 ? 1 : __builtin_clz(~(unsigned)bytes[i] << 24);
+        size_t whole = 1;
+
+        while (whole < length && i + whole < size && (bytes[i + whole] & 0xc0) == 0x80)
+            whole++;
+        if (length > 1 && whole == length) {
+            count += length;
+            i += length - 1;
+        } else {
+            count += (bytes[i] >= ' ' && bytes[i] <= '~') || (bytes[i] >= '\t' && bytes[i] <= '\r');
+        }
+    }
+    return size && 20 * count >= 11 * size;
+}
+
+const char *lap_reference_text(const struct lap_reference *reference, size_t *size)
+{
+    const uint8_t *bytes = lap_reference_contents(reference, size);
+    bool is_text =
+        reference->string ? *size > 0 : reference->textual && is_mostly_text(bytes, *size);
+
+    return is_text ? (const char *)bytes : NULL;
+}
+
 const char *lap_reference_state_name(enum lap_reference_state state)
 {
     static const char *const names[] = {

@@ -10,6 +10,8 @@
 #ifndef LAP_TIMELINE_EVENT_H
 #define LAP_TIMELINE_EVENT_H
 
+#include "format/recorded.h"
+
 #include <lastlap/read.h>
 
 #include <stdbool.h>
@@ -119,6 +121,7 @@ struct lap_event_class {
     const struct lap_trace *trace;
     bool inferred; /* A loss that the reader worked out from counters: no event of the trace. */
     enum lap_role role;
+    enum lap_recorded recorded; /* Which call of libc it stands for; see timeline/recorded.h. */
 
     /* The parts that an event's `task` and `other` have in it. Every `task` is LAP_TASK_SELF too.
      */
@@ -217,6 +220,12 @@ static inline bool lap_label_covers(const struct lap_label *label, const struct 
         return field->sint >= (int64_t)label->low && field->sint <= (int64_t)label->high;
     return field->uint >= label->low && field->uint <= label->high;
 }
+
+/* The start of a reference's memory as its event saw it, as far as nothing speaks against that. */
+const uint8_t *lap_reference_contents(const struct lap_reference *reference, size_t *size);
+
+/* The same, or NULL unless it is to be shown as text. It may hold NULs, and is not terminated. */
+const char *lap_reference_text(const struct lap_reference *reference, size_t *size);
 
 /* "intact", "head_intact", ... */
 const char *lap_reference_state_name(enum lap_reference_state state);

@@ -38,7 +38,8 @@ enum {
     LAP_FIELD_REF_STR_,   /* u64 address */
     LAP_FIELD_BACKTRACE_, /* u16 depth, with LAP_CUT_; a u64 for each frame */
     LAP_FIELD_F32_,
-    LAP_FIELD_NULLS_ /* Only as the first. u16: bit n says that the nth field after it is null. */
+    LAP_FIELD_NULLS_, /* Only as the first. u16: bit n says that the nth field after it is null. */
+    LAP_FIELD_CALLER_ /* u64 return address, which a dump holds as a backtrace of one frame */
 };
 
 #define LAP_CUT_ 0x8000U
@@ -49,6 +50,7 @@ enum {
  * address and size of such a field, ready to be copied.
  */
 #define LAP_PIECES_ 0x20U
+#define LAP_TEXTUAL_ 0x80U /* A reference to data that is shown as text if it mostly is text. */
 #define LAP_MAX_LENGTH_ UINT64_C(0xffffffffffff)
 
 struct lap_value_ {

@@ -67,10 +67,13 @@ static void put_reference(struct lap_out *out, const struct lap_reference *refer
     if (reference->type)
         put_text(out, ANNOTATION_ENTRY, "type", reference->type);
     put_hex_entry(out, "head", reference->head, reference->head_size);
-    if (reference->string && reference->size) {
+
+    size_t size;
+    const char *text = lap_reference_text(reference, &size);
+    if (text) {
         size_t start = begin_named(out, ANNOTATION_ENTRY, "text");
 
-        lap_protobuf_text(out, ANNOTATION_STRING, (const char *)reference->bytes, reference->size);
+        lap_protobuf_text(out, ANNOTATION_STRING, text, size);
         lap_protobuf_end(out, start);
     } else {
         put_hex_entry(out, "bytes", reference->bytes, reference->size);

@@ -103,8 +103,11 @@ static enum order compare_text(const struct lap_condition *condition, const char
     size_t own = strlen(condition->text);
 
     if (condition->is_glob) {
-        LAP_AUTO_FREE char *copy = strndup(size ? text : "", size);
+        LAP_AUTO_FREE char *copy = calloc(size + 1, 1);
 
+        /* A NUL in recorded input must not end the search. `?` and `*` match what stands for it. */
+        for (size_t i = 0; copy && i < size; i++)
+            copy[i] = text[i] ? text[i] : '\1';
         return copy && lap_glob_match(lap_text_of(condition->text), copy) ? EQUAL : UNLIKE;
     }
 
@@ -150,6 +153,15 @@ static enum order compare_reference(const struct lap_condition *condition,
         return ORDER_OF((__int128)reference->address, condition->integer);
     if (strcmp(condition->text, lap_reference_state_name(reference->state)) == 0)
         return EQUAL;
+    if (reference->textual) {
+        size_t size;
+        const uint8_t *bytes = lap_reference_contents(reference, &size);
+        enum order as_text = compare_text(condition, (const char *)bytes, size);
+
+        return as_text == EQUAL || lap_reference_text(reference, &(size_t){0})
+                   ? as_text
+                   : compare_bytes(condition, bytes, size);
+    }
     return reference->string
                ? compare_text(condition, (const char *)reference->bytes, reference->size)
                : compare_bytes(condition, reference->bytes, reference->size);

@@ -47,8 +47,11 @@ static void put_reference(struct lap_out *out, const struct lap_reference *refer
         lap_json_hex(&json, "bytes", reference->bytes, reference->size);
     if (reference->head_size)
         lap_json_hex(&json, "head", reference->head, reference->head_size);
-    if (reference->string && reference->size)
-        lap_out_json(lap_json_key(&json, "text"), (const char *)reference->bytes, reference->size);
+
+    size_t size;
+    const char *text = lap_reference_text(reference, &size);
+    if (text)
+        lap_out_json(lap_json_key(&json, "text"), text, size);
     lap_json_close(&json, '}');
 }
 

@@ -50,12 +50,12 @@ static void put_memory(const struct lap_printing *printing, const char *before,
     size_t count = shown(printing, size, SHOWN_CHARACTERS);
 
     lap_out_string(printing->out, before);
-    if (!reference->string) {
+    if (!lap_reference_text(reference, &(size_t){0})) {
         put_bytes(printing, bytes, size);
         return;
     }
     lap_out_quoted(printing->out, (const char *)bytes, count);
-    if (count < size)
+    if (count < (reference->textual ? reference->length : size))
         lap_out_string(printing->out, "...");
 }
 
@@ -80,7 +80,9 @@ static void put_reference(const struct lap_printing *printing,
         lap_out_text_string(out, reference->reason);
         lap_out_char(out, ')');
     }
-    if (reference->size)
+    /* What became of an I/O buffer later is seldom of interest. */
+    if (reference->size && !(reference->textual && reference->state == LAP_STATE_CHANGED &&
+                             !printing->printer->options.full))
         put_memory(printing, ": ", reference, reference->bytes, reference->size);
     if (reference->head_size && reference->state > LAP_STATE_HEAD_INTACT)
         put_memory(printing, ", was ", reference, reference->head, reference->head_size);

@@ -5,6 +5,7 @@ enum {
     BRIEF_EVENTS = 6,
     WIDEST_NAME = 32,
     INLINE_BYTES = 8, /* Longer references show their bytes in a hex dump, and not in the line. */
+    INLINE_TEXT = 48,
     MAX_FIELDS = 16,
 };
 
@@ -55,7 +56,10 @@ void lap_page_fields(const struct lap_report_page *page, const struct lap_event 
                 fields[i].reference->length <= INLINE_BYTES || event->class->kind == LAP_EVENT_NOTE)
                 continue;
             references[i] = *fields[i].reference;
-            references[i].size = references[i].head_size = 0;
+
+            size_t shown = references[i].textual ? INLINE_TEXT : 0;
+            references[i].size = LAP_MIN(references[i].size, shown);
+            references[i].head_size = LAP_MIN(references[i].head_size, shown);
             fields[i].reference = &references[i];
         }
         brief.fields.items = fields;

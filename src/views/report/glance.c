@@ -28,7 +28,9 @@ static void write_last_memory(const struct lap_report_page *page,
     const struct lap_referenced *newest = NULL;
 
     LAP_VEC_FOR (memory, &thread->memories) {
+        /* Recorded input has a section of its own. */
         if ((!memory->reference->size && !memory->reference->head_size) ||
+            memory->event->class->recorded ||
             (newest && newest->event->class == memory->event->class &&
              newest->field == memory->field))
             continue;
