@@ -1,6 +1,7 @@
 #include "arena/clock.h"
 #include "base/file.h"
 #include "cli/processes.h"
+#include "probe/calls.h"
 #include "supervise/environment.h"
 #include "supervise/supervisor.h"
 
@@ -11,7 +12,7 @@ enum {
 struct settings {
     uint64_t hang_ns;
     const char *interval, *folder;
-    struct lap_arguments slow, events, extra, refs;
+    struct lap_arguments slow, events, extra, refs, calls;
     const char *kernel, *hw, *dpdk;
     struct lap_kernel_capture_options kernel_options;
     struct lap_hw_capture_options hw_options;
@@ -105,6 +106,39 @@ static int open_captures(struct settings *settings, struct lap_captures *all)
     return 0;
 }
 
+static int add_calls(const struct lap_arguments *globs, struct lap_hook_source **sources)
+{
+    struct lap_hook_source *calls;
+    struct lap_error err;
+
+    unsetenv(LAP_CALLS_VARIABLE);
+    if (!globs->count)
+        return 0;
+    if (pass_list(LAP_CALLS_VARIABLE, ',', globs))
+        return LAP_RUN_FAILED;
+    if (lap_calls_source_open(getenv(LAP_CALLS_VARIABLE), &calls, &err) < 0) {
+        lap_cli_usage("--calls: %s", err.message);
+        return LAP_RUN_FAILED;
+    }
+    lap_hook_sources_add(sources, calls);
+    return 0;
+}
+
+/* Each option that needs hooks adds its source here. */
+static int open_plans(const struct settings *settings, struct lap_supervision *supervision)
+{
+    struct lap_hook_source *sources = NULL;
+    struct lap_error err;
+
+    if (add_calls(&settings->calls, &sources)) {
+        lap_hook_sources_close(sources);
+        return LAP_RUN_FAILED;
+    }
+    if (lap_plan_server_open(sources, &lap_cli_problems, &supervision->plans, &err) < 0)
+        return fail(&err);
+    return 0;
+}
+
 static int run(const void *given, const struct lap_arguments *operands)
 {
     struct settings settings = *(const struct settings *)given;
@@ -124,12 +158,16 @@ static int run(const void *given, const struct lap_arguments *operands)
         return LAP_RUN_FAILED;
     }
     lap_reserve_standard_descriptors();
-    if (prepare_environment(&settings) || open_captures(&settings, &supervision.captures))
+    if (prepare_environment(&settings) || open_plans(&settings, &supervision) ||
+        open_captures(&settings, &supervision.captures)) {
+        lap_plan_server_close(supervision.plans, false);
         return LAP_RUN_FAILED;
+    }
     lap_dump_settings_complete(&supervision.settings);
 
     int failure = lap_supervise(&supervision, &wait_status, &err);
     lap_captures_close(&supervision.captures);
+    lap_plan_server_close(supervision.plans, !failure);
     if (!failure)
         return lap_end_like(wait_status);
     lap_cli_fail(&err);
@@ -151,6 +189,8 @@ static const struct lap_option options[] = {
      "append to events: net.*:backtrace,numa_node"},
     {"refs", 0, LAP_OPTION_LIST, AT(refs), "RULES",
      "make pointer fields references: net.rx:mbuf=128"},
+    {"calls", 0, LAP_OPTION_LIST, AT(calls), "GLOBS",
+     "record calls of these functions: '*' or libz!inflate*"},
     {"kernel", 0, LAP_OPTION_OPTIONAL, AT(kernel), "SCOPE",
      "add kernel events, of the process 'tree' or the 'system'"},
     {"kernel-buffer", 0, LAP_OPTION_SIZE, AT(kernel_options.buffer_size), "SIZE",
