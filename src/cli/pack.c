@@ -3,6 +3,7 @@
 #include "build_features.h"
 #include "cli/cli.h"
 #include "open/open.h"
+#include "pack/encrypt.h"
 #include "pack/scrub.h"
 #include "pack/write.h"
 
@@ -11,6 +12,7 @@
 struct settings {
     const char *output;
     bool scrub;
+    struct lap_arguments recipients;
     struct lap_symbol_settings symbols;
 };
 
@@ -73,13 +75,19 @@ static int scrub(const struct settings *settings, const char *path, struct lap_u
 }
 
 static int write_pack(const struct lap_unpacked *files, const char *name, const char *output,
-                      struct lap_error *err)
+                      const struct lap_arguments *recipients, struct lap_error *err)
 {
     LAP_SCOPED(lap_destination_close) struct lap_destination file = {0};
+    LAP_SCOPED(lap_encryption_close) struct lap_encryption encryption = {0};
+    struct lap_out *out = recipients->count ? &encryption.out : &file.out;
     int status = lap_destination_open(&file, output, err);
 
+    if (status == 0 && recipients->count)
+        status = lap_encryption_open(&encryption, recipients->items, recipients->count, file.out.fd, err);
     if (status == 0)
-        status = lap_pack_write(files, name, &file.out, &lap_cli_problems, err);
+        status = lap_pack_write(files, name, out, &lap_cli_problems, err);
+    if (status == 0 && recipients->count)
+        status = lap_encryption_finish(&encryption, err);
     if (status == 0)
         status = lap_destination_publish(&file, err);
     if (status == 0 && file.hidden) {
@@ -103,7 +111,7 @@ static int run(const void *data, const struct lap_arguments *operands)
         return lap_cli_finish(status, &err);
 
     /* The two kinds have different names, so that one is never sent in place of the other. */
-    snprintf(usual, sizeof usual, "%s%s.tar.zst", name, settings->scrub ? "-scrubbed" : "");
+    snprintf(usual, sizeof usual, "%s%s.tar.zst%s", name, settings->scrub ? "-scrubbed" : "", settings->recipients.count ? ".age" : "");
 
     const char *output = settings->output ? settings->output : usual;
     if (lap_destination_harms(output, path))
@@ -112,7 +120,7 @@ static int run(const void *data, const struct lap_arguments *operands)
     if (settings->scrub)
         status = scrub(settings, path, files, &err);
     if (status == 0)
-        status = write_pack(files, name, output, &err);
+        status = write_pack(files, name, output, &settings->recipients, &err);
     return lap_cli_finish(status, &err);
 }
 
@@ -133,6 +141,8 @@ static const struct lap_option options[] = {
      "write to FILE, or with - to standard output"},
     {"scrub", 0, LAP_OPTION_FLAG, offsetof(struct settings, scrub), NULL,
      "leave out all memory contents"},
+    {"encrypt", 0, LAP_OPTION_LIST, offsetof(struct settings, recipients), "RECIPIENT",
+     "encrypt with age, to a public key or a file of them"},
     LAP_SYMBOL_OPTIONS(struct settings, symbols),
     {0},
 };
@@ -148,7 +158,9 @@ const struct lap_command lap_command_pack = {
         "--scrub writes DUMP-scrubbed.tar.zst, without stacks, referenced memory, kept heads,\n"
         "LAP_BYTES, data registers, kernel events or hardware trace. Backtraces, and the numbers "
         "and\n"
-        "strings that the program traced, remain. PATH may itself be a pack.",
+        "strings that the program traced, remain. PATH may itself be a pack.\n"
+        "\n"
+        "--encrypt adds .age to the name. Decrypt the pack with `age -d` to read it.",
     .options = options,
     .settings_size = sizeof(struct settings),
     .min_operands = 1,
