@@ -9,7 +9,7 @@ SELECT * FROM read_ndjson(
     hive_types = {date: DATE, program: VARCHAR},
     columns = {
         schema: INTEGER, dump: VARCHAR, path: VARCHAR, host: VARCHAR, cause: VARCHAR,
-        signal: INTEGER, cause_tid: INTEGER, signature: VARCHAR,
+        signal: INTEGER, cause_tid: INTEGER, signature: VARCHAR, annotations: VARCHAR,
         time: TIMESTAMP, time_ns: BIGINT, age_ns: BIGINT, name: VARCHAR, kind: VARCHAR,
         pid: INTEGER, tid: INTEGER, comm: VARCHAR, cpu: INTEGER,
         fields: VARCHAR, extra: VARCHAR, context: VARCHAR
@@ -40,6 +40,13 @@ FROM events
 WHERE name = 'lastlap.module' AND ends_with(fields ->> '$.path', '/' || program)
 GROUP BY program, build_id
 ORDER BY dumps DESC, program, build_id;
+
+-- Which versions have each failure?
+SELECT signature, coalesce(annotations ->> '$.version', 'unknown') AS version, count(DISTINCT dump) AS dumps
+FROM events
+WHERE name = 'lastlap.cause'
+GROUP BY signature, version
+ORDER BY signature, version;
 
 -- What is missing from these dumps?
 SELECT fields ->> '$.what' AS what, fields ->> '$.reason' AS reason, count(DISTINCT dump) AS dumps

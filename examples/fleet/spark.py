@@ -12,7 +12,7 @@ from pyspark.sql import SparkSession  # type: ignore[import]
 
 COLUMNS = """
     schema INT, dump STRING, path STRING, host STRING, cause STRING,
-    signal INT, cause_tid INT, signature STRING,
+    signal INT, cause_tid INT, signature STRING, annotations STRING,
     time TIMESTAMP, time_ns BIGINT, age_ns BIGINT, name STRING, kind STRING,
     pid INT, tid INT, comm STRING, cpu INT,
     fields STRING, extra STRING, context STRING,
@@ -47,6 +47,15 @@ QUERIES = [
     WHERE name = 'lastlap.module' AND endswith(get_json_object(fields, '$.path'), '/' || program)
     GROUP BY program, build_id
     ORDER BY dumps DESC, program, build_id
+    """,
+    # Which versions have each failure?
+    """
+    SELECT signature, coalesce(get_json_object(annotations, '$.version'), 'unknown') AS version,
+           count(DISTINCT dump) AS dumps
+    FROM events
+    WHERE name = 'lastlap.cause'
+    GROUP BY signature, version
+    ORDER BY signature, version
     """,
     # What is missing from these dumps?
     """

@@ -24,14 +24,17 @@ static uint64_t size_in(const struct lap_field *field)
     return 0;
 }
 
-/* The size that follows a pointer, or that precedes it and follows no other pointer. */
+/* The size that follows a pointer; or that precedes it, unless it may be an earlier pointer's. */
 static uint64_t size_beside(const struct lap_field *fields, size_t count, size_t index)
 {
     uint64_t size = index + 1 < count ? size_in(&fields[index + 1]) : 0;
 
-    if (!size && index > 0 && (index < 2 || !is_pointer(fields[index - 2].class)))
-        size = size_in(&fields[index - 1]);
-    return size;
+    if (size || index == 0)
+        return size;
+    for (size_t i = index - 1; i-- > 0 && !size_in(&fields[i]);)
+        if (is_pointer(fields[i].class))
+            return 0;
+    return size_in(&fields[index - 1]);
 }
 
 static bool add_extents(const struct lap_field *fields, size_t count, const char *parent,

@@ -12,6 +12,7 @@ static void note_frame(struct lap_report_part *part, const struct lap_frame *fra
     files->on_stack = true;
     files->binary = frame->binary;
     files->debug_path = frame->binary ? lap_binary_debug_path(frame->binary) : NULL;
+    files->debug_problem = frame->binary ? lap_binary_debug_problem(frame->binary) : NULL;
     files->replaced =
         !frame->binary && lap_symbols_find(report->options.symbols, frame->module->path, NULL, 0);
 }

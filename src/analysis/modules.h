@@ -8,8 +8,9 @@ struct lap_module_files {
     const struct lap_module *module;
     struct lap_binary *binary;
     const char *debug_path;
-    bool on_stack; /* Files are looked for only if it is. */
-    bool replaced; /* Its path holds another build. */
+    const char *debug_problem; /* Why some of its DWARF cannot be used. */
+    bool on_stack;             /* Files are looked for only if it is. */
+    bool replaced;             /* Its path holds another build. */
 };
 
 /* The part's state, in the order of the process's modules. */

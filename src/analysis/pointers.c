@@ -1,5 +1,7 @@
 #include "analysis/pointers.h"
 
+#include "analysis/resolve.h"
+
 enum {
     MAX_POINTERS = 256,
     LOWEST_POINTER = 4096,
@@ -46,6 +48,21 @@ static bool start(struct lap_report_part *part)
     return true;
 }
 
+/* A pointer to a function is no buffer, whatever length stands beside it. */
+static void leave_out_code(const struct lap_report *report, int64_t time_ns, lap_extents *extents)
+{
+    LAP_VEC_FOR (extent, extents) {
+        const struct lap_module *module =
+            extent->reference ? NULL
+                              : lap_process_module_at(report->process, extent->start, time_ns);
+        const struct lap_binary *binary =
+            module ? lap_resolve_module(report->options.symbols, report->process, module) : NULL;
+
+        if (binary && lap_binary_is_code(binary, extent->start - module->bias))
+            extent->start = extent->length = 0;
+    }
+}
+
 static bool see(struct lap_report_part *part, struct lap_report_thread *thread,
                 const struct lap_event *event)
 {
@@ -59,6 +76,8 @@ static bool see(struct lap_report_part *part, struct lap_report_thread *thread,
     LAP_VEC_FOR (extent, &self->extents)
         if (extent->reference && extent->reference->state < LAP_COUNT(self->references))
             self->references[extent->reference->state]++;
+    if (self->list.count)
+        leave_out_code(part->report, event->time_ns, &self->extents);
     LAP_VEC_FOR (pointer, &self->list)
         if (lap_cover_match(&pointer->cover, &self->extents) &&
             !lap_recent_add(&pointer->events, event, LAP_MAX(part->report->options.events, 1)))

@@ -92,7 +92,10 @@ int lap_resolve_stack(struct lap_symbols *symbols, const struct lap_process *pro
                       struct lap_error *err)
 {
     struct stopped_thread stopped = {
-        {process->arch, read_stack, find_module}, symbols, process, thread};
+        {process->arch, read_stack, find_module, lap_process_signature_bits(process)},
+        symbols,
+        process,
+        thread};
     struct lap_registers registers = {.known = thread->known};
 
     if (thread->frame_count)

@@ -50,6 +50,37 @@ static bool count_origins(struct lap_triage *triage, struct lap_triage_group *gr
            (group->program_names[programs] = lap_pool_string(&triage->pool, process->program));
 }
 
+static bool count_value(struct lap_triage *triage, struct lap_triage_group *group,
+                        struct lap_key_value annotation, int64_t time_ns)
+{
+    uint64_t hash = lap_hash(annotation.key, strlen(annotation.key) + 1, group->signature.hash);
+
+    hash = lap_hash(annotation.value, strlen(annotation.value), hash);
+
+    uintptr_t number = (uintptr_t)lap_map_get(&triage->values, hash);
+    if (!number) {
+        /* A key such as an id may have any number of values, and must not crowd out the version. */
+        bool is_version = strcmp(annotation.key, "version") == 0;
+        struct lap_triage_value value = {.first_ns = time_ns, .last_ns = time_ns};
+
+        if (group->values.count >= LAP_LISTED_VALUES / (is_version ? 1 : 2))
+            return group->values_cut = true;
+        value.annotation.key = lap_pool_string(&triage->pool, annotation.key);
+        value.annotation.value = lap_pool_string(&triage->pool, annotation.value);
+        number = group->values.count + 1;
+        if (!value.annotation.key || !value.annotation.value ||
+            !LAP_VEC_PUSH(&group->values, value) ||
+            !lap_map_put(&triage->values, hash, (void *)number))
+            return false;
+    }
+
+    struct lap_triage_value *value = &group->values.items[number - 1];
+    value->count++;
+    value->first_ns = LAP_MIN(value->first_ns, time_ns);
+    value->last_ns = LAP_MAX(value->last_ns, time_ns);
+    return true;
+}
+
 static bool set_example(struct lap_triage *triage, struct lap_triage_group *group, const char *path,
                         const struct lap_process *process, const struct lap_frame *where)
 {
@@ -89,6 +120,9 @@ int lap_triage_add(struct lap_triage *triage, const char *path, const struct lap
     if (!group || !count_origins(triage, group, process, where) ||
         (time_ns >= group->last_ns && !set_example(triage, group, path, process, where)))
         return lap_fail_memory(err);
+    LAP_VEC_FOR (annotation, &process->annotations)
+        if (!count_value(triage, group, *annotation, time_ns))
+            return lap_fail_memory(err);
     group->first_ns = LAP_MIN(group->first_ns, time_ns);
     group->last_ns = LAP_MAX(group->last_ns, time_ns);
     group->count++;
@@ -108,14 +142,25 @@ static int compare_groups(const void *left, const void *right)
     return a->signature.hash < b->signature.hash ? -1 : 1;
 }
 
+static int compare_values(const void *left, const void *right)
+{
+    const struct lap_triage_value *a = left, *b = right;
+    int order = strcmp(a->annotation.key, b->annotation.key);
+
+    return order ? order : strverscmp(a->annotation.value, b->annotation.value);
+}
+
 void lap_triage_sort(struct lap_triage *triage)
 {
+    LAP_VEC_FOR (group, &triage->groups)
+        LAP_VEC_SORT(&(*group)->values, compare_values);
     LAP_VEC_SORT(&triage->groups, compare_groups);
 }
 
 void lap_triage_free(struct lap_triage *triage)
 {
     LAP_VEC_FOR (group, &triage->groups) {
+        LAP_VEC_FREE(&(*group)->values);
         free((*group)->example);
         free((char *)(*group)->cause.name);
         free((char *)(*group)->cause.reason);
@@ -123,6 +168,7 @@ void lap_triage_free(struct lap_triage *triage)
     LAP_VEC_FREE(&triage->groups);
     lap_map_free(&triage->by_hash);
     lap_map_free(&triage->seen);
+    lap_map_free(&triage->values);
     lap_stack_free(&triage->stack);
     lap_pool_free(&triage->pool);
     lap_pool_free(&triage->scratch);

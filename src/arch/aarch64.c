@@ -69,7 +69,8 @@ const struct lap_arch_info lap_arch_aarch64 = {
     .callee_saved = 0x3ff80000, /* x19 to x29 */
     .link = 30,
     .frame_record_is_first = true,
-    .signature_bits = UINT64_MAX << 48,
+    .signs_returns = true,
+    .tag_bits = UINT64_MAX << 56,
     .longest_call = 4,
     .ends_in_call = ends_in_call,
 

@@ -68,7 +68,8 @@ struct lap_arch_info {
     bool call_pushes;           /* A call puts the return address on the stack, */
     unsigned link;              /* or else in this register. */
     bool frame_record_is_first; /* The saved fp and return address lie at the bottom of a frame. */
-    uint64_t signature_bits;    /* Where pointer authentication signs a return address. */
+    bool signs_returns; /* Pointer authentication may sign a return address in its unused bits. */
+    uint64_t tag_bits;  /* Loads and stores ignore these bits of an address. */
     size_t longest_call;
     bool (*ends_in_call)(const uint8_t *code); /* Given the longest_call bytes before an address. */
 
@@ -125,6 +126,11 @@ const struct lap_arch_info *lap_arch_info(enum lap_arch arch);
 
 enum lap_arch lap_arch_named(const char *name);
 enum lap_arch lap_arch_of_elf(unsigned machine);
+
+static inline uint64_t lap_arch_untag(const struct lap_arch_info *arch, uint64_t address)
+{
+    return address & ~arch->tag_bits;
+}
 
 /* A bit for each register. */
 static inline uint64_t lap_arch_all_registers(const struct lap_arch_info *arch)

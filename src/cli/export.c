@@ -177,12 +177,13 @@ static int export_ndjson(const struct request *request, struct lap_error *err)
 
 #endif
 
-#define FORMAT_NAMES "pcapng, perfetto, core, ndjson, lldb or perf"
+#define FORMAT_NAMES "pcapng, perfetto, core, minidump, ndjson, lldb or perf"
 
 static const struct format formats[] = {
     {"pcapng", export_file, lap_export_pcapng},
     {"perfetto", export_file, lap_export_perfetto},
     {"core", export_file, lap_export_core, .one_input = true},
+    {"minidump", export_file, lap_export_minidump, .one_input = true},
     {"ndjson", export_ndjson, .makes_folder = true},
     {"lldb", export_lldb, .makes_folder = true, .one_input = true},
     {"perf", export_perf, .one_input = true},
@@ -250,6 +251,7 @@ const struct lap_command lap_command_export = {
         "  pcapng    the frames marked LAP_ETHERNET, for Wireshark and tcpdump\n"
         "  perfetto  threads, spans, arguments and scheduling, for the Perfetto UI\n"
         "  core      a small ELF core of one dump, for gdb\n"
+        "  minidump  the same as a minidump, for Sentry, Breakpad and lldb\n"
         "  ndjson    a folder of compressed rows, a file for each dump, for DuckDB and Spark\n"
         "  lldb      a folder with the Intel PT trace, for LLDB's `trace load`\n"
         "  perf      the hardware trace as a perf.data",

@@ -83,7 +83,8 @@ static int write_pack(const struct lap_unpacked *files, const char *name, const 
     int status = lap_destination_open(&file, output, err);
 
     if (status == 0 && recipients->count)
-        status = lap_encryption_open(&encryption, recipients->items, recipients->count, file.out.fd, err);
+        status = lap_encryption_open(&encryption, recipients->items, recipients->count, file.out.fd,
+                                     err);
     if (status == 0)
         status = lap_pack_write(files, name, out, &lap_cli_problems, err);
     if (status == 0 && recipients->count)
@@ -111,7 +112,8 @@ static int run(const void *data, const struct lap_arguments *operands)
         return lap_cli_finish(status, &err);
 
     /* The two kinds have different names, so that one is never sent in place of the other. */
-    snprintf(usual, sizeof usual, "%s%s.tar.zst%s", name, settings->scrub ? "-scrubbed" : "", settings->recipients.count ? ".age" : "");
+    snprintf(usual, sizeof usual, "%s%s.tar.zst%s", name, settings->scrub ? "-scrubbed" : "",
+             settings->recipients.count ? ".age" : "");
 
     const char *output = settings->output ? settings->output : usual;
     if (lap_destination_harms(output, path))

@@ -97,6 +97,14 @@ static bool is_ctf_stream(const char *path)
     return magic == LAP_CTF_MAGIC || magic == __builtin_bswap32(LAP_CTF_MAGIC);
 }
 
+static bool is_encrypted(const char *path)
+{
+    char start[20] = "";
+
+    lap_opener_peek(path, start, sizeof start - 1);
+    return strcmp(start, "age-encryption.org/") == 0 || strcmp(start, "-----BEGIN AGE ENCR") == 0;
+}
+
 /* A trace's `metadata` stands for the trace, and any other of its files for that one stream. */
 static bool add_part_of_trace(struct lap_opener *opener, const char *path)
 {
@@ -123,6 +131,9 @@ static int add_file(struct lap_opener *opener, const char *path, const struct st
     if (lap_opener_add_recording(opener, path, path, NULL) || lap_opener_add_pack(opener, path) ||
         add_part_of_trace(opener, path))
         return 0;
+    if (is_encrypted(path))
+        return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
+                        "this file is encrypted; decrypt it first, with `age -d -i KEY`");
     if (is_ctf_stream(path))
         return lap_fail(err, LAP_BAD_DATA, LAP_NO_OFFSET,
                         "this CTF stream has no `metadata` file beside it");

@@ -19,7 +19,8 @@ static bool is_zstd(const uint8_t *data, size_t size)
 bool lap_pack_recognise(const uint8_t *data, size_t size)
 {
     return is_zstd(data, size) || has_magic(data, size, 0, "\x1f\x8b\x08") ||
-           has_magic(data, size, 0, "\3757zXZ") ||
+           has_magic(data, size, 0, "\3757zXZ") || has_magic(data, size, 0, "PK\3\4") ||
+           (has_magic(data, size, 0, "BZh") && has_magic(data, size, 4, "1AY&SY")) ||
            (has_magic(data, size, 257, "ustar") && size > 262 && data[262] <= ' ');
 }
 
@@ -155,12 +156,15 @@ static int open_archive(struct unpacking *state, struct lap_error *err)
             archive_read_support_filter_gzip(state->archive);
         if (archive_liblzma_version())
             archive_read_support_filter_xz(state->archive);
+        if (archive_bzlib_version())
+            archive_read_support_filter_bzip2(state->archive);
+        archive_read_support_format_zip(state->archive);
         result = archive_read_open_memory(state->archive, state->file.data, state->file.size);
     }
     if (result == ARCHIVE_OK)
         return 0;
     return lap_fail(err, LAP_BAD_DATA, LAP_NO_OFFSET, "not a readable pack: %s",
-                    state->fault ? state->fault : "it holds no tar archive");
+                    state->fault ? state->fault : "it holds no tar or zip archive");
 }
 
 /* The fault that ends the reading, at the place in the pack that was reached. */

@@ -22,7 +22,7 @@ static bool read_word(const struct walk *walk, uint64_t address, uint64_t *value
 
 static uint64_t without_signature(const struct walk *walk, uint64_t address)
 {
-    return address & ~walk->arch->signature_bits;
+    return address & ~walk->target->signature_bits;
 }
 
 enum evidence {

@@ -27,6 +27,7 @@ struct lap_unwind_target {
     /* False if no module lies at the address. *binary is NULL if its files were not found. */
     bool (*module_at)(struct lap_unwind_target *self, uint64_t address, struct lap_binary **binary,
                       uint64_t *bias);
+    uint64_t signature_bits; /* Of a return address: those that are no part of the address. */
 };
 
 /* From the most to the least certain. */

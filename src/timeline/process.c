@@ -176,16 +176,34 @@ static bool take_loss(struct lap_process *process, const struct lap_event *event
     return lap_loss_of_event(event, &process->pool, &loss) && LAP_VEC_PUSH(&process->losses, loss);
 }
 
+static bool take_annotation(struct lap_process *process, const struct lap_event *event)
+{
+    struct lap_key_value annotation = {string(event, "key", &process->pool),
+                                       string(event, "value", &process->pool)};
+
+    return annotation.key && annotation.value && LAP_VEC_PUSH(&process->annotations, annotation);
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    return strcmp(((const struct lap_key_value *)a)->key, ((const struct lap_key_value *)b)->key);
+}
+
 static bool take(struct lap_process *process, const struct lap_event *event)
 {
     static const struct {
         const char *name;
         bool (*take)(struct lap_process *process, const struct lap_event *event);
     } takers[] = {
-        {"lastlap.module", take_module},       {"lastlap.thread", take_thread},
-        {"lastlap.registers", take_registers}, {"lastlap.stack", take_stack},
-        {"lastlap.process", take_process},     {"lastlap.cause", take_cause},
-        {"lastlap.lost", take_loss},           {"lastlap.frames", take_frames},
+        {"lastlap.module", take_module},
+        {"lastlap.thread", take_thread},
+        {"lastlap.registers", take_registers},
+        {"lastlap.stack", take_stack},
+        {"lastlap.process", take_process},
+        {"lastlap.cause", take_cause},
+        {"lastlap.lost", take_loss},
+        {"lastlap.frames", take_frames},
+        {"lastlap.annotation", take_annotation},
     };
 
     for (size_t i = 0; i < LAP_COUNT(takers); i++)
@@ -209,6 +227,7 @@ int lap_process_read(struct lap_source *source, struct lap_process **out, struct
             return lap_fail_memory(err);
     if (status < 0)
         return status;
+    LAP_VEC_SORT(&process->annotations, compare_keys);
     *out = LAP_TAKE(process);
     return 0;
 }
@@ -223,6 +242,7 @@ void lap_process_free(struct lap_process *process)
     LAP_VEC_FREE(&process->threads);
     LAP_VEC_FREE(&process->modules);
     LAP_VEC_FREE(&process->losses);
+    LAP_VEC_FREE(&process->annotations);
     lap_pool_free(&process->pool);
     free(process);
 }
@@ -263,4 +283,16 @@ const uint8_t *lap_thread_memory(const struct lap_thread *thread, uint64_t addre
     }
     *size = 0;
     return NULL;
+}
+
+uint64_t lap_process_signature_bits(const struct lap_process *process)
+{
+    const struct lap_arch_info *arch = lap_arch_info(process->arch);
+    uint64_t used = UINT32_MAX;
+
+    LAP_VEC_FOR (module, &process->modules)
+        used |= module->start;
+    LAP_VEC_FOR (thread, &process->threads)
+        used |= lap_arch_untag(arch, thread->registers[arch->sp]);
+    return arch->signs_returns ? ~(UINT64_MAX >> __builtin_clzll(used)) : 0;
 }

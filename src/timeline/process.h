@@ -67,6 +67,10 @@ struct lap_loss {
     uint64_t count;
 };
 
+struct lap_key_value {
+    const char *key, *value;
+};
+
 struct lap_process {
     int32_t pid;
     const char *program, *executable, *hostname, *boot_id;
@@ -77,6 +81,7 @@ struct lap_process {
     LAP_VEC(struct lap_thread) threads;
     LAP_VEC(struct lap_module) modules;
     LAP_VEC(struct lap_loss) losses;
+    LAP_VEC(struct lap_key_value) annotations; /* By key. */
     struct lap_pool pool;
 };
 
@@ -89,6 +94,12 @@ static inline int64_t lap_process_wall_ns(const struct lap_process *process, int
 {
     return (int64_t)((uint64_t)time_ns + (uint64_t)process->wall_offset_ns);
 }
+
+/*
+ * The bits of a code address that may hold a signature. A dump does not state the kernel's address
+ * size, but the stack and the libraries lie at the top of the address space.
+ */
+uint64_t lap_process_signature_bits(const struct lap_process *process);
 
 /* As a time: the moment of the dump, when closed libraries no longer count. */
 #define LAP_AT_DUMP INT64_MAX

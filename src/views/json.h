@@ -2,6 +2,7 @@
 #ifndef LAP_VIEWS_JSON_H
 #define LAP_VIEWS_JSON_H
 
+#include "timeline/process.h"
 #include "views/print/print.h"
 
 #include <inttypes.h>
@@ -119,6 +120,16 @@ LAP_JSON_INLINE void lap_json_wall_time(struct lap_json *json, const char *key, 
     lap_out_char(lap_json_key(json, key), '"');
     lap_print_wall_time(json->out, wall_ns);
     lap_out_char(json->out, '"');
+}
+
+/* An object of keys and values. The process may be NULL. */
+static inline void lap_json_annotations(struct lap_json *json, const char *key,
+                                        const struct lap_process *process)
+{
+    lap_json_open(json, key, '{');
+    for (size_t i = 0; process && i < process->annotations.count; i++)
+        lap_json_text(json, process->annotations.items[i].key, process->annotations.items[i].value);
+    lap_json_close(json, '}');
 }
 
 #endif

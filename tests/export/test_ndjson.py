@@ -10,6 +10,7 @@ from support import ROOT, events, lastlap, need, run
 COLUMNS = {
     **dict.fromkeys(["schema", "signal", "cause_tid", "time_ns", "age_ns"], int),
     **dict.fromkeys(["pid", "tid", "cpu"], int),
+    "annotations": str,
     **dict.fromkeys(["dump", "path", "host", "cause", "signature", "time", "name", "kind"], str),
     **dict.fromkeys(["comm", "fields", "extra", "context"], str),
 }

@@ -2,8 +2,11 @@
 
 import io
 import os
+import re
 import resource
+import shutil
 import tarfile
+import zipfile
 
 import pytest
 
@@ -71,7 +74,10 @@ def test_every_command_reads_a_pack_as_it_reads_the_dump(tmp_path):
         ["export", "--to", "core", "-o", "-"],
     ):
         output = lastlap(*command, packed).stdout.replace(f"{packed}/{dump.name}", str(packed))
-        assert output.replace(str(packed), str(dump)) == lastlap(*command, dump).stdout
+        assert (
+            re.sub(f"'?{re.escape(str(packed))}'?", str(dump), output)
+            == lastlap(*command, dump).stdout
+        )
 
 
 @pytest.mark.parametrize("compression", [[], ["--zstd"], ["-Ipzstd"], ["--gzip"], ["--xz"]])
@@ -185,3 +191,15 @@ def test_what_is_not_a_dump_is_not_packed(tmp_path):
     for path in (".", "file"):
         assert "not one dump" in lastlap("pack", path, status=1, cwd=tmp_path).stderr
     assert os.listdir(tmp_path) == ["file"]
+
+
+@pytest.mark.parametrize("form", ["zip", "bztar"])
+def test_zip_and_bzip2_are_read_and_triaged(tmp_path, form):
+    dump = record("crash")
+    (tmp_path / "inbox").mkdir()
+    archive = shutil.make_archive(tmp_path / "inbox/sent", form, dump.parent, dump.name)
+    if form == "zip":  # As macOS adds to it.
+        with zipfile.ZipFile(archive, "a") as file:
+            file.writestr(f"__MACOSX/{dump.name}/._metadata", b"\0\5\26\7")
+    assert events(archive) == events(dump)
+    assert lastlap("triage", tmp_path / "inbox").stdout.startswith("1 dump in 1 group\n")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import BUILD, ROOT, need, run
-from support.reports import compile_program, crash, report
+from support.reports import compile_program, crash, report, report_text
 
 SOURCE = Path(__file__).with_name("toolchains.c")
 NAMES = ["poke", "inner", "outer", "main"]
@@ -81,6 +81,14 @@ def test_zstd_sections_are_read(tmp_path):
     assert [name for name, _ in frames] == NAMES and frames == by_gdb(program)
 
 
+def test_damaged_zstd_is_named_and_symbols_remain(tmp_path):
+    program = build(tmp_path, "-Wl,--compress-debug-sections=zstd")
+    program.write_bytes(program.read_bytes().replace(b"\x28\xb5\x2f\xfd", b"\x28\xb5\x2f\x00"))
+    dump = crash(program=program)
+    assert by_lastlap(dump) == [[name, None] for name in NAMES[1:]]
+    assert "its DWARF is damaged" in report_text(dump)
+
+
 def test_mini_debug_info_gives_names(tmp_path):
     need("xz")
     program = build(tmp_path)
@@ -89,6 +97,20 @@ def test_mini_debug_info_gives_names(tmp_path):
     run("sh", "-c", script, cwd=tmp_path)
     frames = by_lastlap(crash(program=program))
     assert frames == [[name, None] for name in NAMES[1:]] == by_gdb(program)
+
+
+def test_a_dwp_file_is_read_or_named_as_the_cause(tmp_path):
+    need("dwp")
+    program = build(tmp_path, *FLAGS["dwo"])
+    run("dwp", "-e", program, cwd=tmp_path)
+    (tmp_path / "toolchains.dwo").unlink()
+    dump = crash(program=program)
+    if run("pkg-config", "--atleast-version=0.191", "libdw", status=None).returncode == 0:
+        assert by_lastlap(dump) == by_gdb(program)
+    else:
+        assert ".dwp file was not read" in report_text(dump)
+    (tmp_path / "program.dwp").unlink()
+    assert ".dwo or .dwp file is missing" in report_text(dump)
 
 
 MOVES_ITS_CODE = """#include <lastlap.h>
@@ -127,3 +149,23 @@ def test_a_program_that_is_mapped_as_data_is_no_module(tmp_path):
     )
     dump = crash(program=compile_program(tmp_path / "maps", "maps.c"), cwd=tmp_path)
     assert b"/data\0" not in (dump / "process").read_bytes()
+
+
+@pytest.mark.parametrize("fields", ["POOL, IOVA, LEN, CALLBACK", "LEN, CALLBACK", "CALLBACK, LEN"])
+def test_a_function_beside_a_length_is_no_buffer(tmp_path, fields):
+    (tmp_path / "clue.c").write_text(
+        """#include <lastlap.h>
+        #define POOL LAP_PTR("vaddr", &pool)
+        #define IOVA LAP_U64("iova", 1)
+        #define LEN LAP_U64("len", 64)
+        #define CALLBACK LAP_PTR("free_cb", main)
+        char pool;
+        int main(void) {
+            lap_start(0);
+            LAP_TRACE("populate", %s);
+            return *((volatile char *)main + 8) = 1;
+        }"""
+        % fields
+    )
+    text = report_text("--full", crash(program=compile_program(tmp_path / "clue", "clue.c")))
+    assert "free_cb=" in text and "-byte buffer" not in text

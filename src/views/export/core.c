@@ -217,53 +217,18 @@ static void put_file(const struct core *core, struct lap_out *out)
         lap_out_bytes(out, pieces[i].bytes, pieces[i].size);
 }
 
-static int choose_process(struct core *core, struct lap_error *err)
-{
-    int status = lap_export_only_process(core->job, &core->process, err);
-
-    if (status < 0)
-        return status;
-    if (!core->process)
-        return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET,
-                        "only a lastlap dump has what a core needs");
-    if (core->process->arch == LAP_ARCH_UNKNOWN)
-        return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
-                        "cores can be written only for " LAP_PROCESSOR_NAMES);
-    return 0;
-}
-
-static int gather(struct core *core, struct lap_error *err)
-{
-    struct lap_source *source = core->job->source;
-    const struct lap_event *event;
-    int status;
-
-    while ((status = source->next(source, &event, err)) > 0) {
-        if (event->class->kind == LAP_EVENT_LOSS)
-            lap_losses_record(core->job->losses, event);
-        status = lap_saved_memory_add_references(&core->memory, event, err);
-        if (status < 0)
-            return status;
-    }
-    if (status == 0)
-        status = lap_saved_memory_add_stacks(&core->memory, core->process, err);
-    return status < 0 ? status : lap_saved_memory_seal(&core->memory, err);
-}
-
 int lap_export_core(const struct lap_export *job, struct lap_out *out, struct lap_error *err)
 {
     LAP_SCOPED(end_core) struct core core = {job};
-    int status = choose_process(&core, err);
+    int status = lap_export_gather_process(job, &core.process, &core.memory, err);
 
     if (status < 0)
         return status;
     if (lap_out_open(&core.notes, -1, err) < 0 || lap_out_open(&core.auxv, -1, err) < 0 ||
         lap_out_open(&core.files, -1, err) < 0)
         return LAP_NO_MEMORY;
-    status = gather(&core, err);
-    if (status == 0)
-        status = lap_core_describe_modules(job, core.process, &core.memory, &core.auxv, &core.files,
-                                           err);
+    status =
+        lap_core_describe_modules(job, core.process, &core.memory, &core.auxv, &core.files, err);
     if (status < 0)
         return status;
 

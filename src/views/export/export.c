@@ -15,6 +15,32 @@ int lap_export_only_process(const struct lap_export *job, const struct lap_proce
     return 0;
 }
 
+int lap_export_gather_process(const struct lap_export *job, const struct lap_process **process,
+                              struct lap_saved_memory *memory, struct lap_error *err)
+{
+    const struct lap_event *event;
+    int status = lap_export_only_process(job, process, err);
+
+    if (status < 0)
+        return status;
+    if (!*process)
+        return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET,
+                        "only a lastlap dump has what a core or a minidump needs");
+    if ((*process)->arch == LAP_ARCH_UNKNOWN)
+        return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
+                        "this format can be written only for " LAP_PROCESSOR_NAMES);
+    while ((status = job->source->next(job->source, &event, err)) > 0) {
+        if (event->class->kind == LAP_EVENT_LOSS)
+            lap_losses_record(job->losses, event);
+        status = lap_saved_memory_add_references(memory, event, err);
+        if (status < 0)
+            return status;
+    }
+    if (status == 0)
+        status = lap_saved_memory_add_stacks(memory, *process, err);
+    return status < 0 ? status : lap_saved_memory_seal(memory, err);
+}
+
 /* Whether the merge moves the trace's times to a common axis. */
 static bool is_placed(const struct lap_trace *trace)
 {

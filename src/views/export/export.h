@@ -3,6 +3,7 @@
 #define LAP_VIEWS_EXPORT_EXPORT_H
 
 #include "symbols/symbols.h"
+#include "timeline/memory.h"
 #include "views/export/losses.h"
 
 struct lap_export {
@@ -16,6 +17,7 @@ struct lap_export {
 /* Each reads the source to its end. A failure to write is left in out->error. */
 int lap_export_pcapng(const struct lap_export *job, struct lap_out *out, struct lap_error *err);
 int lap_export_perfetto(const struct lap_export *job, struct lap_out *out, struct lap_error *err);
+int lap_export_minidump(const struct lap_export *job, struct lap_out *out, struct lap_error *err);
 int lap_export_core(const struct lap_export *job, struct lap_out *out, struct lap_error *err);
 
 /*
@@ -28,6 +30,10 @@ int lap_export_ndjson(const struct lap_export *job, const char *input, const cha
 /* For formats that hold one process: the dump's, or NULL if there is no dump. Several fail. */
 int lap_export_only_process(const struct lap_export *job, const struct lap_process **out,
                             struct lap_error *err);
+
+/* For formats that debuggers read: the one dump's process, and all its memory, sealed. */
+int lap_export_gather_process(const struct lap_export *job, const struct lap_process **process,
+                              struct lap_saved_memory *memory, struct lap_error *err);
 
 /*
  * The wall time at which the clock that started first was zero. Wall time less this is a trace's

@@ -143,6 +143,9 @@ static void describe_dump(struct table *table, uint64_t id, const char *input)
     lap_json_positive(&json, "signal", cause ? cause->signal : 0);
     lap_json_id(&json, "cause_tid", cause ? cause->tid : LAP_UNKNOWN);
     lap_json_text(&json, "signature", cause ? table->signature : NULL);
+    table->fields.used = 0;
+    lap_json_annotations(&(struct lap_json){&table->fields}, NULL, process);
+    lap_out_json(lap_json_key(&json, "annotations"), table->fields.data, table->fields.used);
 }
 
 static void put_fields(struct table *table, struct lap_out *out, const struct lap_event *event,

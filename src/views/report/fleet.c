@@ -33,7 +33,8 @@ static bool is_pack(const FTSENT *entry)
     static const uint8_t zstd[] = {0x28, 0xb5, 0x2f, 0xfd};
     uint8_t start[sizeof zstd];
 
-    if (lap_globs_select(lap_text_of("*.tar,*.tar.*,*.tgz,*.tzst,*.txz"), entry->fts_name))
+    if (lap_globs_select(lap_text_of("*.tar,*.tar.*,*.tgz,*.tzst,*.txz,*.tbz,*.tbz2,*.zip,*.age"),
+                         entry->fts_name))
         return !lap_globs_select(lap_text_of("*.sha*,*.md5,*.sig,*.asc"), entry->fts_name);
     if (lap_glob_match(lap_text_of("*json.zst"), entry->fts_name))
         return false;

@@ -1,4 +1,5 @@
 tool_sources += files(
+    'annotations.c',
     'calls.c',
     'cause.c',
     'delay.c',

@@ -21,7 +21,7 @@ static const char *state_of(const struct lap_module_files *entry)
 static bool hides_cause(const struct lap_report *report, const struct lap_module_files *entry)
 {
     return report->where && report->where->module == entry->module && !report->where->runtime &&
-           !entry->debug_path;
+           (!entry->debug_path || entry->debug_problem);
 }
 
 static void write_note(const struct lap_report_page *page, const struct lap_report_part *part)
@@ -30,8 +30,8 @@ static void write_note(const struct lap_report_page *page, const struct lap_repo
         if (!hides_cause(page->report, entry))
             continue;
         lap_page_label(page, "note");
-        lap_page_line(page, "%s has no debug information here; see Symbols, below",
-                      lap_module_name(entry->module));
+        lap_page_line(page, "%s %s debug information here; see Symbols, below",
+                      lap_module_name(entry->module), entry->debug_path ? "lacks some" : "has no");
     }
 }
 
@@ -42,13 +42,16 @@ static void write_text(const struct lap_report_page *page, const struct lap_repo
     LAP_VEC_FOR (entry, (const lap_module_files_list *)part->state) {
         const struct lap_module *module = entry->module;
 
-        if (!entry->on_stack || (entry->debug_path && module->build_id_size) ||
+        if (!entry->on_stack ||
+            (entry->debug_path && !entry->debug_problem && module->build_id_size) ||
             (page->form->brief && !hides_cause(page->report, entry)))
             continue;
         if (!any)
             lap_page_heading(page, "Symbols: --debug-dir or --sysroot can supply what is missing");
         any = true;
         lap_page_line(page, "  %s: %s", module->path, state_of(entry));
+        if (entry->debug_problem)
+            lap_page_line(page, "    %s", entry->debug_problem);
         lap_out_string(page->out, module->build_id_size ? "    build-id " : "    no build-id");
         lap_out_hex(page->out, module->build_id, module->build_id_size);
         lap_out_char(page->out, '\n');
@@ -69,6 +72,7 @@ static void write_module(struct lap_json *json, const struct lap_module_files *e
     lap_json_string(json, "symbols", state_of(entry));
     lap_json_string(json, "binary", entry->binary ? lap_binary_path(entry->binary) : NULL);
     lap_json_string(json, "debug_file", entry->debug_path);
+    lap_json_string(json, "debug_problem", entry->debug_problem);
     lap_json_close(json, '}');
 }
 

@@ -3,6 +3,7 @@
 /* Each is the lap_NAME_section of a file in this folder. They are analysed and written in order. */
 #define SECTIONS(X)                                                                                \
     X(process)                                                                                     \
+    X(annotations)                                                                                 \
     X(late)                                                                                        \
     X(delay)                                                                                       \
     X(spans)                                                                                       \

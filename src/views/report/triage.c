@@ -4,6 +4,70 @@
 #include "views/json.h"
 #include "views/report/cause.h"
 
+enum {
+    SHOWN_VALUES = 6
+};
+
+/* How many values, from this one on, have its key. */
+static size_t values_of_key(const struct lap_triage_group *group,
+                            const struct lap_triage_value *first)
+{
+    const struct lap_triage_value *end = first;
+
+    while (end < group->values.items + group->values.count &&
+           strcmp(end->annotation.key, first->annotation.key) == 0)
+        end++;
+    return (size_t)(end - first);
+}
+
+static void write_values_json(const struct lap_triage_group *group, struct lap_json *json)
+{
+    lap_json_open(json, "annotations", '{');
+    for (size_t at = 0; at < group->values.count;) {
+        const struct lap_triage_value *value = &group->values.items[at];
+        size_t count = values_of_key(group, value);
+
+        lap_json_open(json, value->annotation.key, '[');
+        for (at += count; count--; value++) {
+            lap_json_open(json, NULL, '{');
+            lap_json_string(json, "value", value->annotation.value);
+            lap_json_uint(json, "count", value->count);
+            lap_json_wall_time(json, "first", value->first_ns);
+            lap_json_wall_time(json, "last", value->last_ns);
+            lap_json_close(json, '}');
+        }
+        lap_json_close(json, ']');
+    }
+    lap_json_close(json, '}');
+    lap_json_bool(json, "annotations_cut", group->values_cut);
+}
+
+/* "version: 1.9 (2), 1.10 (40)". Of many values, the lowest and the highest. */
+static void write_values(const struct lap_triage_group *group, struct lap_out *out)
+{
+    for (size_t at = 0, count; at < group->values.count; at += count) {
+        const struct lap_triage_value *values = &group->values.items[at];
+
+        count = values_of_key(group, values);
+        lap_out_string(out, at ? "\n           " : "\n  with     ");
+        lap_out_text_string(out, values->annotation.key);
+        for (size_t i = 0; i < count; i++) {
+            if (i == SHOWN_VALUES / 2 && count > SHOWN_VALUES + 1) {
+                lap_out_format(out, ", %zu more", count - SHOWN_VALUES);
+                i = count - SHOWN_VALUES / 2;
+            }
+            lap_out_string(out, i ? ", "
+                                : count > 1 && !strcmp(values->annotation.key, "version")
+                                    ? ": since "
+                                    : ": ");
+            lap_out_text_string(out, values[i].annotation.value);
+            lap_out_format(out, " (%" PRIu64 ")", values[i].count);
+        }
+    }
+    if (group->values_cut)
+        lap_out_string(out, "\n           and more values, which were not counted");
+}
+
 static void write_json(const struct lap_triage_group *group, const char *sentence,
                        struct lap_out *out)
 {
@@ -26,6 +90,7 @@ static void write_json(const struct lap_triage_group *group, const char *sentenc
     lap_json_close(&json, ']');
     lap_json_uint(&json, "hosts", group->hosts);
     lap_json_uint(&json, "builds", group->builds);
+    write_values_json(group, &json);
     lap_json_string(&json, "example", group->example);
     lap_json_string(&json, "summary", sentence);
     lap_json_string(&json, "file", group->where.file);
@@ -65,6 +130,7 @@ static void write_text(const struct lap_triage_group *group, const char *sentenc
     if (signature->unnamed)
         lap_out_string(out, " (frames without names group one build alone; try --debug-dir)");
     write_origins(group, out);
+    write_values(group, out);
     lap_out_string(out, "\n  first    ");
     lap_print_wall_time(out, group->first_ns);
     lap_out_string(out, "\n  last     ");
