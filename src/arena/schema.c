@@ -44,7 +44,7 @@ static size_t encode(const struct lap_schema *schema, unsigned char *at)
     for (size_t i = 0; i < schema->count; i++) {
         put(&encoder, &schema->fields[i].type, 1);
         put_text(&encoder, schema->fields[i].name, LAP_MAX_NAME);
-        put_text(&encoder, schema->fields[i].c_type, LAP_MAX_NAME);
+        put_text(&encoder, schema->fields[i].c_type, LAP_MAX_DETAIL);
     }
     if (at) {
         struct stored head = {0, (uint16_t)encoder.size, schema->kind, schema->count};
@@ -99,7 +99,7 @@ bool lap_schema_get(const struct lap_tables *tables, uint32_t id, struct lap_sch
         field->type = lap_cursor_u8(&cursor);
         valid = lap_field_kind_is_known(field->type) &&
                 take_text(&cursor, LAP_MAX_NAME, &field->name) &&
-                take_text(&cursor, LAP_MAX_NAME, &field->c_type);
+                take_text(&cursor, LAP_MAX_DETAIL, &field->c_type);
     }
     return valid;
 }
@@ -125,7 +125,7 @@ static bool matches(const struct lap_tables *tables, uint32_t id, const struct l
     for (size_t i = 0; equal && i < schema->count; i++)
         equal = lap_cursor_u8(&cursor) == schema->fields[i].type &&
                 text_matches(&cursor, schema->fields[i].name, LAP_MAX_NAME) &&
-                text_matches(&cursor, schema->fields[i].c_type, LAP_MAX_NAME);
+                text_matches(&cursor, schema->fields[i].c_type, LAP_MAX_DETAIL);
     return equal;
 }
 

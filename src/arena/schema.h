@@ -10,6 +10,7 @@
 
 enum {
     LAP_MAX_NAME = 255,
+    LAP_MAX_DETAIL = 3071, /* Of a field's C type, or of the list of its enumerators. */
     LAP_MAX_FORMAT = 2047
 };
 

@@ -1,5 +1,6 @@
 #include "probe/patch/planner.h"
 
+#include "base/macros.h"
 #include "base/parse.h"
 #include "probe/agent/plan.h"
 
@@ -67,4 +68,17 @@ bool lap_patch_module_matches(const struct lap_patch_module *module, const char 
 
     LAP_AUTO_FREE char *real = realpath(glob, NULL);
     return lap_glob_match(lap_text_of(real ? real : glob), module->path);
+}
+
+static const char *const runtime_libraries[] = {
+    "libc",    "libm", "libpthread", "libdl",    "librt",       "libgcc_s",     "libstdc++",
+    "libc++*", "ld-*", "lib?san",    "libubsan", "libjemalloc", "libtcmalloc*",
+};
+
+bool lap_patch_module_is_runtime(const struct lap_patch_module *module)
+{
+    for (size_t i = 0; i < LAP_COUNT(runtime_libraries); i++)
+        if (!module->is_program && lap_patch_module_matches(module, runtime_libraries[i]))
+            return true;
+    return false;
 }

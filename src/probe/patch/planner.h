@@ -40,4 +40,7 @@ void lap_hook_sources_close(struct lap_hook_source *list);
 /* Whether the MODULE of a MODULE!NAME means this one: "libz", "libz.so.1" and "libz*" all do. */
 bool lap_patch_module_matches(const struct lap_patch_module *module, const char *glob);
 
+/* libc and its like. A wildcard without a MODULE leaves them out: they would drown the program. */
+bool lap_patch_module_is_runtime(const struct lap_patch_module *module);
+
 #endif
