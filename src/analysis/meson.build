@@ -18,4 +18,5 @@ tool_sources += files(
     'stack.c',
     'triage.c',
     'typed.c',
+    'variables.c',
 )

@@ -3,6 +3,7 @@
 #include "base/destination.h"
 #include "base/file.h"
 #include "cli/cli.h"
+#include "format/files.h"
 #include "open/open.h"
 #include "views/html/html.h"
 #include "views/report/fleet.h"
@@ -28,7 +29,7 @@ static bool is_folder(const char *path)
 /* Another tracer's folder of traces is one recording, and is read whole. */
 static bool is_dump_or_pack(const char *path)
 {
-    LAP_AUTO_FREE char *process = lap_path_join(path, "process");
+    LAP_AUTO_FREE char *process = lap_path_join(path, LAP_PROCESS_FILE);
 
     return !is_folder(path) || (process && access(process, F_OK) == 0);
 }

@@ -78,8 +78,8 @@ struct ctf_op {
     uint64_t length; /* Unless `place` exists. */
     struct ctf_place place;
     const struct ctf_type *type;
-    enum ctf_composite composite;
-    bool is_plain; /* A run whose numbers all start on a byte and have no roles. */
+    enum lap_stored composite; /* Of a dump: a string, or a structure that is read as one value. */
+    bool is_plain;             /* A run whose numbers all start on a byte and have no roles. */
     bool big_endian;
     uint8_t frame; /* Of an array's elements. */
 };

@@ -81,8 +81,6 @@ struct ctf_location {
     size_t count;            /* 0: no location. */
 };
 
-#define ctf_composite lap_stored
-
 struct ctf_member {
     const char *name; /* As locations spell it. */
     const struct ctf_type *type;

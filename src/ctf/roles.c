@@ -11,7 +11,9 @@ static const struct {
     {"lastlap.lost", LAP_ROLE_LOSS},
     {"lastlap.cause", LAP_ROLE_DUMP_CAUSE},
     {"lastlap.thread", LAP_ROLE_DUMP_THREAD},
-    {"lastlap.module,lastlap.registers,lastlap.stack,lastlap.frames", LAP_ROLE_DUMP_TABLE},
+    {"lastlap.module,lastlap.registers,lastlap.stack,lastlap.frames,lastlap.tls,"
+     "lastlap.region",
+     LAP_ROLE_DUMP_TABLE},
     {"lastlap.*", LAP_ROLE_DUMP_FACT},
 };
 

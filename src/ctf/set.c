@@ -1,8 +1,12 @@
 /* The traces of one timeline, and which of their files continue each other. */
 #include "ctf/ctf.h"
 
+#include "base/file.h"
 #include "ctf/stream.h"
+#include "format/files.h"
 #include "timeline/process.h"
+
+#include <stdio.h>
 
 enum {
     WINDOW_BUDGET = 16 << 20, /* For all streams together. */
@@ -70,11 +74,11 @@ static bool is_wanted(const struct lap_ctf_set *set, const struct ctf_trace *tra
 
     if (name[0] == '.' || file->size == 0)
         return false;
-    if (!trace->metadata.is_dump || strcmp(name, "process") == 0)
+    if (!trace->metadata.is_dump || strcmp(name, LAP_PROCESS_FILE) == 0)
         return true;
     /* Later versions, and people, may put other files in a dump. */
-    return !set->process_only && (strcmp(name, "notes") == 0 || strncmp(name, "ring-", 5) == 0 ||
-                                  lap_ctf_packet_may_start(trace, &window, 0, NULL) == 1);
+    return !set->process_only &&
+           (lap_dump_file_is_ctf(name) || lap_ctf_packet_may_start(trace, &window, 0, NULL) == 1);
 }
 
 /* Its damage is reported when the stream is read again, for its events. */
@@ -85,7 +89,7 @@ static int read_process(struct ctf_trace *trace, const struct lap_ctf_folder *fo
     LAP_AUTO(lap_source_close) struct lap_source *source = NULL;
 
     for (size_t i = 0; i < folder->stream_count; i++)
-        if (strcmp(name_of(&folder->streams[i]), "process") == 0)
+        if (strcmp(name_of(&folder->streams[i]), LAP_PROCESS_FILE) == 0)
             file.file = folder->streams[i];
 
     int status = lap_ctf_stream_open(&file, LARGEST_WINDOW, NULL, &source, err);
@@ -96,6 +100,33 @@ static int read_process(struct ctf_trace *trace, const struct lap_ctf_folder *fo
         (*timing)->trace.dump = &trace->timings.items[0]->trace;
     }
     return status;
+}
+
+/* A dump lists the streams that it was written with. */
+static int report_missing(const struct lap_ctf_set *set, const struct ctf_trace *trace,
+                          const struct lap_ctf_folder *folder, struct lap_error *err)
+{
+    LAP_SCOPED(lap_map_free) struct lap_map present = {0};
+    char key[32];
+
+    for (size_t i = 0; i < folder->stream_count; i++)
+        if (folder->streams[i].size &&
+            !lap_map_put(&present, lap_ctf_name_key(name_of(&folder->streams[i])), &present))
+            return lap_fail_memory(err);
+    for (size_t i = 0;; i++) {
+        snprintf(key, sizeof key, LAP_ENV_STREAM "%zu", i);
+
+        const char *name = lap_ctf_env_text(&trace->metadata, key);
+        if (!name)
+            return 0;
+        if (lap_map_get(&present, lap_ctf_name_key(name)) ||
+            (set->process_only && !lap_dump_file_describes_process(name)))
+            continue;
+
+        LAP_AUTO_FREE char *path = lap_path_join(folder->label, name);
+        lap_problem(set->problems, LAP_DAMAGE, path, LAP_NO_OFFSET,
+                    "the dump was written with this stream, but it is missing or empty");
+    }
 }
 
 static bool add_file(struct lap_ctf_set *set, struct ctf_trace *trace, struct lap_ctf_file file)
@@ -117,6 +148,8 @@ int lap_ctf_set_add(struct lap_ctf_set *set, const struct lap_ctf_folder *folder
 
     if (status == 0 && opened->metadata.is_dump)
         status = read_process(opened, folder, err);
+    if (status == 0 && opened->metadata.is_dump)
+        status = report_missing(set, opened, folder, err);
     if (status < 0)
         return lap_fail_in(err, folder->label, status);
     if (!LAP_VEC_PUSH(&set->traces, opened))

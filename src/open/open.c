@@ -1,5 +1,6 @@
 #include "open/opener.h"
 
+#include "format/files.h"
 #include "hw/hw.h"
 #include "kernel/dat.h"
 #include "pack/pack.h"
@@ -8,7 +9,8 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
-const char *const lap_dump_recordings[] = {"kernel/trace.dat", LAP_HW_DUMP_FILE, NULL};
+const char *const lap_dump_recordings[] = {LAP_KERNEL_FOLDER "/" LAP_KERNEL_FILE, LAP_HW_DUMP_FILE,
+                                           NULL};
 
 static void report(struct lap_opener *opener, enum lap_severity severity,
                    const struct lap_error *fault)
@@ -111,8 +113,8 @@ static bool add_part_of_trace(struct lap_opener *opener, const char *path)
     LAP_AUTO_FREE char *copy = strdup(path);
     const char *folder = copy ? dirname(copy) : NULL, *slash = strrchr(path, '/');
     const char *name = slash ? slash + 1 : path;
-    LAP_AUTO_FREE char *metadata = folder ? lap_path_join(folder, "metadata") : NULL;
-    bool is_metadata = strcmp(name, "metadata") == 0;
+    LAP_AUTO_FREE char *metadata = folder ? lap_path_join(folder, LAP_METADATA_FILE) : NULL;
+    bool is_metadata = strcmp(name, LAP_METADATA_FILE) == 0;
 
     if (!metadata || access(metadata, F_OK) != 0 || !(is_metadata || is_ctf_stream(path)))
         return false;

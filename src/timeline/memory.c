@@ -43,9 +43,15 @@ int lap_saved_memory_add_references(struct lap_saved_memory *memory, const struc
     return status < 0 ? status : add_fields(memory, event->extra, err);
 }
 
-int lap_saved_memory_add_stacks(struct lap_saved_memory *memory, const struct lap_process *process,
-                                struct lap_error *err)
+int lap_saved_memory_add_process(struct lap_saved_memory *memory, const struct lap_process *process,
+                                 struct lap_error *err)
 {
+    LAP_VEC_FOR (piece, &process->regions) {
+        int status = lap_saved_memory_add(memory, piece->address, piece->bytes, piece->size, err);
+
+        if (status < 0)
+            return status;
+    }
     for (size_t i = 0; i < process->threads.count; i++) {
         struct lap_thread *thread = &process->threads.items[i];
 
@@ -127,7 +133,7 @@ int lap_saved_memory_gather(struct lap_saved_memory *memory, struct lap_source *
             break;
     }
     if (status == 0)
-        status = lap_saved_memory_add_stacks(memory, process, err);
+        status = lap_saved_memory_add_process(memory, process, err);
     return status < 0 ? status : lap_saved_memory_seal(memory, err);
 }
 

@@ -1,6 +1,6 @@
 /*
- * All the process memory that a dump captured, by address: its stacks and the bytes behind its
- * references. Kept heads are left out, since they are not what the memory held at the dump.
+ * All the process memory that a dump captured, by address: its stacks, regions and the bytes behind
+ * its references. Kept heads are left out, since they are not what the memory held at the dump.
  *
  * Add, seal, then read. Where captures overlap, the one added last wins. A zeroed one is empty.
  */
@@ -20,13 +20,13 @@ int lap_saved_memory_add(struct lap_saved_memory *memory, uint64_t address, cons
                          size_t size, struct lap_error *err);
 int lap_saved_memory_add_references(struct lap_saved_memory *memory, const struct lap_event *event,
                                     struct lap_error *err);
-int lap_saved_memory_add_stacks(struct lap_saved_memory *memory, const struct lap_process *process,
-                                struct lap_error *err);
+int lap_saved_memory_add_process(struct lap_saved_memory *memory, const struct lap_process *process,
+                                 struct lap_error *err);
 
 /* More may be added afterwards, if it is sealed again. */
 int lap_saved_memory_seal(struct lap_saved_memory *memory, struct lap_error *err);
 
-/* Reads the source to its end, adds the process's references and then its stacks, and seals. */
+/* Reads the source to its end, adds the process's references and then the rest, and seals. */
 int lap_saved_memory_gather(struct lap_saved_memory *memory, struct lap_source *source,
                             const struct lap_process *process, struct lap_error *err);
 

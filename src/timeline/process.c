@@ -1,6 +1,13 @@
 #include "timeline/process.h"
 
 #include "base/macros.h"
+#include "format/stream.h"
+
+/* A few bytes of a dump can claim any amount of zeros, so these are limited. */
+enum {
+    LONGEST_ZEROS = 256 << 10,
+    ALL_ZEROS = 64 << 20,
+};
 
 /* A field that is missing or of another type reads as zero or empty, as in an older dump. */
 static uint64_t integer_of(const struct lap_field *field)
@@ -12,45 +19,67 @@ static uint64_t integer_of(const struct lap_field *field)
     return integer ? field->uint : 0;
 }
 
-static uint64_t integer(const struct lap_event *event, const char *name)
+static const struct lap_field *field_of_type(const struct lap_field *field, enum lap_type type)
 {
-    return integer_of(lap_fields_find(event->fields, name));
+    static const struct lap_field empty = {.text = ""};
+
+    return field && field->class->type == type ? field : &empty;
 }
 
-static const char *string(const struct lap_event *event, const char *name, struct lap_pool *pool)
+/* Returns false when out of memory. */
+static bool read_field(const struct lap_field *found, enum lap_stored type, struct lap_pool *pool,
+                       void *value)
 {
-    const struct lap_field *field = lap_fields_find(event->fields, name);
+    const struct lap_field *field = field_of_type(found, lap_stored_types[type].read_as);
+    const void *copy = value;
 
-    if (!field || field->class->type != LAP_TYPE_STRING)
-        return "";
-    return lap_pool_copy(pool, field->text, field->count);
+    if (type == LAP_STORED_STRING) {
+        copy = *(const char **)value = lap_pool_format(pool, "%.*s%s", (int)field->count,
+                                                       field->text, field->cut ? LAP_CUT_MARK : "");
+    } else if (type == LAP_STORED_BYTES) {
+        copy = lap_pool_copy(pool, field->bytes, field->count);
+        *(struct lap_own_bytes *)value = (struct lap_own_bytes){copy, field->count};
+    } else if (type == LAP_STORED_BACKTRACE) {
+        copy = lap_pool_copy(pool, field->frames, field->count * sizeof(uint64_t));
+        *(struct lap_own_backtrace *)value =
+            (struct lap_own_backtrace){copy, field->count, field->cut};
+    } else if (type == LAP_STORED_BOOL) {
+        *(bool *)value = integer_of(found) != 0;
+    } else {
+        memcpy(value, &(uint64_t){integer_of(found)}, lap_stored_types[type].size);
+    }
+    return copy != NULL;
 }
 
-static const uint8_t *bytes(const struct lap_event *event, const char *name, struct lap_pool *pool,
-                            size_t *size)
+bool lap_own_read(const struct lap_event *event, enum lap_own id, struct lap_pool *pool,
+                  void *values)
 {
-    const struct lap_field *field = lap_fields_find(event->fields, name);
-
-    *size = field && field->class->type == LAP_TYPE_BYTES ? field->count : 0;
-    return lap_pool_copy(pool, *size ? field->bytes : NULL, *size);
+    *(int32_t *)values = event->tid;
+    for (const struct lap_own_field *field = lap_own_class(id).fields; field->name; field++)
+        if (!read_field(lap_fields_find(event->fields, field->name), field->type, pool,
+                        (char *)values + field->offset))
+            return false;
+    return true;
 }
 
 /* Each of these takes in one event, and returns false when out of memory. */
 
 static bool take_process(struct lap_process *process, const struct lap_event *event)
 {
-    const char *arch = string(event, "arch", &process->pool);
+    struct lap_own_process own = {0};
 
+    if (!lap_own_read(event, LAP_OWN_PROCESS, &process->pool, &own))
+        return false;
     process->pid = event->pid;
-    process->program = string(event, "program", &process->pool);
-    process->executable = string(event, "executable", &process->pool);
-    process->hostname = string(event, "hostname", &process->pool);
-    process->boot_id = string(event, "boot_id", &process->pool);
-    process->arch = arch ? lap_arch_named(arch) : LAP_ARCH_UNKNOWN;
-    process->start_ns = (int64_t)integer(event, "start_ns");
+    process->program = own.program;
+    process->executable = own.executable;
+    process->hostname = own.hostname;
+    process->boot_id = own.boot_id;
+    process->arch = lap_arch_named(own.arch);
+    process->start_ns = (int64_t)own.start_ns;
     process->dump_ns = event->time_ns;
     process->wall_offset_ns = event->class->trace ? event->class->trace->wall_offset_ns : 0;
-    return arch && process->program && process->executable && process->hostname && process->boot_id;
+    return true;
 }
 
 static bool take_cause(struct lap_process *process, const struct lap_event *event)
@@ -59,37 +88,41 @@ static bool take_cause(struct lap_process *process, const struct lap_event *even
         [LAP_CAUSE_SIGNAL] = "signal", [LAP_CAUSE_SNAPSHOT] = "snapshot", [LAP_CAUSE_HANG] = "hang",
         [LAP_CAUSE_SLOW] = "slow",     [LAP_CAUSE_KILLED] = "killed",
     };
-    struct lap_cause cause = {
-        .name = string(event, "kind", &process->pool),
-        .reason = string(event, "reason", &process->pool),
-        .tid = event->tid,
-        .signal = (int32_t)integer(event, "signal"),
-        .code = (int32_t)integer(event, "code"),
-        .sender = (int32_t)integer(event, "sender"),
-        .address = integer(event, "address"),
-        .duration_ns = integer(event, "duration_ns"),
-        .limit_ns = integer(event, "limit_ns"),
-    };
+    struct lap_own_cause own = {0};
 
+    if (!lap_own_read(event, LAP_OWN_CAUSE, &process->pool, &own))
+        return false;
+
+    struct lap_cause cause = {
+        .name = own.kind,
+        .reason = own.reason,
+        .tid = own.tid,
+        .signal = own.signal,
+        .code = own.code,
+        .sender = own.sender,
+        .address = own.address,
+        .duration_ns = own.duration_ns,
+        .limit_ns = own.limit_ns,
+        .message = own.message,
+        .exception_type = own.exception_type,
+        .thrown_at = own.thrown_at.frames,
+        .thrown_count = own.thrown_at.depth,
+    };
     for (size_t i = LAP_CAUSE_SIGNAL; cause.name && i < LAP_COUNT(kinds); i++)
         if (strcmp(cause.name, kinds[i]) == 0)
             cause.kind = (enum lap_cause_kind)i;
-    return cause.name && cause.reason && LAP_VEC_PUSH(&process->causes, cause);
+    return LAP_VEC_PUSH(&process->causes, cause);
 }
 
 static bool take_module(struct lap_process *process, const struct lap_event *event)
 {
-    struct lap_module module = {
-        .path = string(event, "path", &process->pool),
-        .start = integer(event, "start"),
-        .end = integer(event, "end"),
-        .bias = integer(event, "bias"),
-        .since_ns = (int64_t)integer(event, "since_ns"),
-        .mapped = integer(event, "mapped") != 0,
-    };
+    struct lap_own_module own = {0};
 
-    module.build_id = bytes(event, "build_id", &process->pool, &module.build_id_size);
-    return module.path && module.build_id && LAP_VEC_PUSH(&process->modules, module);
+    return lap_own_read(event, LAP_OWN_MODULE, &process->pool, &own) &&
+           LAP_VEC_PUSH(
+               &process->modules,
+               ((struct lap_module){own.path, own.start, own.end, own.bias, own.build_id.data,
+                                    own.build_id.size, (int64_t)own.since_ns, own.mapped}));
 }
 
 /* A thread's events follow each other, so any of them may be the one that introduces it. */
@@ -103,6 +136,7 @@ static struct lap_thread *thread_of(struct lap_process *process, const struct la
     struct lap_thread thread = {
         .tid = event->tid,
         .comm = lap_pool_string(&process->pool, event->comm ? event->comm : ""),
+        .error = -1,
     };
     if (!thread.comm || !LAP_VEC_PUSH(&process->threads, thread))
         return NULL;
@@ -118,55 +152,90 @@ static bool take_registers(struct lap_process *process, const struct lap_event *
 {
     const struct lap_arch_info *arch = lap_arch_info(process->arch);
     struct lap_thread *thread = thread_of(process, event);
+    struct lap_own_registers own = {0};
     uint64_t present = 0;
 
-    if (!thread)
+    if (!thread || !lap_own_read(event, LAP_OWN_REGISTERS, &process->pool, &own))
         return false;
     for (unsigned i = 0; i < arch->register_count && i + 1 < event->fields.count; i++) {
         thread->registers[i] = integer_of(&event->fields.items[i + 1]);
         present |= UINT64_C(1) << i;
     }
-    thread->known = integer(event, "known") & present;
+    thread->known = own.known & present;
     return true;
+}
+
+static struct lap_saved_memory_piece piece_at(uint64_t address, const uint8_t *bytes, uint64_t size)
+{
+    return (struct lap_saved_memory_piece){address, bytes, LAP_MIN(size, UINT64_MAX - address)};
 }
 
 static bool take_stack(struct lap_process *process, const struct lap_event *event)
 {
     struct lap_thread *thread = thread_of(process, event);
-    struct lap_saved_memory_piece piece = {.address = integer(event, "address")};
+    struct lap_own_stack own = {0};
 
-    piece.bytes = bytes(event, "memory", &process->pool, &piece.size);
-    piece.size = LAP_MIN(piece.size, UINT64_MAX - piece.address);
-    return thread && piece.bytes && (!piece.size || LAP_VEC_PUSH(&thread->stack, piece));
+    if (!thread || !lap_own_read(event, LAP_OWN_STACK, &process->pool, &own))
+        return false;
+
+    struct lap_saved_memory_piece piece = piece_at(own.address, own.memory.data, own.memory.size);
+    return !piece.size || LAP_VEC_PUSH(&thread->stack, piece);
+}
+
+static bool take_region(struct lap_process *process, const struct lap_event *event)
+{
+    static uint8_t zeros[LONGEST_ZEROS]; /* Not const, so that it takes no room in the library. */
+    struct lap_own_region own = {0};
+
+    if (!lap_own_read(event, LAP_OWN_REGION, &process->pool, &own))
+        return false;
+
+    struct lap_saved_memory_piece data = piece_at(own.address, own.memory.data, own.memory.size);
+    struct lap_saved_memory_piece blank =
+        piece_at(data.address + data.size, zeros,
+                 LAP_MIN(own.zeros, LAP_MIN(sizeof zeros, ALL_ZEROS - process->zeros)));
+    process->zeros += blank.size;
+    return (!data.size || LAP_VEC_PUSH(&process->regions, data)) &&
+           (!blank.size || LAP_VEC_PUSH(&process->regions, blank));
+}
+
+static bool take_tls(struct lap_process *process, const struct lap_event *event)
+{
+    struct lap_thread *thread = thread_of(process, event);
+    struct lap_own_tls own = {0};
+
+    if (!thread || !lap_own_read(event, LAP_OWN_TLS, &process->pool, &own))
+        return false;
+    thread->thread_pointer = own.pointer;
+    thread->error = own.error;
+    return true;
 }
 
 static bool take_frames(struct lap_process *process, const struct lap_event *event)
 {
-    const struct lap_field *field = lap_fields_find(event->fields, "frames");
     struct lap_thread *thread = thread_of(process, event);
+    struct lap_own_frames own = {0};
 
-    if (!thread || !field || field->class->type != LAP_TYPE_BACKTRACE)
-        return thread != NULL;
-    thread->frames = lap_pool_copy(&process->pool, field->frames, field->count * sizeof(uint64_t));
-    thread->frame_count = field->count;
-    thread->frames_cut = field->cut;
-    return thread->frames != NULL;
+    if (!thread || !lap_own_read(event, LAP_OWN_FRAMES, &process->pool, &own))
+        return false;
+    thread->frames = own.frames.frames;
+    thread->frame_count = own.frames.depth;
+    thread->frames_cut = own.frames.cut;
+    return true;
 }
 
 int64_t lap_loss_end_ns(const struct lap_event *event)
 {
-    return LAP_MAX(event->time_ns, (int64_t)integer(event, "until_ns"));
+    return LAP_MAX(event->time_ns, (int64_t)integer_of(lap_fields_find(event->fields, "until_ns")));
 }
 
 bool lap_loss_of_event(const struct lap_event *event, struct lap_pool *pool, struct lap_loss *out)
 {
-    *out = (struct lap_loss){
-        .tid = event->tid,
-        .what = string(event, "what", pool),
-        .reason = string(event, "reason", pool),
-        .count = integer(event, "count"),
-    };
-    return out->what && out->reason;
+    struct lap_own_lost own = {0};
+    bool read = lap_own_read(event, LAP_OWN_LOST, pool, &own);
+
+    *out = (struct lap_loss){own.tid, own.what, own.reason, own.count};
+    return read;
 }
 
 static bool take_loss(struct lap_process *process, const struct lap_event *event)
@@ -178,10 +247,10 @@ static bool take_loss(struct lap_process *process, const struct lap_event *event
 
 static bool take_annotation(struct lap_process *process, const struct lap_event *event)
 {
-    struct lap_key_value annotation = {string(event, "key", &process->pool),
-                                       string(event, "value", &process->pool)};
+    struct lap_own_annotation own = {0};
 
-    return annotation.key && annotation.value && LAP_VEC_PUSH(&process->annotations, annotation);
+    return lap_own_read(event, LAP_OWN_ANNOTATION, &process->pool, &own) &&
+           LAP_VEC_PUSH(&process->annotations, ((struct lap_key_value){own.key, own.value}));
 }
 
 static int compare_keys(const void *a, const void *b)
@@ -191,25 +260,23 @@ static int compare_keys(const void *a, const void *b)
 
 static bool take(struct lap_process *process, const struct lap_event *event)
 {
-    static const struct {
-        const char *name;
-        bool (*take)(struct lap_process *process, const struct lap_event *event);
-    } takers[] = {
-        {"lastlap.module", take_module},
-        {"lastlap.thread", take_thread},
-        {"lastlap.registers", take_registers},
-        {"lastlap.stack", take_stack},
-        {"lastlap.process", take_process},
-        {"lastlap.cause", take_cause},
-        {"lastlap.lost", take_loss},
-        {"lastlap.frames", take_frames},
-        {"lastlap.annotation", take_annotation},
+    static bool (*const takers[LAP_OWN_COUNT + 1])(struct lap_process *,
+                                                   const struct lap_event *) = {
+        [LAP_OWN_PROCESS] = take_process,
+        [LAP_OWN_CAUSE] = take_cause,
+        [LAP_OWN_MODULE] = take_module,
+        [LAP_OWN_THREAD] = take_thread,
+        [LAP_OWN_REGISTERS] = take_registers,
+        [LAP_OWN_STACK] = take_stack,
+        [LAP_OWN_LOST] = take_loss,
+        [LAP_OWN_TLS] = take_tls,
+        [LAP_OWN_REGION] = take_region,
+        [LAP_OWN_FRAMES] = take_frames,
+        [LAP_OWN_ANNOTATION] = take_annotation,
     };
+    enum lap_own id = lap_own_named(event->class->name);
 
-    for (size_t i = 0; i < LAP_COUNT(takers); i++)
-        if (strcmp(event->class->name, takers[i].name) == 0)
-            return takers[i].take(process, event);
-    return true;
+    return !takers[id] || takers[id](process, event);
 }
 
 int lap_process_read(struct lap_source *source, struct lap_process **out, struct lap_error *err)
@@ -242,6 +309,7 @@ void lap_process_free(struct lap_process *process)
     LAP_VEC_FREE(&process->threads);
     LAP_VEC_FREE(&process->modules);
     LAP_VEC_FREE(&process->losses);
+    LAP_VEC_FREE(&process->regions);
     LAP_VEC_FREE(&process->annotations);
     lap_pool_free(&process->pool);
     free(process);
@@ -271,18 +339,35 @@ const struct lap_thread *lap_process_thread(const struct lap_process *process, i
     return NULL;
 }
 
-const uint8_t *lap_thread_memory(const struct lap_thread *thread, uint64_t address, size_t *size)
+static const uint8_t *find_memory(const struct lap_saved_memory_piece *pieces, size_t count,
+                                  uint64_t address, size_t *size)
 {
-    LAP_VEC_FOR (piece, &thread->stack) {
-        uint64_t offset = address - piece->address;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t offset = address - pieces[i].address;
 
-        if (offset < piece->size) {
-            *size = piece->size - offset;
-            return piece->bytes + offset;
+        if (offset < pieces[i].size) {
+            *size = pieces[i].size - offset;
+            return pieces[i].bytes + offset;
         }
     }
     *size = 0;
     return NULL;
+}
+
+const uint8_t *lap_thread_memory(const struct lap_thread *thread, uint64_t address, size_t *size)
+{
+    return find_memory(thread->stack.items, thread->stack.count, address, size);
+}
+
+const uint8_t *lap_process_memory(const struct lap_process *process, uint64_t address, size_t *size)
+{
+    LAP_VEC_FOR (thread, &process->threads) {
+        const uint8_t *bytes = lap_thread_memory(thread, address, size);
+
+        if (bytes)
+            return bytes;
+    }
+    return find_memory(process->regions.items, process->regions.count, address, size);
 }
 
 uint64_t lap_process_signature_bits(const struct lap_process *process)

@@ -7,6 +7,7 @@
 
 #include "arch/arch.h"
 #include "base/pool.h"
+#include "format/own.h"
 #include "timeline/source.h"
 
 enum lap_cause_kind {
@@ -26,6 +27,10 @@ struct lap_cause {
     int32_t signal, code, sender;
     uint64_t address;
     uint64_t duration_ns, limit_ns;
+    const char *message;        /* The program's last words. */
+    const char *exception_type; /* Mangled. */
+    const uint64_t *thrown_at;  /* The return addresses at its throw. */
+    size_t thrown_count;
 };
 
 /* The cause may be NULL. */
@@ -49,6 +54,8 @@ struct lap_thread {
     const uint64_t *frames; /* In a scrubbed dump, a backtrace that stands in for the stack. */
     size_t frame_count;
     bool frames_cut;
+    int32_t error;           /* Its errno; -1 if unknown. */
+    uint64_t thread_pointer; /* 0 if unknown. */
 };
 
 struct lap_module {
@@ -81,9 +88,18 @@ struct lap_process {
     LAP_VEC(struct lap_thread) threads;
     LAP_VEC(struct lap_module) modules;
     LAP_VEC(struct lap_loss) losses;
-    LAP_VEC(struct lap_key_value) annotations; /* By key. */
+    LAP_VEC(struct lap_saved_memory_piece) regions; /* Globals, TLS, and what pointers led to. */
+    uint64_t zeros;                                 /* How much of them the dump only counted. */
+    LAP_VEC(struct lap_key_value) annotations;      /* By key. */
     struct lap_pool pool;
 };
+
+/*
+ * Fills a struct lap_own_NAME from such an event. Its strings and bytes are copied into the pool,
+ * and are never NULL. False when out of memory.
+ */
+bool lap_own_read(const struct lap_event *event, enum lap_own id, struct lap_pool *pool,
+                  void *values);
 
 /* Reads the source to its end. Strings in the result are never NULL. */
 int lap_process_read(struct lap_source *source, struct lap_process **out, struct lap_error *err);
@@ -124,6 +140,10 @@ const uint8_t *lap_thread_memory(const struct lap_thread *thread, uint64_t addre
 
 /* When the gap ends that a LAP_EVENT_LOSS event begins; its own time if it does not say. */
 int64_t lap_loss_end_ns(const struct lap_event *event);
+
+/* The same for all that is here: every stack, and the regions. */
+const uint8_t *lap_process_memory(const struct lap_process *process, uint64_t address,
+                                  size_t *size);
 
 /* Gives the fields of a LAP_EVENT_LOSS event, with its strings copied. False when out of memory. */
 bool lap_loss_of_event(const struct lap_event *event, struct lap_pool *pool, struct lap_loss *out);

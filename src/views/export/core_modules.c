@@ -160,7 +160,10 @@ static uint64_t put_mappings(struct lap_out *out, const struct image *image, boo
 
     for (size_t i = 0; read_segment(image, i, &segment); i++) {
         uint64_t start = image->module->bias + segment.p_vaddr;
-        uint64_t range[] = {start / PAGE * PAGE, LAP_ROUND_UP(start + segment.p_filesz, PAGE),
+        uint64_t end = start + segment.p_filesz;
+        /* .bss starts within the last page, where the file has other bytes. */
+        uint64_t range[] = {start / PAGE * PAGE,
+                            segment.p_memsz > segment.p_filesz ? end : LAP_ROUND_UP(end, PAGE),
                             segment.p_offset / PAGE};
 
         if (segment.p_type != PT_LOAD || segment.p_filesz == 0)

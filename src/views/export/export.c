@@ -37,7 +37,7 @@ int lap_export_gather_process(const struct lap_export *job, const struct lap_pro
             return status;
     }
     if (status == 0)
-        status = lap_saved_memory_add_stacks(memory, *process, err);
+        status = lap_saved_memory_add_process(memory, *process, err);
     return status < 0 ? status : lap_saved_memory_seal(memory, err);
 }
 

@@ -19,4 +19,5 @@ tool_sources += files(
     'summary.c',
     'threads.c',
     'triage.c',
+    'variables.c',
 )

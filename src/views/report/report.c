@@ -9,6 +9,7 @@
     X(spans)                                                                                       \
     X(lead)                                                                                        \
     X(blamed)                                                                                      \
+    X(variables)                                                                                   \
     X(calls)                                                                                       \
     X(pointers)                                                                                    \
     X(thread_lines)                                                                                \
