@@ -39,6 +39,7 @@ static bool change_call(struct lap_report_part *part, struct lap_report_thread *
         thread = lap_report_thread(part->report, span->tid);
 
     struct lap_last_calls *calls = lap_part_thread(part, thread);
+    calls->end_in_gap = false;
     if (change == LAP_SPAN_ENDED || change == LAP_SPAN_LEFT)
         end_call(calls, change);
     if (change != LAP_SPAN_BEGAN && change != LAP_SPAN_RESUMED)
@@ -50,7 +51,22 @@ static bool change_call(struct lap_report_part *part, struct lap_report_thread *
         return false;
     calls->trace = span->class->trace;
     calls->ring[calls->total++ % LAP_LAST_CALLS] =
-        (struct lap_call){function, event->time_ns, calls->depth++, LAP_SPAN_BEGAN};
+        (struct lap_call){function, event->time_ns, calls->depth++, LAP_SPAN_BEGAN,
+                          event->has_time && !event->time_is_guess};
+    return true;
+}
+
+static bool see_loss(struct lap_report_part *part, struct lap_report_thread *thread,
+                     const struct lap_event *event)
+{
+    const struct lap_trace *trace = event->class->trace;
+
+    if (event->class->role != LAP_ROLE_LOSS || !trace->calls_from ||
+        !(thread = lap_report_thread(part->report, event->tid)))
+        return true;
+
+    struct lap_last_calls *calls = lap_part_thread(part, thread);
+    calls->end_in_gap |= calls->trace == trace;
     return true;
 }
 
@@ -62,7 +78,8 @@ static void free_names(struct lap_report_part *part)
 const struct lap_analysis lap_calls_analysis = {
     .size = sizeof(struct lap_map),
     .thread_size = sizeof(struct lap_last_calls),
-    .roles = LAP_ROLES(CALL),
+    .roles = LAP_ROLES(CALL) | LAP_ROLES(LOSS),
+    .see = see_loss,
     .span = change_call,
     .free = free_names,
 };

@@ -11,6 +11,7 @@ struct lap_call {
     int64_t time_ns;
     int64_t depth;             /* Relative to the thread's other calls. */
     enum lap_span_change fate; /* LAP_SPAN_BEGAN if it is still open, else _ENDED or _LEFT. */
+    bool has_time;
 };
 
 /* The part's state for a thread. */
@@ -19,6 +20,7 @@ struct lap_last_calls {
     uint64_t total;
     int64_t depth;
     const struct lap_trace *trace;
+    bool end_in_gap; /* Their source lost what followed, so they may not be the last. */
 };
 
 extern const struct lap_analysis lap_calls_analysis;

@@ -153,6 +153,8 @@ static bool take(struct lap_report *report, const struct lap_event *event)
         (!(thread = thread_for(report, event->tid)) ||
          (!trace->calls_from && !take_own(report, thread, event))))
         return false;
+    if (trace->calls_from && !report->process)
+        report->end_ns = event->time_ns;
     LAP_VEC_FOR (part, &report->parts)
         if (lap_event_is(event, part->roles) && part->analysis->see &&
             !part->analysis->see(part, thread, event))

@@ -35,7 +35,7 @@ struct lap_kernel_capture_options {
 };
 
 struct lap_hw_capture_options {
-    bool per_cpu;
+    bool per_cpu, per_thread;    /* Neither: per thread where the machine can. */
     uint64_t buffer_size, limit; /* 0: the default. */
 };
 

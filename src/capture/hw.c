@@ -5,7 +5,7 @@
  * one limit. Nothing is ptraced: the kernel tells of each new thread in a record, and the thread
  * runs untraced until that has been read.
  */
-#include "capture/capture.h"
+#include "capture/hw.h"
 
 #include "capture/perf/snapshot.h"
 #include "hw/perf/write.h"
@@ -36,7 +36,7 @@ struct hw_capture {
     LAP_VEC(struct task) tasks;               /* Those with a buffer, oldest first. */
     size_t ended_count;
     lap_perf_ring_bytes records;
-    bool warned;
+    bool warned, warned_of_starts;
 };
 
 static struct hw_capture *hw_of(struct lap_capture *capture)
@@ -138,12 +138,21 @@ static int note_record(struct hw_capture *hw, struct lap_perf_ring_record *recor
     return record->header.type == PERF_RECORD_LOST ? catch_up(hw, err) : 0;
 }
 
+static void warn_of_failed_starts(struct hw_capture *hw)
+{
+    if (hw->collector->failed_starts && !hw->warned_of_starts)
+        lap_problem(hw->problems, LAP_WARNING, NULL, LAP_NO_OFFSET,
+                    "some hardware trace is missing, because " LAP_HW_FAILED_START);
+    hw->warned_of_starts = hw->collector->failed_starts;
+}
+
 static int service(struct lap_capture *capture, struct lap_error *err)
 {
     struct hw_capture *hw = hw_of(capture);
     struct lap_perf_ring_record record;
     int status = lap_collector_drain(hw->collector, err);
 
+    warn_of_failed_starts(hw);
     hw->records.count = 0;
     for (size_t i = 0; status == 0 && i < hw->task_rings.count; i++)
         status = lap_perf_ring_read_records(&hw->task_rings.items[i], &hw->records, err);
@@ -225,6 +234,7 @@ static int take_snapshot(struct hw_capture *hw, pid_t pid, struct lap_hw_recordi
     int status =
         room ? lap_collector_snapshot(hw->collector, &threads, out, err) : lap_fail_memory(err);
 
+    warn_of_failed_starts(hw);
     LAP_VEC_FREE(&threads);
     return status;
 }
@@ -262,7 +272,8 @@ static void close_capture(struct lap_capture *capture)
     free(hw);
 }
 
-static struct lap_collector_request request_of(const struct lap_hw_capture_options *options)
+struct lap_collector_request lap_hw_capture_request(const struct lap_hw_capture_options *options,
+                                                    const struct lap_pmu *pmu)
 {
     uint64_t wanted = options->buffer_size ? options->buffer_size : DEFAULT_BUFFER_SIZE;
     uint64_t size = LAP_COLLECTOR_MIN_BUFFER;
@@ -273,9 +284,28 @@ static struct lap_collector_request request_of(const struct lap_hw_capture_optio
         .buffer_size = size,
         .settings = {.timestamps = true, .fine_timestamps = true},
         .limit = options->limit ? options->limit : DEFAULT_LIMIT,
-        .per_cpu = options->per_cpu,
+        .per_cpu = options->per_cpu || pmu->shares_sink,
+        .own_tasks = !options->per_cpu,
         .from_exec = true,
     };
+}
+
+static void warn_of_limits(const struct hw_capture *hw,
+                           const struct lap_hw_capture_options *options)
+{
+    const struct lap_pmu *pmu = &hw->collector->pmu;
+    lap_id_list online = {0}, traced = {0};
+
+    if (options->per_thread && pmu->shares_sink)
+        lap_problem(hw->problems, LAP_WARNING, NULL, LAP_NO_OFFSET,
+                    "tracing per CPU, since threads would mix their trace in this machine's sink");
+    if (lap_machine_cpus(&online, NULL) == 0 && lap_pmu_cpus(pmu, &traced, NULL) == 0 &&
+        traced.count < online.count)
+        lap_problem(hw->problems, LAP_WARNING, NULL, LAP_NO_OFFSET,
+                    "%zu of %zu CPUs have no trace unit, so what runs there will be missing",
+                    online.count - traced.count, online.count);
+    LAP_VEC_FREE(&online);
+    LAP_VEC_FREE(&traced);
 }
 
 int lap_hw_capture_open(const struct lap_hw_capture_options *options, struct lap_problems *problems,
@@ -286,18 +316,20 @@ int lap_hw_capture_open(const struct lap_hw_capture_options *options, struct lap
     if (!hw)
         return lap_fail_memory(err);
     hw->problems = problems;
-    hw->request = request_of(options);
 
     /* Only trying tells whether this user may trace, and lock that much memory. */
     int status = lap_collector_open(&hw->collector, err);
 
-    if (status == 0)
+    if (status == 0) {
+        hw->request = lap_hw_capture_request(options, &hw->collector->pmu);
         status = start(hw, getpid(), err);
+    }
     if (status < 0) {
         close_capture(&hw->capture);
         return status;
     }
     lap_collector_stop(hw->collector);
+    warn_of_limits(hw, options);
     hw->capture = (struct lap_capture){
         .folder = "hw",
         .fd = hw->collector->poll_fd,

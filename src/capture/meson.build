@@ -3,6 +3,7 @@ tool_sources += files(
     'ftrace.c',
     'hw.c',
     'kernel.c',
+    'perf/aux_log.c',
     'perf/collector.c',
     'perf/machine.c',
     'perf/pmu.c',
@@ -11,3 +12,6 @@ tool_sources += files(
     'perf/system.c',
     'switches.c',
 )
+if have_hw
+    tool_sources += files('self_test.c')
+endif

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "build_features.h"
 #include "capture/capture.h"
+#include "cli/doctor_hw.h"
 #include "cli/processes.h"
 #include "os/files.h"
 #include "supervise/environment.h"
@@ -21,6 +22,10 @@ enum verdict {
     WORKS,
     LIMITED, /* lastlap is of use without it. */
     BROKEN,
+};
+
+struct settings {
+    const char *hw, *output;
 };
 
 struct doctor {
@@ -316,11 +321,16 @@ static void check_build(struct doctor *doctor)
     }
 }
 
-static int run(const void *settings, const struct lap_arguments *operands)
+static int run(const void *given, const struct lap_arguments *operands)
 {
+    const struct settings *settings = given;
     struct doctor doctor = {.settings.folder = doctor.folder};
 
-    (void)settings, (void)operands;
+    (void)operands;
+    if (settings->hw)
+        return lap_doctor_test_hw(settings->hw, settings->output);
+    if (settings->output)
+        return lap_cli_usage("--output needs --hw");
     if (check_dump_folder(&doctor)) {
         check_recorder(&doctor);
         lap_folder_remove(doctor.folder);
@@ -332,6 +342,14 @@ static int run(const void *settings, const struct lap_arguments *operands)
     return doctor.broken ? LAP_EXIT_FAILED : status;
 }
 
+static const struct lap_option options[] = {
+    {"hw", 0, LAP_OPTION_OPTIONAL, offsetof(struct settings, hw), "MODE",
+     "test the trace unit instead; MODE is as for run --hw"},
+    {"output", 'o', LAP_OPTION_STRING, offsetof(struct settings, output), "FILE",
+     "with --hw, the file for a bug report (lastlap-hw-test.tar.zst)"},
+    {0},
+};
+
 const struct lap_command lap_command_doctor = {
     .name = "doctor",
     .operands = "",
@@ -339,6 +357,10 @@ const struct lap_command lap_command_doctor = {
     .description =
         "Snapshots, crashes and kills a test child, reads its dumps back and removes them.\n"
         "Each line says 'ok', 'no' for something that lastlap can do without, or 'FAIL',\n"
-        "and how to mend it. The exit status is 1 if anything fails.",
+        "and how to mend it. The exit status is 1 if anything fails.\n\n"
+        "With --hw it traces two test children with Intel PT or CoreSight, compares their flow\n"
+        "with what single-stepping gives, and leaves one file to attach to a bug report.",
+    .options = options,
+    .settings_size = sizeof(struct settings),
     .run = run,
 };

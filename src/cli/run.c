@@ -100,6 +100,7 @@ static int open_captures(struct settings *settings, struct lap_captures *all)
     if (settings->kernel &&
         lap_kernel_capture_open(&settings->kernel_options, all->problems, &all->items[0], &err) < 0)
         lap_cli_say("warning: going on without --kernel: %s", err.message);
+    settings->hw_options.per_thread = settings->hw && strcmp(settings->hw, "thread") == 0;
     if (settings->hw &&
         lap_hw_capture_open(&settings->hw_options, all->problems, &all->items[1], &err) < 0)
         lap_cli_say("warning: going on without --hw: %s", err.message);

@@ -1,7 +1,7 @@
 /*
  * Hardware trace as an input: finding it, reading it, and its calls as events.
  *
- * Without libipt, OpenCSD and what they need, the functions that open give LAP_UNSUPPORTED.
+ * In a build without the feature hw the functions that open give LAP_UNSUPPORTED.
  */
 #ifndef LAP_HW_HW_H
 #define LAP_HW_HW_H
@@ -15,7 +15,7 @@ struct lap_symbol_paths;
 
 #define lap_fail_no_hw(err)                                                                        \
     lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,                                                  \
-             "this build cannot decode hardware trace: it needs libipt-dev, libopencsd-dev, "      \
+             "this build cannot read perf.data or hardware trace: it needs "                       \
              "libjson-c-dev and libzstd-dev")
 
 /* Whether path is, by its content, a perf.data, or an LLDB bundle's folder or description. */

@@ -1,5 +1,7 @@
 #include "hw/plan.h"
 
+#include "base/search.h"
+
 static struct lap_hw_task *task_of(const struct lap_hw_plan *plan, int32_t tid)
 {
     return lap_map_get(&plan->tasks, (uint32_t)tid);
@@ -86,9 +88,11 @@ static void complete_stretches(struct lap_hw_plan *plan)
     LAP_VEC_FOR (stretch, &plan->stretches) {
         struct lap_hw_unit *unit = &plan->units.items[stretch->unit];
         const struct lap_hw_task *task = task_of(plan, stretch->tid);
+        /* Context switches would have named a thread of the one known process. */
+        bool may_be_other = stretch->tid != LAP_UNKNOWN && plan->recording->switches.count;
 
         if (stretch->pid == LAP_UNKNOWN)
-            stretch->pid = task ? task->pid : fallback;
+            stretch->pid = task ? task->pid : may_be_other ? LAP_UNKNOWN : fallback;
         if (!unit->stretch_count++)
             unit->stretches = stretch;
     }
@@ -123,6 +127,40 @@ static bool gather_threads(struct lap_hw_plan *plan)
     return true;
 }
 
+static int compare_losses(const void *left, const void *right)
+{
+    const struct lap_hw_loss *a = left, *b = right;
+
+    return a->tid != b->tid ? LAP_HW_ORDER(a->tid, b->tid) : LAP_HW_ORDER(a->time, b->time);
+}
+
+static bool has_loss(const struct lap_hw_plan *plan, int32_t tid, uint64_t from, uint64_t until)
+{
+    const struct lap_hw_loss *all = plan->losses.items, first = {tid, from};
+    size_t at = LAP_PARTITION(i, plan->losses.count, compare_losses(&all[i], &first) < 0);
+
+    return at < plan->losses.count && all[at].tid == tid && all[at].time < until;
+}
+
+/* Losses and units both have the times of their AUX records. */
+static void place_losses(struct lap_hw_plan *plan)
+{
+    LAP_VEC_SORT(&plan->losses, compare_losses);
+    LAP_VEC_FOR (thread, &plan->threads) {
+        uint64_t until = UINT64_MAX;
+
+        for (size_t i = thread->stretch_count; i-- && plan->losses.count;) {
+            struct lap_hw_stretch *stretch =
+                &plan->stretches.items[thread->stretches[i] - plan->stretches.items];
+            uint64_t time = plan->units.items[stretch->unit].time;
+
+            stretch->then_lost = has_loss(plan, LAP_UNKNOWN, time, until) ||
+                                 has_loss(plan, thread->tid, time, until);
+            until = time;
+        }
+    }
+}
+
 static void warn_of_unattributed(const struct lap_hw_plan *plan)
 {
     const struct lap_hw_recording *recording = plan->recording;
@@ -153,6 +191,7 @@ int lap_hw_plan_make(const struct lap_hw_recording *recording, struct lap_proble
     complete_stretches(out);
     if (!gather_threads(out))
         return lap_fail_memory(err);
+    place_losses(out);
     warn_of_unattributed(out);
     return 0;
 }
@@ -162,6 +201,7 @@ void lap_hw_plan_free(struct lap_hw_plan *plan)
     LAP_VEC_FREE(&plan->units);
     LAP_VEC_FREE(&plan->stretches);
     LAP_VEC_FREE(&plan->threads);
+    LAP_VEC_FREE(&plan->losses);
     lap_pt_streams_free(&plan->streams);
     lap_map_free(&plan->tasks);
     lap_pool_free(&plan->pool);

@@ -37,6 +37,7 @@ struct lap_hw_stretch {
     int32_t pid, tid, cpu;
     uint64_t order;  /* Sorts a thread's stretches: a time of some kind. */
     size_t sequence; /* Breaks ties. */
+    bool then_lost;  /* Trace was lost between this and the thread's next stretch, or the end. */
 };
 
 /* A tid of LAP_UNKNOWN gathers what could not be attributed on one CPU. */
@@ -47,12 +48,19 @@ struct lap_hw_thread {
     size_t stretch_count;
 };
 
+/* CoreSight: a time at which trace was being lost. */
+struct lap_hw_loss {
+    int32_t tid; /* LAP_UNKNOWN: any thread's. */
+    uint64_t time;
+};
+
 struct lap_hw_plan {
     const struct lap_hw_recording *recording;
     struct lap_problems *problems;
     LAP_VEC(struct lap_hw_unit) units;
     LAP_VEC(struct lap_hw_stretch) stretches;
     LAP_VEC(struct lap_hw_thread) threads; /* By tid, with the unknown last. */
+    LAP_VEC(struct lap_hw_loss) losses;
 
     struct lap_pt_streams streams; /* Of CoreSight, only its fragments. */
     const struct lap_hw_stretch **ordered;
@@ -66,9 +74,13 @@ int lap_hw_plan_make(const struct lap_hw_recording *recording, struct lap_proble
 void lap_hw_plan_free(struct lap_hw_plan *plan);
 
 /*
- * For lap_hw_plan_make(): these add the units, and the stretches with their pid if it is at hand.
+ * For lap_hw_plan_make(): these add the units, the losses, and the stretches with their pid if it
+ * is at hand.
  */
 int lap_pt_plan(struct lap_hw_plan *plan, struct lap_error *err);
 int lap_etm_plan(struct lap_hw_plan *plan, struct lap_error *err);
+
+/* Whether libipt knows the recorded CPU. False in a build without it. */
+bool lap_pt_knows_errata(const struct lap_hw_recording *recording);
 
 #endif

@@ -31,6 +31,17 @@ static bool enter(struct lap_hw_reader *reader, const struct lap_hw_stretch *str
     return true;
 }
 
+static const struct lap_hw_step *give_loss(struct lap_hw_reader *reader)
+{
+    reader->loss = (struct lap_hw_step){
+        .kind = LAP_STEP_GAP,
+        .gap = LAP_GAP_LOST,
+        .stretch = reader->stretch,
+        .about = reader->plan->units.items[reader->stretch->unit].time,
+    };
+    return &reader->loss;
+}
+
 const struct lap_hw_step *lap_hw_reader_next(struct lap_hw_reader *reader)
 {
     for (;;) {
@@ -48,6 +59,8 @@ const struct lap_hw_step *lap_hw_reader_next(struct lap_hw_reader *reader)
         lane->has_step = has_step && lane->step.stretch > reader->stretch;
         if (LAP_UNLIKELY(!has_step || lane->has_step)) {
             reader->lane = NULL;
+            if (reader->stretch->then_lost)
+                return give_loss(reader);
         } else if (LAP_LIKELY(lane->step.stretch == reader->stretch)) {
             /* Whose code this is was only a guess, so a misfit is no fault of the trace. */
             if (LAP_UNLIKELY(lane->step.gap == LAP_GAP_WRONG_CODE) &&

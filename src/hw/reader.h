@@ -29,6 +29,7 @@ struct lap_hw_reader {
     size_t left;
     const struct lap_hw_stretch *stretch;
     struct lap_hw_lane *lane; /* NULL between stretches. */
+    struct lap_hw_step loss;  /* The gap after a stretch. */
     struct lap_hw_lane lanes[LAP_HW_READER_LANES];
 };
 

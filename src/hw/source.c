@@ -115,6 +115,7 @@ static int next_call(struct lap_source *base, const struct lap_event **out, stru
     /* The counters of two CPUs may disagree a little, but a source's time never falls. */
     event->time_ns = LAP_MAX(event->time_ns, (int64_t)(call->about & INT64_MAX));
     event->has_time = event->time_ns != 0;
+    event->time_is_guess = !call->time;
     event->cpu = call->stretch->cpu;
     *out = event;
     return 1;

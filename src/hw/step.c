@@ -4,7 +4,9 @@ static const struct {
     const char *name, *reason;
 } gaps[LAP_GAP_KINDS] = {
     [LAP_GAP_OVERFLOW] = {"overflow", "overflow: the processor dropped trace"},
-    [LAP_GAP_LOST] = {"lost", "trace is missing: a buffer was full or was overwritten"},
+    [LAP_GAP_LOST] =
+        {"lost",
+         "trace is missing: a buffer was full or was overwritten, or the unit did not start"},
     [LAP_GAP_NO_CODE] = {"missing_code", "the code is missing"},
     [LAP_GAP_NO_CALLER] = {"unknown_caller", "a return to a caller that an earlier gap hid"},
     [LAP_GAP_WRONG_CODE] = {"wrong_code", "the trace does not fit the code"},

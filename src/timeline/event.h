@@ -154,7 +154,8 @@ struct lap_event {
 
     /* Of a kernel event: the task that was on the CPU, and one that it names. Else NULL. */
     const struct lap_task *task, *other;
-    uint64_t scope; /* See enum lap_pairing. */
+    uint64_t scope;     /* See enum lap_pairing. */
+    bool time_is_guess; /* It serves to order the event, which may have been much earlier. */
 };
 
 static inline bool lap_event_is(const struct lap_event *event, unsigned roles)

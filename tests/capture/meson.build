@@ -4,7 +4,7 @@ executable('unit_ring', 'unit_ring.c', dependencies: [internals, cmocka])
 if is_variable('pt_tool')
     # Its objects come before the libraries, so the linker never takes the real seam from them.
     simulated = declare_dependency(
-        sources: files('simulated_cpu.c', 'simulated_system.c'),
+        sources: files('simulated_coresight.c', 'simulated_cpu.c', 'simulated_system.c'),
         dependencies: pt_tool,
     )
     executable(
@@ -14,6 +14,7 @@ if is_variable('pt_tool')
         dependencies: simulated,
         link_args: '-Wl,--wrap=ptrace,--wrap=waitpid',
     )
+    executable('traced_arm', 'traced_arm.c', dependencies: [simulated, lastlap_dep])
 else
     simulated = declare_dependency(compile_args: '-DNO_SIMULATION')
 endif

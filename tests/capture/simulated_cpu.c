@@ -60,7 +60,7 @@ static struct thread *thread_of(pid_t tid)
     return thread;
 }
 
-/* The event that gets the thread's next instruction, or NULL. */
+/* The event that gets the thread's next instruction, or NULL. Only CoreSight's set the clock. */
 static struct simulated_event *event_for(const struct thread *thread)
 {
     struct simulated_machine *machine = simulated_machine();
@@ -70,7 +70,7 @@ static struct simulated_event *event_for(const struct thread *thread)
     for (size_t i = 0; i < LAP_COUNT(machine->events); i++) {
         struct simulated_event *event = &machine->events[i];
 
-        if (!event->open || !event->aux || !event->enabled)
+        if (!event->open || !event->aux || !event->enabled || event->attr.use_clockid)
             continue;
         if (event->cpu >= 0)
             cpus[count++] = event;

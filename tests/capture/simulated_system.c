@@ -8,31 +8,33 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #define STATE_SIZE (256 << 20)
 #define PAGE 4096
+#define CS_ETM "/sys/bus/event_source/devices/cs_etm/"
 #define INTEL_PT "/sys/bus/event_source/devices/intel_pt/"
 
-static const char *path_in_machine(const char *name)
+const char *simulated_path(const char *name)
 {
-    static char path[PATH_MAX];
+    static _Thread_local char path[PATH_MAX];
 
     snprintf(path, sizeof(path), "%s/%s", getenv("SIMULATED_MACHINE"), name);
     return path;
 }
 
-static bool machine_has(const char *name)
+bool simulated_has(const char *name)
 {
-    return access(path_in_machine(name), F_OK) == 0;
+    return access(simulated_path(name), F_OK) == 0;
 }
 
 struct simulated_machine *simulated_machine(void)
@@ -43,7 +45,7 @@ struct simulated_machine *simulated_machine(void)
     if (machine)
         return machine;
 
-    int fd = open(path_in_machine("state"), O_RDWR | O_CREAT, 0600);
+    int fd = open(simulated_path("state"), O_RDWR | O_CREAT, 0600);
 
     if (fd < 0 || ftruncate(fd, STATE_SIZE) < 0)
         err(1, "no simulated machine");
@@ -96,14 +98,14 @@ void simulated_log(pid_t tid, uint64_t address)
     uint64_t entry[] = {(uint64_t)tid, address};
 
     if (fd < 0)
-        fd = open(path_in_machine("steps"), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+        fd = open(simulated_path("steps"), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (write(fd, entry, sizeof(entry)) < 0)
         err(1, "cannot log a step");
 }
 
-static bool is_coresight(void)
+bool simulated_is_coresight(void)
 {
-    return machine_has("sys/bus/event_source/devices/cs_etm");
+    return simulated_has(CS_ETM);
 }
 
 static void copy_into_ring(uint8_t *ring, size_t size, uint64_t position, const void *bytes,
@@ -145,12 +147,38 @@ void simulated_publish(struct simulated_event *event)
     struct perf_event_mmap_page *page = at(event->page);
 
     if (event->aux)
-        page->aux_head = is_coresight() ? event->written : event->written % event->aux_size;
+        page->aux_head =
+            simulated_is_coresight() ? event->written : event->written % event->aux_size;
+}
+
+/* An event's descriptor is a FIFO, so that another process can make it readable. */
+static int open_fifo(const struct simulated_event *event)
+{
+    char name[32];
+
+    snprintf(name, sizeof(name), "event-%td", event - first_event());
+    mkfifo(simulated_path(name), 0600);
+    return open(simulated_path(name), O_RDWR | O_NONBLOCK | O_CLOEXEC);
+}
+
+void simulated_wake(const struct simulated_event *event)
+{
+    int fd = open_fifo(event);
+
+    if (write(fd, "", 1) < 0)
+        err(1, "cannot wake an event");
+    close(fd);
 }
 
 static void write_for_writer(struct pt_writer *writer, const uint8_t *bytes, size_t size)
 {
-    simulated_write_trace(LAP_CONTAINER(writer, struct simulated_event, writer), bytes, size);
+    struct simulated_event *event = LAP_CONTAINER(writer, struct simulated_event, writer);
+    bool is_taken_bits = size == 1 && bytes[0] >= 4 && bytes[0] % 2 == 0;
+
+    if (is_taken_bits && event->flips_branches)
+        simulated_write_trace(event, &(uint8_t){bytes[0] ^ 2}, 1);
+    else
+        simulated_write_trace(event, bytes, size);
 }
 
 struct pt_writer *simulated_writer(struct simulated_event *event)
@@ -161,16 +189,14 @@ struct pt_writer *simulated_writer(struct simulated_event *event)
     return &event->writer;
 }
 
-static void record_switch(const struct simulated_event *traced, uint16_t misc)
+void simulated_record_switch(int cpu, pid_t pid, pid_t tid, uint16_t misc)
 {
     uint64_t other_thread = 0;
 
     for (struct simulated_event *event = first_event(); event <= last_event(); event++) {
-        if (event->open && event->enabled && event->attr.context_switch &&
-            event->cpu == traced->cpu)
+        if (event->open && event->enabled && event->attr.context_switch && event->cpu == cpu)
             simulated_write_record(event, PERF_RECORD_SWITCH_CPU_WIDE, misc, &other_thread,
-                                   sizeof(other_thread), traced->running_pid, traced->running_tid,
-                                   event->cpu);
+                                   sizeof(other_thread), pid, tid, event->cpu);
     }
 }
 
@@ -184,7 +210,8 @@ void simulated_leave(struct simulated_event *event)
     if (!event->running_tid)
         return;
     stop_writing(event);
-    record_switch(event, PERF_RECORD_MISC_SWITCH_OUT);
+    simulated_record_switch(event->cpu, event->running_pid, event->running_tid,
+                            PERF_RECORD_MISC_SWITCH_OUT);
     event->running_tid = 0;
 }
 
@@ -195,7 +222,7 @@ void simulated_enter(struct simulated_event *event, pid_t pid, pid_t tid)
     simulated_leave(event);
     event->running_pid = pid;
     event->running_tid = tid;
-    record_switch(event, 0);
+    simulated_record_switch(event->cpu, pid, tid, 0);
 }
 
 static bool is_time_to_fail(void)
@@ -218,9 +245,9 @@ static struct simulated_event *event_of(int fd)
 
 static int refusal(const struct perf_event_attr *attr, pid_t pid, int cpu, bool filtered)
 {
-    if (filtered && machine_has("no-cgroup-perf"))
+    if (filtered && simulated_has("no-cgroup-perf"))
         return EINVAL;
-    if ((filtered || pid == -1) && machine_has("unprivileged"))
+    if ((filtered || pid == -1) && simulated_has("unprivileged"))
         return EACCES;
     if (!attr->exclude_kernel)
         return EACCES;
@@ -233,12 +260,23 @@ static int refusal(const struct perf_event_attr *attr, pid_t pid, int cpu, bool 
     return 0;
 }
 
+/* A CPU that only the simulated machine has gets an event that stays silent. */
+static int open_real_event(struct perf_event_attr attr, pid_t pid, int cpu, unsigned long flags)
+{
+    long fd = syscall(SYS_perf_event_open, &attr, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+
+    if (fd >= 0 || (errno != EINVAL && errno != ENODEV))
+        return (int)fd;
+    attr.task = 0;
+    return (int)syscall(SYS_perf_event_open, &attr, pid, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
+}
+
 int lap_system_perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags)
 {
     bool filtered = flags & PERF_FLAG_PID_CGROUP;
 
     if (attr->type == PERF_TYPE_SOFTWARE && !attr->context_switch)
-        return (int)syscall(SYS_perf_event_open, attr, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+        return open_real_event(*attr, pid, cpu, flags);
     if (is_time_to_fail() || (errno = refusal(attr, pid, cpu, filtered)))
         return -1;
     for (struct simulated_event *event = first_event(); event <= last_event(); event++) {
@@ -246,10 +284,11 @@ int lap_system_perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsig
             continue;
         pthread_mutex_lock(&simulated_machine()->lock);
         /* Nothing is stepped before its exec, so waiting for that makes no difference. */
-        *event = (struct simulated_event){true,     !attr->disabled || attr->enable_on_exec,
-                                          filtered, eventfd(0, EFD_CLOEXEC),
-                                          *attr,    pid,
-                                          cpu};
+        *event =
+            (struct simulated_event){true,     !attr->disabled || attr->enable_on_exec,
+                                     filtered, open_fifo(event),
+                                     *attr,    pid,
+                                     cpu,      .flips_branches = simulated_has("flips-branches")};
         pthread_mutex_unlock(&simulated_machine()->lock);
         return event->fd;
     }
@@ -266,6 +305,32 @@ void lap_system_perf_close(int fd)
     close(fd);
 }
 
+static bool any_cpu_is_traced(void)
+{
+    for (const struct simulated_event *event = first_event(); event <= last_event(); event++)
+        if (event->open && event->enabled && event->aux && event->cpu >= 0)
+            return true;
+    return false;
+}
+
+/*
+ * Only now does the head move: trace that is read while it is written is out of order. CPUs are
+ * paused one after another, and a thread may run on those that are left, so only the last one
+ * counts as the pause.
+ */
+static void disable(struct simulated_event *event)
+{
+    event->enabled = false;
+    if (!event->aux)
+        return;
+    if (simulated_is_coresight())
+        simulated_coresight_stop(event);
+    stop_writing(event);
+    simulated_publish(event);
+    if (event->cpu < 0 || !any_cpu_is_traced())
+        simulated_log(event->cpu < 0 ? event->pid : 0, 0);
+}
+
 int lap_system_perf_control(int fd, unsigned long request, unsigned long argument)
 {
     struct simulated_event *event = event_of(fd);
@@ -275,13 +340,8 @@ int lap_system_perf_control(int fd, unsigned long request, unsigned long argumen
     pthread_mutex_lock(&simulated_machine()->lock);
     if (request == PERF_EVENT_IOC_ENABLE)
         event->enabled = true;
-    /* Only now does the head move: trace that is read while it is written is out of order. */
-    if (request == PERF_EVENT_IOC_DISABLE) {
-        stop_writing(event);
-        simulated_publish(event);
-        simulated_log(event->cpu < 0 ? event->pid : 0, 0);
-        event->enabled = false;
-    }
+    if (request == PERF_EVENT_IOC_DISABLE)
+        disable(event);
     pthread_mutex_unlock(&simulated_machine()->lock);
     return 0;
 }
@@ -312,11 +372,21 @@ static void *map_records(struct simulated_event *event, size_t size, bool writab
     struct perf_event_mmap_page *page = at(event->page);
 
     event->records_size = size - PAGE;
-    page->cap_user_time_zero = !event->attr.use_clockid && !machine_has("unstable-tsc");
+    page->cap_user_time_zero = !event->attr.use_clockid && !simulated_has("unstable-tsc");
     page->time_shift = 31;
     page->time_mult = 1U << 29;
     page->time_zero = SIMULATED_CLOCK_LEAD_NS;
     return page;
+}
+
+/* The driver looks for a CPU's unit only now, and TRBE needs two pages. */
+static bool coresight_accepts(const struct simulated_event *event, size_t size)
+{
+    char unit[64];
+
+    snprintf(unit, sizeof(unit), CS_ETM "cpu%d", event->cpu);
+    return (event->cpu < 0 || simulated_has(unit)) &&
+           (size > PAGE || !simulated_has(CS_ETM "sinks/trbe0"));
 }
 
 void *lap_system_perf_map(int fd, size_t offset, size_t size, bool writable)
@@ -336,6 +406,9 @@ void *lap_system_perf_map(int fd, size_t offset, size_t size, bool writable)
     errno = EINVAL;
     if (writable || !is_ring_size(size) || offset < PAGE + event->records_size ||
         page->aux_offset != offset || page->aux_size != size)
+        return NULL;
+    errno = ENOMEM;
+    if (simulated_is_coresight() && !coresight_accepts(event, size))
         return NULL;
     event->aux_size = size;
     event->aux = allocate(size);
@@ -379,10 +452,12 @@ static const char *intel_file(const char *path)
 
 int lap_system_open(const char *path)
 {
-    const char *text = is_coresight() || machine_has("no-trace-unit") ? NULL : intel_file(path);
+    const char *text =
+        simulated_is_coresight() || simulated_has("no-trace-unit") ? NULL : intel_file(path);
 
-    if (machine_has(path) || (!text && (strstr(path, "/sys/fs/") || strstr(path, INTEL_PT))))
-        return open(path_in_machine(path), O_RDONLY | O_CLOEXEC);
+    if (simulated_has(path) ||
+        (!text && (strstr(path, "/sys/fs/") || strstr(path, INTEL_PT) || strstr(path, CS_ETM))))
+        return open(simulated_path(path), O_RDONLY | O_CLOEXEC);
     if (!text)
         return open(path, O_RDONLY | O_CLOEXEC);
 

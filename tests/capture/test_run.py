@@ -140,6 +140,7 @@ def test_what_cannot_be_traced_is_explained_and_the_rest_recorded(
     machine, condition, options, reason
 ):
     machine.set(condition)
+    machine.set("proc/sys/kernel/perf_event_paranoid", "2\n")
     _, said = supervise(machine, "crash", *options)
     assert reason in said
     assert "traced.start" in [event["name"] for event in events(dumps()[0])]

@@ -374,6 +374,8 @@ static void become_coresight(void)
     set_file(CS_ETM "format/contextid1", "config:14\n");
     set_file(CS_ETM "format/contextid2", "config:15\n");
     set_file(CS_ETM "cpu0/trcidr/trcidr0", "0x28000ea1\n");
+    set_file(CS_ETM "cpu0/nr_cntr", "0x2\n");
+    set_file(CS_ETM "cpu2/nr_cntr", "0x2\n");
     set_file(CS_ETM "cpu0/trcidr/trcidr1", "0x4100f403\n");
     set_file(CS_ETM "cpu2/trcidr/trcidr0", "0x2801cea1\n");
     set_file(CS_ETM "cpu2/mgmt/trcdevarch", "0x47705a13\n");
@@ -386,9 +388,11 @@ static void coresight_keeps_its_units_and_the_stretches_that_are_left(void **sta
 
     (void)state;
     become_coresight();
-    assert_int_equal(start_threads(REQUEST(4096, {true, .context_ids = true}), IDS(1)), 0);
+    assert_int_equal(start_threads(REQUEST(4096), IDS(1)), LAP_UNSUPPORTED);
+    assert_says("share a trace sink");
+    assert_int_equal(start_process(REQUEST(4096, .limit = 16384, .per_cpu = true), IDS(1)), 0);
 
-    struct simulated_event *event = event_of(1, -1);
+    struct simulated_event *event = event_of(-1, 0);
 
     assert_int_equal(event->attr.config, 1 << 28 | 1 << 15);
     simulated_write_record(event, PERF_RECORD_AUX_OUTPUT_HW_ID, 0, &trace_id, 8, PID, 1, 2);
@@ -401,13 +405,14 @@ static void coresight_keeps_its_units_and_the_stretches_that_are_left(void **sta
         if (i % 100 == 0)
             assert_int_equal(lap_collector_drain(collector, &err), 0);
     }
-    assert_true(collector->buffers.items[0].aux_records.capacity < 32768);
+    assert_true(collector->buffers.items[0].log.stretches.capacity < 512);
     take_snapshot(IDS(1));
+    assert_int_equal(recording.buffers.items[--recording.buffers.count].size, 0);
     check_trace(event);
 
     uint64_t position = recording.buffers.items[0].offset;
 
-    assert_int_equal(position, event->written - 4096);
+    assert_int_equal(position, event->written - 8192);
     LAP_VEC_FOR (stretch, &recording.aux) {
         assert_int_equal(stretch->offset - stretch->size, position);
         position = stretch->offset;
@@ -421,6 +426,27 @@ static void coresight_keeps_its_units_and_the_stretches_that_are_left(void **sta
     assert_true(!units[0].ete && units[0].traceidr == 0x10 && units[0].idr1 == 0x4100f403);
     assert_true(units[1].ete && units[1].traceidr == 7 && units[1].sink == 0xabcd);
     assert_int_equal(units[1].configr, 1 << 7 | 1 << 11 | 1 << 15);
+}
+
+static void coresight_records_that_found_no_room_are_a_loss(void **state)
+{
+    (void)state;
+    become_coresight();
+    assert_int_equal(start_process(REQUEST(1 << 20, .limit = 1 << 30, .per_cpu = true), IDS(1)), 0);
+
+    struct simulated_event *event = event_of(-1, 0);
+
+    for (int i = 0; i < 1000; i++) {
+        write_trace(event, 16);
+        simulated_write_record(event, PERF_RECORD_AUX, 0,
+                               (uint64_t[]){event->written, 16, PERF_AUX_FLAG_OVERWRITE}, 24, PID,
+                               1, 0);
+    }
+    take_snapshot(IDS(1));
+
+    const struct lap_hw_aux *last = &recording.aux.items[recording.aux.count - 1];
+
+    assert_true(last->size == 0 && last->flags & LAP_AUX_TRUNCATED && last[-1].size == 16);
 }
 
 static void a_machine_without_a_trace_unit_says_why(void **state)
@@ -460,6 +486,7 @@ int main(void)
         TEST(a_wrapped_buffer_is_read_oldest_byte_first),
         TEST(switches_and_timestamps_move_to_the_monotonic_clock),
         TEST(coresight_keeps_its_units_and_the_stretches_that_are_left),
+        TEST(coresight_records_that_found_no_room_are_a_loss),
         TEST(a_machine_without_a_trace_unit_says_why),
     };
 

@@ -1,11 +1,12 @@
 """CoreSight as instructions: on traces written here for small programs, and on Arm's own."""
 
+import json
 import os
 from collections import Counter
 
 import pytest
 
-from support import corpus, etm, events
+from support import corpus, etm, events, lastlap
 from support import perf_data as perf
 from support.etm import BASE, PROGRAM, START, elf, ran, rounds, run_of
 from support.hw import addresses, by_thread, flow, gaps, perf_addresses
@@ -123,3 +124,11 @@ def test_without_their_executables_arms_threads_are_still_told_apart():
     assert set(gaps(lines)) == {"missing_code"}
     threads = {(265811, 1), (265811, 0), (265813, 3), (265814, 2)}
     assert {(line["tid"], line["cpu"]) for line in lines} == threads
+
+
+def test_the_report_gives_no_time_for_calls_that_have_none(recording):
+    for time in 0, 5000:
+        file = recording(*described(etm.frames(0x10, run_of(7, 2)), time=time))
+        (thread,) = json.loads(lastlap("report", "--json", file).stdout)["threads"]
+        assert [call["time_ns"] for call in thread["calls"]] == [None] * 3
+        assert "0 ns" not in lastlap("report", file).stdout

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import struct
 
 import pytest
@@ -10,6 +11,8 @@ from support import BUILD
 
 
 class SimulatedMachine:
+    CS_ETM = "sys/bus/event_source/devices/cs_etm/"
+
     def __init__(self, folder, monkeypatch):
         self.tool = BUILD / "tests/capture/lastlap-simulated"
         if not (self.tool.parent / "lastlap-simulated.p").exists():
@@ -24,6 +27,24 @@ class SimulatedMachine:
 
     def set_cpus(self, online):
         self.set("sys/devices/system/cpu/online", online)
+
+    def set_coresight(self, sink):
+        """Four CPUs with ETMv4 and one "etr" for all, or with ETE and a "trbe" each.
+
+        New threads are then followed by real events, so there are at least the host's CPUs.
+        """
+        count = max(4, os.sysconf("SC_NPROCESSORS_CONF")) if sink == "trbe" else 4
+        files = {"type": "9", "format/timestamp": "config:28", "format/contextid": "config:14"}
+        for cpu in range(count):
+            files[f"sinks/trbe{cpu}" if sink == "trbe" else "sinks/tmc_etr0"] = "0x1"
+            files[f"cpu{cpu}/nr_cntr"] = "0x2"
+            files[f"cpu{cpu}/trcidr/trcidr0"] = "0x28000ea1"
+            files[f"cpu{cpu}/trcidr/trcidr1"] = "0x4100fff0" if sink == "trbe" else "0x4100f433"
+            files[f"cpu{cpu}/trcidr/trcidr2"] = "0x20001088"
+            files[f"cpu{cpu}/mgmt/trcdevarch"] = "0x47715a13" if sink == "trbe" else "0x47734a13"
+        for name, text in files.items():
+            self.set(self.CS_ETM + name, text + "\n")
+        self.set_cpus(f"0-{count - 1}")
 
     def steps(self, tid, pauses=None):
         """The addresses that a thread ran while it was traced, or until it was paused so often."""

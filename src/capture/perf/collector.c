@@ -5,11 +5,16 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/epoll.h>
+#include <sys/timerfd.h>
 #include <time.h>
 
 /* 6,500 context switches on each CPU. */
 #define SWITCH_RING_SIZE (256 << 10)
 #define AUX_RECORD_RING_SIZE (32 << 10)
+
+/* Each failure may be a warning in the kernel's log, so the wait doubles, up to 100 seconds. */
+#define FIRST_RETRY_MS 100
+#define MAX_DOUBLINGS 10
 
 #define refuse(err, ...) lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET, __VA_ARGS__)
 
@@ -21,13 +26,16 @@ int lap_collector_open(struct lap_collector **out, struct lap_error *err)
     if (status < 0)
         return status;
 
-    LAP_AUTO_FREE struct lap_collector *collector = calloc(1, sizeof(*collector));
+    LAP_AUTO(lap_collector_close) struct lap_collector *collector = calloc(1, sizeof(*collector));
 
     if (!collector)
         return lap_fail_memory(err);
     collector->pmu = pmu;
     collector->poll_fd = epoll_create1(EPOLL_CLOEXEC);
-    if (collector->poll_fd < 0)
+    collector->retry_timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    if (collector->poll_fd < 0 || collector->retry_timer < 0 ||
+        epoll_ctl(collector->poll_fd, EPOLL_CTL_ADD, collector->retry_timer,
+                  &(struct epoll_event){.events = EPOLLIN}) < 0)
         return lap_fail_errno(err, NULL, "cannot make an epoll set");
     *out = LAP_TAKE(collector);
     return 0;
@@ -39,7 +47,10 @@ void lap_collector_close(struct lap_collector *collector)
         return;
     lap_collector_stop(collector);
     LAP_VEC_FREE(&collector->buffers);
-    close(collector->poll_fd);
+    if (collector->poll_fd >= 0)
+        close(collector->poll_fd);
+    if (collector->retry_timer >= 0)
+        close(collector->retry_timer);
     free(collector);
 }
 
@@ -56,7 +67,7 @@ static void close_buffer(struct lap_collector_buffer *buffer)
 {
     lap_perf_ring_close(&buffer->trace);
     lap_perf_ring_close(&buffer->switches);
-    LAP_VEC_FREE(&buffer->aux_records);
+    lap_aux_log_free(&buffer->log);
 }
 
 static void remove_buffer(struct lap_collector *collector, struct lap_collector_buffer *buffer)
@@ -92,31 +103,43 @@ static int describe_event(const struct lap_collector *collector,
 {
     uint64_t size = request->buffer_size;
     struct lap_pmu_settings settings = request->settings;
+    bool is_intel_pt = collector->pmu.is_intel_pt;
+    uint64_t least_pages = is_intel_pt ? 1 : 2; /* TRBE refuses a single page. */
 
     if (size < LAP_COLLECTOR_MIN_BUFFER || (size & (size - 1)))
         return refuse(err,
                       "a trace buffer's size must be a power of two, at least %d, not %" PRIu64,
                       LAP_COLLECTOR_MIN_BUFFER, size);
+    if (collector->pmu.shares_sink && !per_cpu)
+        return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
+                        "this machine's CPUs share a trace sink, so they must be traced per CPU");
     *out = (struct lap_perf_ring_request){
         .attr = timed_attributes(collector),
         .pid = -1,
         .cpu = -1,
-        .records = collector->pmu.is_intel_pt ? 0 : AUX_RECORD_RING_SIZE,
-        .aux = LAP_MAX(size, (uint64_t)sysconf(_SC_PAGESIZE)),
+        .records = is_intel_pt ? 0 : AUX_RECORD_RING_SIZE,
+        .aux = LAP_MAX(size, least_pages * (uint64_t)sysconf(_SC_PAGESIZE)),
     };
-    /* Nothing else tells whose trace a CPU's is. */
-    settings.timestamps |= per_cpu;
+    /*
+     * Nothing else tells whose trace a CPU's is, and in which order. CoreSight's timestamps take
+     * much of the buffer, so a thread goes without them, as under perf.
+     */
+    settings.timestamps = per_cpu || (is_intel_pt && settings.timestamps);
     settings.context_ids |= per_cpu;
     return lap_pmu_configure(&collector->pmu, &settings, &out->attr, err);
 }
 
-/* Of every task, so that the time which other cgroups take is accounted for. */
-static int open_switches(const struct lap_collector *collector, int cpu, struct lap_perf_ring *out,
+/* Under a cgroup filter these are of every task, so that the others' time is accounted for. */
+static int open_switches(const struct lap_collector *collector,
+                         const struct lap_perf_ring_request *event, struct lap_perf_ring *out,
                          struct lap_error *err)
 {
-    struct lap_perf_ring_request request = {timed_attributes(collector), .pid = -1, .cpu = cpu,
-                                            .records = SWITCH_RING_SIZE};
+    struct lap_perf_ring_request request = {timed_attributes(collector),
+                                            .pid = event->attr.inherit ? event->pid : -1,
+                                            .cpu = event->cpu, .records = SWITCH_RING_SIZE};
 
+    request.attr.inherit = event->attr.inherit;
+    request.attr.enable_on_exec = event->attr.enable_on_exec;
     request.attr.context_switch = 1;
     request.attr.write_backward = 1;
     return lap_perf_ring_open(&request, out, err);
@@ -133,7 +156,7 @@ static int add_buffer(struct lap_collector *collector, const struct lap_perf_rin
     int status = lap_perf_ring_open(event, &buffer.trace, err);
 
     if (status == 0 && event->cpu >= 0)
-        status = open_switches(collector, event->cpu, &buffer.switches, err);
+        status = open_switches(collector, event, &buffer.switches, err);
     if (status == 0 && event->records &&
         epoll_ctl(collector->poll_fd, EPOLL_CTL_ADD, buffer.trace.fd, &wake) < 0)
         status = lap_fail_errno(err, NULL, "cannot watch a perf event");
@@ -189,7 +212,7 @@ static int add_cpus(struct lap_collector *collector, const lap_id_list *cpus, in
 {
     struct lap_perf_ring_request event = collector->event;
 
-    event.pid = cgroup;
+    event.pid = event.attr.inherit ? collector->pid : cgroup;
     event.cgroup = cgroup >= 0;
     LAP_VEC_FOR (cpu, cpus) {
         event.cpu = *cpu;
@@ -205,20 +228,50 @@ static int add_cpus(struct lap_collector *collector, const lap_id_list *cpus, in
     return 0;
 }
 
-static int start_cpus(struct lap_collector *collector, bool filter, struct lap_error *err)
+static int add_filtered_cpus(struct lap_collector *collector, const lap_id_list *cpus, int cgroup,
+                             struct lap_error *err)
 {
+    /* A kernel without CONFIG_CGROUP_PERF refuses the filter. */
+    return cgroup >= 0 && add_cpus(collector, cpus, cgroup, NULL) == 0
+               ? 0
+               : add_cpus(collector, cpus, -1, err);
+}
+
+/*
+ * Any one ring may get the trace of all CPUs that share a sink. So each is made as large as all
+ * were meant to be together, as far as the limit and the user's locked memory allow.
+ */
+static int add_sized_cpus(struct lap_collector *collector, const lap_id_list *cpus, int cgroup,
+                          struct lap_error *err)
+{
+    size_t *size = &collector->event.aux, least = *size;
+
+    while (collector->pmu.shares_sink && *size / least < cpus->count &&
+           fits(collector, 2 * cpus->count))
+        *size *= 2;
+    for (; *size > least; *size /= 2)
+        if (add_filtered_cpus(collector, cpus, cgroup, NULL) == 0)
+            return 0;
+    return add_filtered_cpus(collector, cpus, cgroup, err);
+}
+
+static int start_cpus(struct lap_collector *collector, const struct lap_collector_request *request,
+                      struct lap_error *err)
+{
+    bool filter = !request->all_cgroups && !request->own_tasks;
     LAP_AUTO_CLOSE int cgroup = filter ? lap_machine_open_cgroup(collector->pid) : -1;
     lap_id_list cpus = {0};
-    int status = lap_machine_cpus(&cpus, err);
+    int status = lap_pmu_cpus(&collector->pmu, &cpus, err);
 
+    collector->event.attr.inherit = request->own_tasks;
+    collector->event.attr.enable_on_exec = request->own_tasks && request->from_exec;
     if (status == 0 && !fits(collector, cpus.count))
         status = lap_fail(err, LAP_OVER_LIMIT, LAP_NO_OFFSET,
                           "buffers of %zu bytes for %zu CPUs would pass the process's limit of "
                           "%" PRIu64 " bytes",
                           collector->event.aux, cpus.count, collector->limit);
-    /* A kernel without CONFIG_CGROUP_PERF refuses the filter. */
-    if (status == 0 && (cgroup < 0 || add_cpus(collector, &cpus, cgroup, NULL) < 0))
-        status = add_cpus(collector, &cpus, -1, err);
+    if (status == 0)
+        status = add_sized_cpus(collector, &cpus, cgroup, err);
     if (status == 0 && collector->pmu.is_intel_pt && !collector->has_clock)
         status = lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
                           "tracing per CPU needs a stable TSC that the kernel can convert to time");
@@ -241,7 +294,7 @@ int lap_collector_start_process(struct lap_collector *collector,
 
     collector->limit = request->limit;
     if (status == 0 && request->per_cpu)
-        status = start_cpus(collector, !request->all_cgroups, err);
+        status = start_cpus(collector, request, err);
     for (size_t i = 0; status == 0 && !request->per_cpu && i < threads->count; i++)
         status = add_thread_of_process(collector, threads->items[i], request->from_exec, err);
 
@@ -322,33 +375,41 @@ void lap_collector_pause(struct lap_collector *collector, bool stopped)
     }
 }
 
+static void turn_on(struct lap_collector_buffer *buffer)
+{
+    lap_perf_ring_enable(&buffer->trace, true);
+    if (buffer->log.turned_off)
+        buffer->log.turned_off = !lap_aux_log_add_loss(&buffer->log, buffer->tid, buffer->cpu);
+}
+
 void lap_collector_resume(struct lap_collector *collector)
 {
     collector->paused = false;
     LAP_VEC_FOR (buffer, &collector->buffers) {
         lap_perf_ring_enable(&buffer->switches, true);
-        lap_perf_ring_enable(&buffer->trace, true);
+        turn_on(buffer);
     }
 }
 
-/* Drops the records of trace that has been overwritten. In this mode the offset marks its end. */
-static void forget_overwritten(struct lap_collector_buffer *buffer)
+static void retry_starts(struct lap_collector *collector)
 {
-    lap_perf_ring_bytes *kept = &buffer->aux_records;
-    struct lap_cursor records = lap_cursor_over(kept->items, kept->count);
-    uint64_t head = lap_perf_ring_aux_head(&buffer->trace);
-    struct lap_perf_ring_record record;
+    uint64_t expiries;
+    bool is_time = read(collector->retry_timer, &expiries, sizeof expiries) > 0, any_off = false;
 
-    for (kept->count = 0; lap_perf_ring_next(&records, &record);) {
-        uint64_t end = lap_cursor_u64(&record.body);
-
-        if (record.header.type == PERF_RECORD_AUX_OUTPUT_HW_ID ||
-            (record.header.type == PERF_RECORD_AUX && end + buffer->trace.aux_size > head &&
-             lap_cursor_u64(&record.body))) {
-            memmove(kept->items + kept->count, record.bytes, record.header.size);
-            kept->count += record.header.size;
-        }
+    collector->retry_is_due &= !is_time;
+    LAP_VEC_FOR (buffer, &collector->buffers) {
+        if (is_time && !collector->paused && buffer->log.turned_off)
+            turn_on(buffer);
+        any_off |= buffer->log.turned_off;
     }
+    if (!any_off || collector->retry_is_due)
+        return;
+
+    long wait_ms = FIRST_RETRY_MS << LAP_MIN(collector->retries, MAX_DOUBLINGS);
+    struct itimerspec timer = {.it_value = {wait_ms / 1000, wait_ms % 1000 * 1000000}};
+
+    collector->retries++;
+    collector->retry_is_due = timerfd_settime(collector->retry_timer, 0, &timer, NULL) == 0;
 }
 
 int lap_collector_drain(struct lap_collector *collector, struct lap_error *err)
@@ -358,14 +419,16 @@ int lap_collector_drain(struct lap_collector *collector, struct lap_error *err)
     /* Polling the set from outside uses up perf's wake-ups, so it cannot say whose they were. */
     while (epoll_wait(collector->poll_fd, woken, LAP_COUNT(woken), 0) == LAP_COUNT(woken))
         continue;
+    if (collector->pmu.is_intel_pt)
+        return 0;
     LAP_VEC_FOR (buffer, &collector->buffers) {
-        size_t capacity = buffer->aux_records.capacity, count = buffer->aux_records.count;
-        int status = lap_perf_ring_read_records(&buffer->trace, &buffer->aux_records, err);
+        uint64_t before = buffer->log.failed_starts;
+        int status = lap_aux_log_read(&buffer->log, &buffer->trace, err);
 
         if (status < 0)
             return status;
-        if (buffer->aux_records.count > LAP_MAX(count, capacity / 2))
-            forget_overwritten(buffer);
+        collector->failed_starts += buffer->log.failed_starts - before;
     }
+    retry_starts(collector);
     return 0;
 }

@@ -5,12 +5,16 @@
  * also be traced singly, but not beside CPUs. The limit holds for the whole process's buffers, and
  * leaves out the single ones. A start that fails changes nothing.
  *
+ * CoreSight units that share a sink can be traced only per CPU: two threads that ran at once would
+ * get each other's trace.
+ *
  * The collector does not watch the process: its owner says which threads begin and end.
  */
 #ifndef LAP_CAPTURE_PERF_COLLECTOR_H
 #define LAP_CAPTURE_PERF_COLLECTOR_H
 
 #include "base/scope.h"
+#include "capture/perf/aux_log.h"
 #include "capture/perf/machine.h"
 #include "capture/perf/pmu.h"
 #include "capture/perf/ring.h"
@@ -25,7 +29,8 @@ struct lap_collector_request {
     uint64_t limit;
     bool per_cpu;
     bool all_cgroups; /* Per CPU: do not filter by the process's cgroup. */
-    bool from_exec;   /* Per thread: the threads given begin to be traced at their next exec. */
+    bool own_tasks;   /* Per CPU: only the process's first thread, and all that descend from it. */
+    bool from_exec;   /* Per thread or with own_tasks: tracing begins at the next exec. */
 };
 
 struct lap_collector_buffer {
@@ -33,8 +38,7 @@ struct lap_collector_buffer {
     bool single;
     struct lap_perf_ring trace;
     struct lap_perf_ring switches; /* Per CPU only. */
-    lap_perf_ring_bytes
-        aux_records; /* CoreSight only: where the trace's stretches are, and whose. */
+    struct lap_aux_log log;        /* CoreSight only. */
 };
 
 enum lap_collector_mode {
@@ -50,6 +54,12 @@ struct lap_collector {
     int poll_fd; /* An epoll set that is woken when lap_collector_drain() is due. */
     LAP_VEC(struct lap_collector_buffer) buffers;
     bool paused;
+
+    /* CoreSight: events that the kernel has turned off are turned on again, ever less often. */
+    uint64_t failed_starts;
+    int retry_timer;
+    bool retry_is_due;
+    unsigned retries;
 
     /* Of Intel PT's timestamps. Records then bear perf's own time; else CLOCK_MONOTONIC. */
     bool has_clock;
@@ -93,7 +103,7 @@ void lap_collector_thread_ended(struct lap_collector *collector, int32_t tid);
 void lap_collector_pause(struct lap_collector *collector, bool stopped);
 void lap_collector_resume(struct lap_collector *collector);
 
-/* Moves CoreSight's records from their rings to aux_records. */
+/* Reads CoreSight's records, and tries again to start the units that have failed to. */
 int lap_collector_drain(struct lap_collector *collector, struct lap_error *err);
 
 /* NULL if there is no such buffer. One of tid and cpu is -1. */

@@ -26,6 +26,48 @@ bool lap_pmu_number(const struct lap_pmu *pmu, const char *file, int base, uint6
     return end != text;
 }
 
+uint32_t lap_pmu_unit_number(const struct lap_pmu *pmu, int32_t cpu, const char *file)
+{
+    char path[64];
+    uint64_t value;
+
+    snprintf(path, sizeof(path), "cpu%d/%s", cpu, file);
+    lap_pmu_number(pmu, path, 16, &value);
+    return (uint32_t)value;
+}
+
+int lap_pmu_cpus(const struct lap_pmu *pmu, lap_id_list *out, struct lap_error *err)
+{
+    lap_id_list online = {0};
+    int status = lap_machine_cpus(&online, err);
+
+    LAP_VEC_FOR (cpu, &online)
+        if ((pmu->is_intel_pt || lap_pmu_unit_number(pmu, *cpu, "trcidr/trcidr0")) &&
+            !LAP_VEC_PUSH(out, *cpu))
+            status = lap_fail_memory(err);
+    LAP_VEC_FREE(&online);
+    return status;
+}
+
+/* The kernel prefers a CPU's own sink, its TRBE, to any other. */
+static int find_sinks(struct lap_pmu *pmu, struct lap_error *err)
+{
+    lap_id_list cpus = {0};
+    char text[32];
+    int status = lap_pmu_cpus(pmu, &cpus, err);
+
+    LAP_VEC_FOR (cpu, &cpus)
+        pmu->shares_sink |= !lap_machine_read(text, sizeof(text),
+                                              LAP_PMU_DEVICES "/%s/sinks/trbe%d", pmu->name, *cpu);
+    if (status == 0 && !cpus.count)
+        status =
+            lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
+                     "the kernel has CoreSight, but no CPU has an ETMv4 or ETE trace unit; try "
+                     "`modprobe coresight-etm4x`");
+    LAP_VEC_FREE(&cpus);
+    return status;
+}
+
 static const char *why_there_is_none(void)
 {
     char text[8192];
@@ -56,7 +98,7 @@ int lap_pmu_find(struct lap_pmu *out, struct lap_error *err)
         if (lap_pmu_number(&known[i], "type", 10, &type)) {
             *out = known[i];
             out->type = (uint32_t)type;
-            return 0;
+            return out->is_intel_pt ? 0 : find_sinks(out, err);
         }
     }
     return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
@@ -165,18 +207,29 @@ static int configure_intel_pt(const struct lap_pmu *pmu, const struct lap_pmu_se
     return settings->has_psb_period ? set_psb_period(pmu, settings->psb_period, attr, err) : 0;
 }
 
-/* The kernel picks a sink. A trace unit that lacks an option goes without it. */
-static void configure_coresight(const struct lap_pmu *pmu, const struct lap_pmu_settings *settings,
-                                struct perf_event_attr *attr)
+/* It takes a timestamp generator (TRCIDR0.TSSIZE) and a counter, or the unit would never start. */
+static bool has_timestamps(const struct lap_pmu *pmu, int32_t cpu)
 {
-    uint64_t features;
+    return lap_pmu_unit_number(pmu, cpu, "trcidr/trcidr0") >> 24 & 0x1f &&
+           lap_pmu_unit_number(pmu, cpu, "nr_cntr");
+}
 
-    /* TRCIDR0.TSSIZE is zero without a timestamp generator. */
-    if (settings->timestamps && lap_pmu_number(pmu, "cpu0/trcidr/trcidr0", 16, &features) &&
-        (features >> 24 & 0x1f))
+/* The kernel picks a sink. If one trace unit lacks an option, all go without it. */
+static int configure_coresight(const struct lap_pmu *pmu, const struct lap_pmu_settings *settings,
+                               struct perf_event_attr *attr, struct lap_error *err)
+{
+    lap_id_list cpus = {0};
+    bool timestamps = settings->timestamps;
+    int status = lap_pmu_cpus(pmu, &cpus, err);
+
+    LAP_VEC_FOR (cpu, &cpus)
+        timestamps = timestamps && has_timestamps(pmu, *cpu);
+    LAP_VEC_FREE(&cpus);
+    if (timestamps)
         set_term(pmu, attr, "timestamp", 1);
     if (settings->context_ids)
         set_term(pmu, attr, "contextid", 1);
+    return status;
 }
 
 int lap_pmu_configure(const struct lap_pmu *pmu, const struct lap_pmu_settings *settings,
@@ -184,8 +237,6 @@ int lap_pmu_configure(const struct lap_pmu *pmu, const struct lap_pmu_settings *
 {
     attr->type = pmu->type;
     attr->config = 0;
-    if (pmu->is_intel_pt)
-        return configure_intel_pt(pmu, settings, attr, err);
-    configure_coresight(pmu, settings, attr);
-    return 0;
+    return pmu->is_intel_pt ? configure_intel_pt(pmu, settings, attr, err)
+                            : configure_coresight(pmu, settings, attr, err);
 }

@@ -6,6 +6,7 @@
 #define LAP_CAPTURE_PERF_PMU_H
 
 #include "base/error.h"
+#include "base/vec.h"
 
 #include <linux/perf_event.h>
 #include <stdbool.h>
@@ -14,6 +15,12 @@ struct lap_pmu {
     const char *name; /* "intel_pt" or "cs_etm". */
     bool is_intel_pt;
     uint32_t type;
+
+    /*
+     * CoreSight: several CPUs write to one sink, such as an ETR. The kernel then gives all events
+     * of one owner the same buffer, and copies it to the ring of whichever stops last.
+     */
+    bool shares_sink;
 };
 
 struct lap_pmu_settings {
@@ -27,9 +34,15 @@ struct lap_pmu_settings {
 /* LAP_UNSUPPORTED says why there is none. */
 int lap_pmu_find(struct lap_pmu *out, struct lap_error *err);
 
+/* Appends the online CPUs that have a trace unit. */
+int lap_pmu_cpus(const struct lap_pmu *pmu, lap_id_list *out, struct lap_error *err);
+
 /* Sets the type and the configuration words. */
 int lap_pmu_configure(const struct lap_pmu *pmu, const struct lap_pmu_settings *settings,
                       struct perf_event_attr *attr, struct lap_error *err);
+
+/* A number from a file of a CPU's CoreSight unit, such as "trcidr/trcidr0"; 0 if there is none. */
+uint32_t lap_pmu_unit_number(const struct lap_pmu *pmu, int32_t cpu, const char *file);
 
 #define LAP_PMU_DEVICES "/sys/bus/event_source/devices"
 

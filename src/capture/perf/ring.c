@@ -1,6 +1,7 @@
 #include "capture/perf/ring.h"
 
 #include "base/macros.h"
+#include "capture/perf/machine.h"
 #include "capture/perf/system.h"
 
 #include <errno.h>
@@ -28,13 +29,26 @@ static size_t page_size(void)
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
+/* Debian and Ubuntu add levels above 2, which CAP_PERFMON does not get past. */
+static const char *needed_capability(void)
+{
+    char text[16];
+    uint64_t level;
+
+    lap_machine_read(text, sizeof(text), "/proc/sys/kernel/perf_event_paranoid");
+    return lap_parse_uint(lap_text_of(text), &level) && level > 2 ? "CAP_SYS_ADMIN" : "CAP_PERFMON";
+}
+
 static int fail_to_open(const struct lap_perf_ring_request *request, struct lap_error *err)
 {
     bool whole_cpu = request->cgroup || request->pid == -1;
+    int cause = errno;
+    const char *capability = needed_capability();
 
+    errno = cause;
     if (errno == EACCES || errno == EPERM)
-        return lap_fail_errno(err, NULL, "%s needs CAP_PERFMON or kernel.perf_event_paranoid <= %d",
-                              whole_cpu ? "tracing a whole CPU" : "tracing a thread",
+        return lap_fail_errno(err, NULL, "%s needs %s or kernel.perf_event_paranoid <= %d",
+                              whole_cpu ? "tracing a whole CPU" : "tracing a thread", capability,
                               whole_cpu ? 0 : 2);
     if (errno == EBUSY)
         return lap_fail_errno(err, NULL, "another program is using the trace unit");

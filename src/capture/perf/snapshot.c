@@ -4,7 +4,6 @@
 #include "capture/perf/system.h"
 #include "os/procfs.h"
 
-#include <stdio.h>
 #include <time.h>
 
 /* Bits of an ETMv4's TRCCONFIGR. */
@@ -18,7 +17,8 @@
 struct snapshot {
     const struct lap_collector *collector;
     struct lap_hw_recording *recording;
-    uint64_t clock_offset; /* From the records' time to CLOCK_MONOTONIC; it may wrap. */
+    uint64_t clock_offset;   /* From the records' time to CLOCK_MONOTONIC; it may wrap. */
+    uint64_t complete_since; /* CoreSight per CPU: no ring has overwritten what came later. */
     lap_perf_ring_bytes scratch;
 };
 
@@ -83,16 +83,6 @@ static void describe_intel_cpu(const struct lap_pmu *pmu, struct lap_pt_cpu *out
     out->max_non_turbo_ratio = (uint8_t)ratio;
 }
 
-static uint32_t etm_register(const struct lap_pmu *pmu, int32_t cpu, const char *name)
-{
-    char file[64];
-    uint64_t value;
-
-    snprintf(file, sizeof(file), "cpu%d/%s", cpu, name);
-    lap_pmu_number(pmu, file, 16, &value);
-    return (uint32_t)value;
-}
-
 /* What the driver programs for the event's terms. "contextid" stands for one of the other two. */
 static uint32_t etm_configuration(const struct lap_collector *collector)
 {
@@ -109,7 +99,7 @@ static int describe_etm_units(struct snapshot *snapshot, struct lap_error *err)
     const struct lap_pmu *pmu = &snapshot->collector->pmu;
     uint32_t configuration = etm_configuration(snapshot->collector);
     lap_id_list cpus = {0};
-    int status = lap_machine_cpus(&cpus, err);
+    int status = lap_pmu_cpus(pmu, &cpus, err);
 
     for (size_t i = 0; status == 0 && i < cpus.count; i++) {
         int32_t cpu = cpus.items[i];
@@ -117,16 +107,16 @@ static int describe_etm_units(struct snapshot *snapshot, struct lap_error *err)
             .cpu = cpu,
             .configr = configuration,
             .traceidr = 0x10 + 2 * (uint32_t)cpu, /* Unless a record says otherwise. */
-            .idr0 = etm_register(pmu, cpu, "trcidr/trcidr0"),
-            .idr1 = etm_register(pmu, cpu, "trcidr/trcidr1"),
-            .idr2 = etm_register(pmu, cpu, "trcidr/trcidr2"),
-            .idr8 = etm_register(pmu, cpu, "trcidr/trcidr8"),
-            .authstatus = etm_register(pmu, cpu, "mgmt/trcauthstatus"),
-            .devarch = etm_register(pmu, cpu, "mgmt/trcdevarch"),
+            .idr0 = lap_pmu_unit_number(pmu, cpu, "trcidr/trcidr0"),
+            .idr1 = lap_pmu_unit_number(pmu, cpu, "trcidr/trcidr1"),
+            .idr2 = lap_pmu_unit_number(pmu, cpu, "trcidr/trcidr2"),
+            .idr8 = lap_pmu_unit_number(pmu, cpu, "trcidr/trcidr8"),
+            .authstatus = lap_pmu_unit_number(pmu, cpu, "mgmt/trcauthstatus"),
+            .devarch = lap_pmu_unit_number(pmu, cpu, "mgmt/trcdevarch"),
         };
 
         unit.ete = (unit.devarch & 0xffff) == ETE_ARCHITECTURE;
-        if (unit.idr0 && !LAP_VEC_PUSH(&snapshot->recording->etm_units, unit))
+        if (!LAP_VEC_PUSH(&snapshot->recording->etm_units, unit))
             status = lap_fail_memory(err);
     }
     LAP_VEC_FREE(&cpus);
@@ -139,6 +129,7 @@ static void note_trace_id(struct lap_hw_recording *recording, int32_t cpu, uint6
     LAP_VEC_FOR (unit, &recording->etm_units) {
         if (unit->cpu == cpu) {
             unit->traceidr = id & 0xff;
+            unit->announced = true;
             unit->has_sink = (id >> 56 & 0xf) != 0;
             unit->sink = unit->has_sink ? (uint32_t)(id >> 8) : 0;
         }
@@ -146,29 +137,33 @@ static void note_trace_id(struct lap_hw_recording *recording, int32_t cpu, uint6
 }
 
 /*
- * `start` is the position of the oldest byte that is left. A record's offset is its stretch's end.
+ * Adds the records of a CoreSight buffer, and cuts it down to the trace that they describe.
+ *
+ * A thread's trace is spread over the rings of all CPUs. What one ring has left from before another
+ * overwrote itself is left out, or a thread's old calls could pass for its last.
  */
-static int add_stretches(struct snapshot *snapshot, const lap_perf_ring_bytes *bytes,
-                         uint64_t start, struct lap_error *err)
+static int add_stretches(struct snapshot *snapshot, struct lap_collector_buffer *buffer,
+                         struct lap_hw_buffer *copy, struct lap_error *err)
 {
-    struct lap_cursor records = lap_cursor_over(bytes->items, bytes->count);
-    struct lap_perf_ring_record record;
+    struct lap_aux_log *log = &buffer->log;
+    uint64_t end = copy->offset + copy->size, start = end;
 
-    while (lap_perf_ring_next(&records, &record)) {
-        struct lap_hw_aux stretch = {
-            .time = record.time, .cpu = (int32_t)record.cpu, .pid = record.pid, .tid = record.tid};
-
-        stretch.offset = lap_cursor_u64(&record.body);
-        if (record.header.type == PERF_RECORD_AUX_OUTPUT_HW_ID)
-            note_trace_id(snapshot->recording, stretch.cpu, stretch.offset);
-        if (record.header.type != PERF_RECORD_AUX || stretch.offset <= start)
+    if (!lap_aux_log_is_complete(log, &buffer->trace) &&
+        !lap_aux_log_add_loss(log, buffer->tid, buffer->cpu))
+        return lap_fail_memory(err);
+    LAP_VEC_FOR (id, &log->trace_ids)
+        note_trace_id(snapshot->recording, id->cpu, id->value);
+    LAP_VEC_FOR (stretch, &log->stretches) {
+        if (stretch->time < snapshot->complete_since)
             continue;
-        stretch.size = lap_cursor_u64(&record.body);
-        stretch.size = LAP_MIN(stretch.size, stretch.offset - start);
-        stretch.flags = lap_cursor_u64(&record.body);
-        if (stretch.size && !LAP_VEC_PUSH(&snapshot->recording->aux, stretch))
+        if (stretch->size)
+            start = LAP_MIN(start, LAP_MAX(stretch->offset - stretch->size, copy->offset));
+        if (!LAP_VEC_PUSH(&snapshot->recording->aux, *stretch))
             return lap_fail_memory(err);
     }
+    copy->data += start - copy->offset;
+    copy->size = end - start;
+    copy->offset = start;
     return 0;
 }
 
@@ -199,7 +194,7 @@ static int add_switches(struct snapshot *snapshot, const struct lap_collector_bu
     return 0;
 }
 
-static int add_buffer(struct snapshot *snapshot, const struct lap_collector_buffer *buffer,
+static int add_buffer(struct snapshot *snapshot, struct lap_collector_buffer *buffer,
                       struct lap_error *err)
 {
     struct lap_hw_recording *recording = snapshot->recording;
@@ -222,9 +217,12 @@ static int add_buffer(struct snapshot *snapshot, const struct lap_collector_buff
         .reference = lap_system_counter(),
     };
 
-    if (!copy.data || !LAP_VEC_PUSH(&recording->buffers, copy))
+    if (!copy.data)
         return lap_fail_memory(err);
-    status = add_stretches(snapshot, &buffer->aux_records, copy.offset, err);
+    if (recording->kind == LAP_HW_CORESIGHT)
+        status = add_stretches(snapshot, buffer, &copy, err);
+    if (status == 0 && !LAP_VEC_PUSH(&recording->buffers, copy))
+        status = lap_fail_memory(err);
     return status < 0 ? status : add_switches(snapshot, buffer, err);
 }
 
@@ -255,6 +253,9 @@ int lap_collector_snapshot(struct lap_collector *collector, const lap_id_list *t
 
     if (status == 0)
         status = describe_machine(&snapshot, err);
+    LAP_VEC_FOR (buffer, &collector->buffers)
+        if (buffer->cpu >= 0)
+            snapshot.complete_since = LAP_MAX(snapshot.complete_since, buffer->log.overwritten_ns);
     LAP_VEC_FOR (buffer, &collector->buffers)
         if (status == 0 && (buffer->cpu >= 0 || lap_id_list_has(threads, buffer->tid)))
             status = add_buffer(&snapshot, buffer, err);

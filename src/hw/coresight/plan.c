@@ -131,6 +131,42 @@ static void fill_in_order(struct planner *planner)
     }
 }
 
+/* A sink that has overwritten itself starts with a barrier. In a snapshot no flag says so. */
+static bool follows_overwriting(const struct lap_hw_fragment *fragment)
+{
+    static const char barrier[] =
+        "\xff\xff\xff\x7f\xff\xff\xff\x7f\xff\xff\xff\x7f\xff\xff\xff\x7f";
+
+    return (fragment->flags & (LAP_AUX_OVERWRITE | LAP_AUX_RAW)) == LAP_AUX_OVERWRITE &&
+           fragment->size >= LAP_ETM_FRAME_SIZE &&
+           memcmp(fragment->data, barrier, LAP_ETM_FRAME_SIZE) == 0;
+}
+
+/* What a CPU has lost may have been any thread's. */
+static bool list_losses(struct lap_hw_plan *plan)
+{
+    const struct lap_hw_recording *recording = plan->recording;
+    bool per_cpu = !recording->buffers.count || recording->buffers.items[0].cpu != LAP_UNKNOWN;
+    bool enough = true;
+
+    LAP_VEC_FOR (aux, &recording->aux)
+        if (!aux->size && aux->flags & LAP_AUX_TRUNCATED)
+            enough &= LAP_VEC_PUSH(
+                &plan->losses, (struct lap_hw_loss){per_cpu ? LAP_UNKNOWN : aux->tid, aux->time});
+    if (plan->losses.count)
+        lap_problem(plan->problems, LAP_WARNING, recording->path, LAP_NO_OFFSET,
+                    "trace is missing: the kernel could not always start the trace unit");
+    LAP_VEC_FOR (fragment, &plan->streams.fragments) {
+        const struct lap_hw_aux *aux = fragment->aux;
+
+        if (aux && aux->time && follows_overwriting(fragment))
+            enough &=
+                LAP_VEC_PUSH(&plan->losses,
+                             (struct lap_hw_loss){per_cpu ? LAP_UNKNOWN : aux->tid, aux->time - 1});
+    }
+    return enough;
+}
+
 int lap_etm_plan(struct lap_hw_plan *plan, struct lap_error *err)
 {
     LAP_SCOPED(planner_free)
@@ -155,5 +191,5 @@ int lap_etm_plan(struct lap_hw_plan *plan, struct lap_error *err)
             return lap_fail_memory(err);
     }
     fill_in_order(&planner);
-    return status;
+    return status == 0 && !list_losses(plan) ? lap_fail_memory(err) : status;
 }

@@ -169,10 +169,11 @@ static void put_etm_info(struct writer *writer)
         PUT(writer, uint64_t, unit->counts_time);
     }
     LAP_VEC_FOR (unit, &recording->etm_units) {
-        if (!unit->has_sink)
+        if (!unit->announced)
             continue;
         put_header(writer, LAP_RECORD_HW_ID, 0, 8 + sizeof(struct trailer));
-        PUT(writer, uint64_t, UINT64_C(1) << 56 | (uint64_t)unit->sink << 8 | unit->traceidr);
+        PUT(writer, uint64_t,
+            (uint64_t)unit->has_sink << 56 | (uint64_t)unit->sink << 8 | unit->traceidr);
         put_trailer(writer, LAP_UNKNOWN, LAP_UNKNOWN, 0, unit->cpu);
     }
 }

@@ -12,3 +12,9 @@ struct lap_hw_decoder *lap_pt_decoder_new(const struct lap_hw_plan *plan,
     (void)plan, (void)sites;
     return NULL;
 }
+
+bool lap_pt_knows_errata(const struct lap_hw_recording *recording)
+{
+    (void)recording;
+    return false;
+}

@@ -332,3 +332,10 @@ int lap_pt_plan(struct lap_hw_plan *plan, struct lap_error *err)
     }
     return 0;
 }
+
+bool lap_pt_knows_errata(const struct lap_hw_recording *recording)
+{
+    struct pt_config config = lap_pt_config(recording, (const uint8_t *)"", 0);
+
+    return pt_cpu_errata(&config.errata, &config.cpu) == 0;
+}

@@ -1,7 +1,7 @@
 /* An LLDB trace bundle. It has a copy of every binary, so it can move to another machine. */
 #include "hw/bundle.h"
 #include "hw/image.h"
-#include "hw/pt/query.h"
+#include "hw/plan.h"
 #include "views/hw/export.h"
 
 #include <ctype.h>
@@ -221,18 +221,17 @@ static void add_cpus(struct writer *writer)
 }
 
 /* LLDB refuses a CPU whose errata libipt does not know, so a recent one stands in for it. */
-static struct pt_cpu cpu_for_lldb(const struct lap_hw_recording *recording)
+static struct lap_pt_cpu cpu_for_lldb(const struct lap_hw_recording *recording)
 {
-    static const struct pt_cpu sapphire_rapids = {pcv_intel, 6, 0x8f, 0};
-    struct pt_config config = lap_pt_config(recording, (const uint8_t *)"", 0);
+    static const struct lap_pt_cpu sapphire_rapids = {true, 6, 0x8f, 0};
 
-    return pt_cpu_errata(&config.errata, &config.cpu) == 0 ? config.cpu : sapphire_rapids;
+    return lap_pt_knows_errata(recording) ? recording->pt : sapphire_rapids;
 }
 
 static void describe(struct writer *writer, const struct lap_hw_recording *recording)
 {
     const struct lap_hw_clock *clock = &recording->clock;
-    struct pt_cpu cpu = cpu_for_lldb(recording);
+    struct lap_pt_cpu cpu = cpu_for_lldb(recording);
     struct lap_out *json = &writer->json;
 
     lap_out_format(json,
