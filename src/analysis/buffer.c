@@ -1,6 +1,7 @@
 #include "analysis/buffer.h"
 
 #include "base/macros.h"
+#include "timeline/process.h"
 
 static bool is_pointer(const struct lap_field_class *class)
 {
@@ -69,8 +70,16 @@ static bool add_extents(const struct lap_field *fields, size_t count, const char
 bool lap_extents_of(const struct lap_event *event, lap_extents *out)
 {
     out->count = 0;
-    return add_extents(event->fields.items, event->fields.count, "", out) &&
-           add_extents(event->extra.items, event->extra.count, "", out);
+    if (!add_extents(event->fields.items, event->fields.count, "", out) ||
+        !add_extents(event->extra.items, event->extra.count, "", out))
+        return false;
+
+    const struct lap_process *process = event->class->trace ? event->class->trace->process : NULL;
+    LAP_VEC_FOR (extent, out) {
+        extent->tag_bits = process ? lap_arch_info(process->arch)->tag_bits : 0;
+        extent->start &= ~extent->tag_bits;
+    }
+    return true;
 }
 
 static bool holds(uint64_t start, uint64_t length, uint64_t address)
@@ -80,7 +89,8 @@ static bool holds(uint64_t start, uint64_t length, uint64_t address)
 
 static bool covers(struct lap_cover *cover, const struct lap_extent *extent)
 {
-    uint64_t address = cover->address, start = extent->start, length = extent->length;
+    uint64_t address = cover->address & ~extent->tag_bits, start = extent->start,
+             length = extent->length;
     bool known = holds(cover->start, cover->length, address);
 
     /* A null pointer holds nothing, whatever length comes with it. */

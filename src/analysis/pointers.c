@@ -8,9 +8,11 @@ enum {
     OVERRUN_SLACK = 64, /* A fault this near a buffer's end is taken for an overrun of it. */
 };
 
-static bool watch(struct lap_pointers *self, const struct lap_report_thread *thread,
-                  const char *name, uint64_t address)
+static bool watch(struct lap_pointers *self, const struct lap_arch_info *arch,
+                  const struct lap_report_thread *thread, const char *name, uint64_t address)
 {
+    address = lap_arch_untag(arch, address);
+
     struct lap_pointer pointer = {name, thread, {address, name ? 0 : OVERRUN_SLACK}};
 
     return address < LOWEST_POINTER || self->list.count == MAX_POINTERS ||
@@ -23,14 +25,14 @@ static bool watch_thread(struct lap_report_part *part, const struct lap_report_t
     const struct lap_cause *cause = thread->cause;
     uint64_t value;
 
-    if (lap_cause_has_address(cause) && !watch(part->state, thread, NULL, cause->address))
+    if (lap_cause_has_address(cause) && !watch(part->state, arch, thread, NULL, cause->address))
         return false;
     /* The registers of a thread that only asked for a dump, or ran late once, are no evidence. */
     if (!thread->state || cause->kind == LAP_CAUSE_SNAPSHOT || cause->kind == LAP_CAUSE_SLOW)
         return true;
     for (unsigned i = 0; i < arch->pc; i++)
         if (i != arch->sp && lap_thread_register(thread->state, i, &value) &&
-            !watch(part->state, thread, arch->registers[i].name, value))
+            !watch(part->state, arch, thread, arch->registers[i].name, value))
             return false;
     return true;
 }

@@ -34,6 +34,8 @@ static const struct lap_arch_other_register other_registers[] = {
     {"aarch64.fpu", "v", "vec128", 16, NT_PRFPREG, 0, .count = 32, .stride = 16},
     {"aarch64.fpu", "fpsr", "int", 4, NT_PRFPREG, 512},
     {"aarch64.fpu", "fpcr", "int", 4, NT_PRFPREG, 516},
+    {"aarch64.pauth", "pauth_dmask", "uint64", 8, NT_ARM_PAC_MASK, 0},
+    {"aarch64.pauth", "pauth_cmask", "uint64", 8, NT_ARM_PAC_MASK, 8},
     {.name = ""},
 };
 

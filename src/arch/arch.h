@@ -38,7 +38,7 @@ struct lap_arch_register {
 /* Registers that debuggers expect and dumps lack: one, or `count` that lie `stride` bytes apart. */
 struct lap_arch_other_register {
     char feature[16], name[12], type[12]; /* As in gdb's target descriptions. */
-    uint16_t size, set, offset;           /* The set is NT_PRSTATUS or NT_PRFPREG. */
+    uint16_t size, set, offset;           /* The set is a note, such as NT_PRFPREG. */
     uint8_t width;                        /* In the set. 0: the same as size. */
     uint8_t count, stride;
 };
@@ -126,6 +126,12 @@ const struct lap_arch_info *lap_arch_info(enum lap_arch arch);
 
 enum lap_arch lap_arch_named(const char *name);
 enum lap_arch lap_arch_of_elf(unsigned machine);
+
+/* The bits of a return address that may hold a signature, if addresses use no more than `used`. */
+static inline uint64_t lap_arch_signature_bits(const struct lap_arch_info *arch, uint64_t used)
+{
+    return arch->signs_returns ? ~(UINT64_MAX >> __builtin_clzll(used | UINT32_MAX)) : 0;
+}
 
 static inline uint64_t lap_arch_untag(const struct lap_arch_info *arch, uint64_t address)
 {

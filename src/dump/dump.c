@@ -133,6 +133,7 @@ static int load(struct lap_dump *dump)
                             !(dump->arena->identity.flags & LAP_MEMORY_ALWAYS);
     lap_dump_lose(dump, -1, "stacks", dump->withhold_memory ? request->thread_count : 0,
                   "the process is not dumpable");
+    dump->tag_bits = lap_arch_info(dump->arena->identity.arch)->tag_bits;
     dump->durable = !request->no_sync && !(dump->arena->identity.flags & LAP_NO_SYNC);
     dump->ref_budget = request->ref_budget ? request->ref_budget : dump->arena->identity.ref_budget;
     dump->ref_budget = LAP_MIN(dump->ref_budget, LAP_MAX_REF_BUDGET);

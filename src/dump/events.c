@@ -83,7 +83,7 @@ static struct lap_ref join(const struct writer *writer, size_t *unmet,
     size_t head_used = 0;
 
     for (size_t i = 0; i < field->piece_count; i++) {
-        struct lap_ref piece = lap_field_piece(field, i);
+        struct lap_ref piece = lap_field_piece(writer->dump, field, i);
         size_t head_size = LAP_MIN(field->size - head_used, piece.length);
 
         piece = settle(writer, unmet, piece, field->data + head_used, head_size);
@@ -105,12 +105,13 @@ static void write_ref(struct writer *writer, const struct lap_step_field *field,
     struct lap_stream *stream = writer->stream;
     size_t first = writer->unmet;
     bool has_pieces = field->flags & LAP_PIECES_;
-    struct lap_ref ref = has_pieces ? join(writer, &writer->unmet, field, NULL, 0)
-                                    : settle(writer, &writer->unmet, lap_field_piece(field, 0),
-                                             field->data, field->size);
+    struct lap_ref ref =
+        has_pieces ? join(writer, &writer->unmet, field, NULL, 0)
+                   : settle(writer, &writer->unmet, lap_field_piece(writer->dump, field, 0),
+                            field->data, field->size);
     size_t head_size = lap_ref_is_withheld(&ref) ? 0 : field->size;
 
-    lap_stream_uint(stream, field->bits, 8);
+    lap_stream_uint(stream, field->bits & ~writer->dump->tag_bits, 8);
     lap_stream_uint(stream, ref.length, 8);
     lap_stream_uint(stream, ref.state, 1);
     lap_stream_uint(stream, ref.reason, 1);
@@ -144,7 +145,8 @@ static void write_fields(struct writer *writer, const struct lap_step *step)
         if (has_nulls)
             lap_stream_uint(writer->stream, !is_null, 1);
         if (is_null && lap_field_is_ref(step->fields[i].type))
-            settle(writer, &writer->unmet, lap_field_piece(&step->fields[i], 0), NULL, 0);
+            settle(writer, &writer->unmet, lap_field_piece(writer->dump, &step->fields[i], 0), NULL,
+                   0);
         else if (is_null)
             continue;
         else if (lap_field_is_ref(step->fields[i].type))

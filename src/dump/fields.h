@@ -149,7 +149,8 @@ static inline size_t lap_field_piece_count(const struct lap_step_field *field)
 }
 
 /* One piece, as a reference of its own. The field's head is shared out among them in order. */
-static inline struct lap_ref lap_field_piece(const struct lap_step_field *field, size_t index)
+static inline struct lap_ref lap_field_piece(const struct lap_dump *dump,
+                                             const struct lap_step_field *field, size_t index)
 {
     struct lap_ref ref = {field->bits, field->length, .checksum = field->checksum,
                           .flags = (uint8_t)field->flags};
@@ -161,6 +162,7 @@ static inline struct lap_ref lap_field_piece(const struct lap_step_field *field,
         ref.address = lap_cursor_u64(&piece);
         ref.length = lap_cursor_u32(&piece);
     }
+    ref.address &= ~dump->tag_bits;
     return ref;
 }
 

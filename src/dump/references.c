@@ -44,7 +44,7 @@ static bool add_field(struct lap_dump *dump, const struct lap_walk *walk,
 
         if (!ref)
             return false;
-        *ref = lap_field_piece(field, i);
+        *ref = lap_field_piece(dump, field, i);
         ref->earliest_ns = walk->earliest_ns;
         ref->record = lap_walk_record(walk);
         ref->history = (uint16_t)(walk->history - dump->histories.items);

@@ -208,6 +208,7 @@ struct targets {
 static void add_target(const struct lap_dump *dump, struct targets *targets, struct lap_range stack,
                        uint64_t pointer)
 {
+    pointer &= ~dump->tag_bits;
     if (targets->count == MOST_POINTERS || pointer - stack.start < stack.size)
         return;
 

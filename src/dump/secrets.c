@@ -71,8 +71,12 @@ bool lap_secrets_gather(struct lap_dump *dump)
     bool whole = add(dump, &bounds, all.start, allowed.start) &&
                  add(dump, &bounds, end_of(allowed), end_of(all)) &&
                  add_moved_variables(dump, &bounds);
-    for (size_t i = 0; whole && i < LAP_MAX_SECRETS; i++)
-        whole = add(dump, &bounds, dump->arena->secrets[i].start, end_of(dump->arena->secrets[i]));
+    for (size_t i = 0; whole && i < LAP_MAX_SECRETS; i++) {
+        struct lap_range secret = dump->arena->secrets[i];
+
+        secret.start &= ~dump->tag_bits;
+        whole = add(dump, &bounds, secret.start, end_of(secret));
+    }
     if (!whole || !lap_sort(&dump->scratch, bounds.items, bounds.count))
         return false;
 

@@ -127,6 +127,7 @@ struct lap_dump {
     bool withhold_memory; /* The process is not dumpable. */
     bool durable;
     uint64_t time_ns, ref_budget;
+    uint64_t tag_bits; /* Of a pointer. Every address in a dump is without them. */
 
     LAP_LIST(struct lap_history) histories;
     unsigned char *packet; /* LAP_LARGEST_PACKET bytes, for the one chunk that is being walked. */

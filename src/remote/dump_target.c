@@ -310,7 +310,8 @@ int lap_dump_target_open(const struct lap_dump_contents *contents, struct lap_ta
         return status;
     if (!add_threads(target, process) || !add_modules(dump, contents->problems))
         return lap_fail_memory(err);
-    lap_registers_list(lap_arch_info(process->arch), &target->registers);
+    lap_registers_list(lap_arch_info(process->arch), lap_process_signature_bits(process),
+                       &target->registers);
     explain_stop(target, process);
     if (!has_program_counter(target, target->stop.tid))
         lap_problem(contents->problems, LAP_WARNING, NULL, LAP_NO_OFFSET,

@@ -1,6 +1,7 @@
 /* The packets that look at a stopped target. */
 #include "remote/session.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <inttypes.h>
 
@@ -50,6 +51,9 @@ static bool tell_host(struct lap_gdb_session *session, struct lap_cursor *argume
     (void)arguments;
     lap_out_string(&session->reply, "triple:");
     lap_out_hex(&session->reply, triple, strlen(triple));
+    if (session->target->registers.signature_bits)
+        lap_out_format(&session->reply, ";addressing_bits:%d",
+                       __builtin_ctzll(session->target->registers.signature_bits));
     return lap_gdb_session_reply(session, ";ostype:linux;endian:little;ptrsize:8;");
 }
 
@@ -94,8 +98,11 @@ static bool write_register(struct lap_gdb_session *session, int32_t tid, size_t 
     struct lap_target *target = session->target;
     const struct lap_register *which = &target->registers.items[number];
     uint8_t value[LAP_REGISTER_MAX_SIZE] = {0};
-    bool known = target->read_register(target, tid, which, value);
+    bool is_mask = which->set == NT_ARM_PAC_MASK;
+    bool known = is_mask || target->read_register(target, tid, which, value);
 
+    if (is_mask)
+        memcpy(value, &target->registers.signature_bits, which->size);
     if (known)
         lap_out_hex(&session->reply, value, which->size);
     for (size_t i = 0; !known && i < which->size; i++)

@@ -66,6 +66,8 @@ static bool write_register(struct lap_target *target, int32_t tid, const struct 
     uint8_t bytes[SET_SIZE];
     struct iovec set = {bytes, sizeof(bytes)};
 
+    if (which->set == NT_ARM_PAC_MASK)
+        return memcmp(value, &target->registers.signature_bits, which->size) == 0;
     if (!transfer_set(PTRACE_GETREGSET, tid, which, &set))
         return false;
     /* The kernel would restart an interrupted system call by moving back from the new place. */
@@ -250,7 +252,10 @@ int lap_live_target_open(pid_t pid, struct lap_target **out, struct lap_error *e
         .close = close_live,
         .control = &control,
     };
-    lap_registers_list(LAP_NATIVE, &live->target.registers);
+    /* Our own stack lies at the top of an address space that is as large as its. */
+    lap_registers_list(LAP_NATIVE,
+                       lap_arch_signature_bits(LAP_NATIVE, (uintptr_t)__builtin_frame_address(0)),
+                       &live->target.registers);
     open_collector(&live->target);
 
     int status = load_through_any_thread(live, err);

@@ -44,9 +44,10 @@ static void add_others(const struct lap_arch_other_register *run, struct lap_gdb
     }
 }
 
-void lap_registers_list(const struct lap_arch_info *arch, struct lap_gdb_registers *out)
+void lap_registers_list(const struct lap_arch_info *arch, uint64_t signature_bits,
+                        struct lap_gdb_registers *out)
 {
-    *out = (struct lap_gdb_registers){.arch = arch};
+    *out = (struct lap_gdb_registers){.arch = arch, .signature_bits = signature_bits};
     for (unsigned i = 0; i < arch->register_count; i++)
         add_dumped(arch, i, out);
     for (const struct lap_arch_other_register *run = arch->other_registers; run->name[0]; run++)

@@ -373,11 +373,11 @@ const uint8_t *lap_process_memory(const struct lap_process *process, uint64_t ad
 uint64_t lap_process_signature_bits(const struct lap_process *process)
 {
     const struct lap_arch_info *arch = lap_arch_info(process->arch);
-    uint64_t used = UINT32_MAX;
+    uint64_t used = 0;
 
     LAP_VEC_FOR (module, &process->modules)
         used |= module->start;
     LAP_VEC_FOR (thread, &process->threads)
         used |= lap_arch_untag(arch, thread->registers[arch->sp]);
-    return arch->signs_returns ? ~(UINT64_MAX >> __builtin_clzll(used)) : 0;
+    return lap_arch_signature_bits(arch, used);
 }

@@ -78,6 +78,8 @@ static void put_thread(struct core *core, const struct lap_thread *thread)
         uint64_t registers[LAP_MAX_PRSTATUS_WORDS + 1]; /* pr_fpvalid follows them. */
     } note = {.status.tid = thread->tid};
     struct signal_note signal = {0};
+    uint64_t signature_bits = lap_process_signature_bits(process);
+    uint64_t masks[] = {signature_bits, signature_bits}; /* For data and for code. */
     size_t count = order_registers(lap_arch_info(process->arch), thread, note.registers);
 
     for (size_t i = 0; i < process->causes.count && !signal.signal; i++) {
@@ -95,6 +97,8 @@ static void put_thread(struct core *core, const struct lap_thread *thread)
     note.status.current_signal = (int16_t)note.status.signal;
     put_note(&core->notes, "CORE", NT_PRSTATUS, &note,
              sizeof note.status + (count + 1) * sizeof(uint64_t));
+    if (masks[0])
+        put_note(&core->notes, "LINUX", NT_ARM_PAC_MASK, masks, sizeof masks);
     if (signal.signal)
         put_note(&core->notes, "CORE", NT_SIGINFO, &signal, sizeof signal);
 }

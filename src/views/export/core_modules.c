@@ -10,6 +10,8 @@
 
 #include <gelf.h>
 
+#define HAS_POINTER_AUTHENTICATION (UINT64_C(1) << 30) /* HWCAP_PACA */
+
 #define PAGE 4096
 
 /* Where the made-up loader tables go if it is free: far from anything mapped by default. */
@@ -341,6 +343,9 @@ int lap_core_describe_modules(const struct lap_export *job, const struct lap_pro
                                  LAP_MIN(images.items[i].start.size, PAGE), err);
     if (status < 0)
         return status;
+    /* gdb heeds the masks of pointer authentication only if it is told of that feature. */
+    if (lap_arch_info(process->arch)->signs_returns)
+        put_pair(auxv, AT_HWCAP, HAS_POINTER_AUTHENTICATION);
     put_auxv(auxv, images.items);
     put_files(files, &images);
     return lap_saved_memory_seal(memory, err);
