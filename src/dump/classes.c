@@ -157,6 +157,16 @@ static bool add_class(struct lap_dump *dump, uint32_t id, struct lap_schema sche
     return true;
 }
 
+static uint16_t plain_record_size(const struct lap_class *class)
+{
+    int kind = class->schema.kind;
+
+    if (!class->is_plain || class->namesake->first_extra ||
+        (kind != LAP_KIND_POINT_ && kind != LAP_KIND_BURST_))
+        return 0;
+    return (uint16_t)(class->plain_size + (kind == LAP_KIND_BURST_ ? 1 : 2) * sizeof(uint32_t));
+}
+
 void lap_classes_load(struct lap_dump *dump)
 {
     struct lap_schema schema;
@@ -166,5 +176,7 @@ void lap_classes_load(struct lap_dump *dump)
     for (uint32_t id = 0; dump->classes && dump->names && id < LAP_MAX_SCHEMAS; id++)
         if (lap_schema_get(&dump->tables, id, &schema) && !add_class(dump, id, schema))
             break;
+    for (size_t i = 0; i < dump->used.count; i++)
+        dump->used.items[i]->plain_record = plain_record_size(dump->used.items[i]);
     check_rules(dump);
 }

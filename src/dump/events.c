@@ -221,6 +221,8 @@ size_t lap_events_write(struct lap_dump *dump, const struct lap_history *history
             write_event(&writer, &step);
         else if (started)
             write_extra(&writer, &step);
+        if (started)
+            lap_walk_plain_events(&writer.walk, stream);
         kind = lap_walk_next(&writer.walk, &step);
     }
     return history->chunks.count - first;

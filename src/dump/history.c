@@ -15,6 +15,7 @@
 
 enum {
     COPY_TRIES = 3,
+    POOLED_FROM = 256 << 10,
     COPY_POOL = 20 << 20, /* Bytes for the copies of all rings, */
     OWN_SHARE = 16,       /* beyond this fraction of each, which two tries may share. */
 };
@@ -176,6 +177,14 @@ static uint64_t ask_newest(const struct lap_dump *dump, const struct ring *ring)
     return find_newest(ring, hint);
 }
 
+/* Rings of the usual size share one block, which is large enough to get huge pages. */
+static unsigned char *from_pool(struct lap_dump *dump)
+{
+    if (!dump->copy_pool)
+        dump->copy_pool = lap_scratch_alloc(&dump->scratch, COPY_POOL);
+    return dump->copy_pool ? dump->copy_pool + dump->ring_copies : NULL;
+}
+
 static bool make_room(struct lap_dump *dump, const struct ring *ring, struct copy *copy,
                       uint32_t packets)
 {
@@ -191,7 +200,8 @@ static bool make_room(struct lap_dump *dump, const struct ring *ring, struct cop
     size_t pooled = LAP_MIN(packets - own, (COPY_POOL - dump->ring_copies) / 2 / ring->packet_size);
     size_t size = (own + pooled) * ring->packet_size;
 
-    copy->bytes = lap_scratch_alloc(&dump->scratch, size);
+    copy->bytes =
+        own || size < POOLED_FROM ? lap_scratch_alloc(&dump->scratch, size) : from_pool(dump);
     copy->room = copy->bytes ? (uint32_t)(own + pooled) : 0;
     dump->ring_copies += pooled * ring->packet_size;
     /* Page faults now, so that they do not give a hot writer the time to lap us. */

@@ -88,6 +88,10 @@ static bool add_records(struct lap_dump *dump, const struct lap_history *history
                 return false;
         if (kind == LAP_STEP_EVENT && step.class->schema.kind != LAP_KIND_BURST_)
             close_intervals(dump, &open, walk.earliest_ns);
+        if (open == dump->refs.count) {
+            lap_walk_plain_events(&walk, NULL);
+            readings = walk.readings;
+        }
     }
     if (open < dump->refs.count && index + 1 < history->chunks.count) {
         struct lap_instant next = history->chunks.items[index + 1].start;

@@ -74,7 +74,8 @@ struct lap_class {
     bool has_rules, has_refs;
     bool is_plain; /* Its fields are the same `plain_size` bytes in a ring and in a dump. */
     uint16_t plain_size;
-    uint16_t id;                /* In the dump. */
+    uint16_t plain_record; /* The size of its records, if a dump adds nothing to them; else 0. */
+    uint16_t id;           /* In the dump. */
     struct lap_class *namesake; /* The first class with this name, which stands for all. */
     struct lap_class *first_extra, *next_extra; /* From `namesake`: the extras with this name. */
 };
@@ -122,6 +123,7 @@ struct lap_dump {
     const unsigned char *notes;
     size_t ring_count, module_count, notes_size;
 
+    unsigned char *copy_pool;
     size_t ring_copies; /* Bytes, beyond each ring's own share. */
     bool same_boot, has_devices;
     bool withhold_memory; /* The process is not dumpable. */

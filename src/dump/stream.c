@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 enum {
-    PACKET_GOAL = 64 << 10, /* A full disk or a damaged file loses a packet, so they stay small. */
     LARGE_FILE = 32 << 20,
 };
 
@@ -105,7 +104,7 @@ void lap_stream_event(struct lap_stream *stream, uint16_t id, uint64_t time_ns, 
     time_ns += !time_ns;
     if (stream->in_packet &&
         (stream->packet.tid != tid || time_ns - stream->packet.end_ns > UINT32_MAX ||
-         lap_stream_position(stream) - stream->whole >= PACKET_GOAL ||
+         lap_stream_position(stream) - stream->whole >= LAP_PACKET_GOAL ||
          memcmp(stream->packet.comm, comm, LAP_COMM_SIZE) != 0))
         lap_stream_end_packet(stream);
     if (!stream->in_packet) {

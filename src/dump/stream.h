@@ -10,7 +10,9 @@
 #include "format/stream.h"
 
 enum {
-    LAP_STREAM_BUFFER = 256 << 10
+    LAP_STREAM_BUFFER = 256 << 10,
+    LAP_PACKET_GOAL =
+        64 << 10, /* A full disk or a damaged file loses a packet, so they stay small. */
 };
 
 struct lap_stream {
@@ -60,6 +62,12 @@ void lap_stream_string(struct lap_stream *stream, const char *text);
 static inline uint64_t lap_stream_position(const struct lap_stream *stream)
 {
     return stream->written + stream->used;
+}
+
+/* While `used` is no more than this, a small event may be put straight into the buffer. */
+static inline size_t lap_stream_packet_room(const struct lap_stream *stream)
+{
+    return stream->written == stream->whole ? LAP_PACKET_GOAL : 0;
 }
 
 /* Replaces bytes that one call has put. */

@@ -1,5 +1,7 @@
 #include "dump/walk.h"
 
+#include "arena/clock.h"
+
 enum {
     MAX_EXTRAS = UINT16_MAX
 };
@@ -146,4 +148,61 @@ enum lap_step_kind lap_walk_next(struct lap_walk *walk, struct lap_step *step)
             break;
     }
     return kind;
+}
+
+/* Most records are such events, so all that this loop needs is in local variables. */
+void lap_walk_plain_events(struct lap_walk *walk, struct lap_stream *stream)
+{
+    const unsigned char *at = walk->cursor.data + walk->cursor.position;
+    const unsigned char *end = walk->cursor.data + walk->cursor.size;
+    struct lap_class *const *classes = walk->dump->classes;
+    const struct lap_class *class, *last = NULL;
+    const struct lap_ramp ramp = walk->ramp;
+    uint64_t base = walk->base - ramp.start.counter, time_ns = walk->time_ns;
+    size_t used = stream ? stream->used : 0, room = stream ? lap_stream_packet_room(stream) : 0;
+    bool clocked = false;
+
+    /* lap_stream_event() moves an event from time 0. */
+    if (!time_ns)
+        return;
+    for (uint32_t words[2]; (size_t)(end - at) >= sizeof words;
+         at += words[0] & 0xffff, last = class) {
+        memcpy(words, at, sizeof words);
+
+        size_t size = words[0] & 0xffff;
+        class = words[0] >> 16 < LAP_MAX_SCHEMAS ? classes[words[0] >> 16] : NULL;
+        if (!class || class->plain_record != size || !size || size > (size_t)(end - at) ||
+            (stream && used > room))
+            break;
+        if (class->schema.kind != LAP_KIND_BURST_) {
+            uint64_t ticks = base + words[1];
+            uint64_t read_ns = ramp.start.clock_ns + lap_ticks_to_ns(ticks, ramp.ns_per_tick);
+
+            read_ns = LAP_MAX(read_ns, time_ns);
+            if ((int64_t)ticks < 0 || ticks >= ramp.ticks || read_ns - time_ns > UINT32_MAX ||
+                read_ns > LAP_LATEST_TIME_NS)
+                break;
+            time_ns = read_ns;
+            clocked = true;
+        }
+        if (stream) {
+            lap_put_(stream->buffer + used, class->id | time_ns << 16, sizeof(uint64_t));
+            used += sizeof(struct lap_dump_event_header);
+            memcpy(stream->buffer + used, at + size - class->plain_size, class->plain_size);
+            used += class->plain_size;
+        }
+    }
+    if (!last)
+        return;
+    walk->cursor.position = (size_t)(at - walk->cursor.data);
+    walk->event = last;
+    walk->extras = 0;
+    walk->clocked |= clocked;
+    walk->readings += clocked;
+    walk->time_ns = time_ns;
+    walk->earliest_ns = clocked ? time_ns : walk->earliest_ns;
+    if (stream) {
+        stream->used = used;
+        stream->packet.end_ns = time_ns;
+    }
 }

@@ -49,6 +49,12 @@ static inline struct lap_walk lap_walk_over(const struct lap_dump *dump,
 
 enum lap_step_kind lap_walk_next(struct lap_walk *walk, struct lap_step *step);
 
+/*
+ * Passes the plain events that follow the last step, and writes them if there is a stream, whose
+ * last event must be that step. It is only a faster way: it stops wherever there is more to do.
+ */
+void lap_walk_plain_events(struct lap_walk *walk, struct lap_stream *stream);
+
 /* The `record` of the references in the last step. */
 static inline uint64_t lap_walk_record(const struct lap_walk *walk)
 {
