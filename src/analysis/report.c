@@ -39,8 +39,10 @@ static void choose_trace(struct lap_report *report, const lap_trace_list *traces
             report->process = process;
         }
     }
-    if (report->process && report->process->causes.count)
+    if (report->process && report->process->causes.count) {
         report->cause = report->process->causes.items;
+        report->message = report->cause->message;
+    }
 }
 
 const struct lap_report_part *lap_report_part(const struct lap_report *report,
@@ -130,7 +132,9 @@ static bool take_own(struct lap_report *report, struct lap_report_thread *thread
     report->end_ns = thread->last_ns = event->time_ns;
     if (event->comm && (!thread->state || !*thread->comm) && strcmp(thread->comm, event->comm) != 0)
         snprintf(thread->comm, sizeof thread->comm, "%s", event->comm);
-    if (event->class->role == LAP_ROLE_CALL)
+    /* A crash handler's own logging would push out what led to the crash. */
+    if (event->class->role == LAP_ROLE_CALL ||
+        (event->class->recorded && lap_report_is_over(report, event)))
         return true;
     return lap_recent_add(&thread->events, event, report->options.events) &&
            (!is_note ||

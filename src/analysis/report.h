@@ -98,6 +98,7 @@ struct lap_report {
 
     /* Of `cause`; may be NULL. A part that knows better replaces it when it finishes. */
     const struct lap_diagnosis *diagnosis;
+    const char *message; /* The program's last words, from `cause` or from a part. May be NULL. */
     struct lap_signature signature;
     const struct lap_frame *where; /* May be NULL, as may: */
     const char *source_line;
@@ -154,6 +155,19 @@ static inline const struct lap_report_thread *lap_report_culprit(const struct la
 static inline const struct lap_event *lap_report_begin(const struct lap_span *span)
 {
     return &((const struct lap_kept *)span->data)->event;
+}
+
+/*
+ * Whether the event came after the crash, from the program's own handler or another thread. Events
+ * are timed by the counter and the crash by the clock, so it must be clearly later.
+ */
+static inline bool lap_report_is_over(const struct lap_report *report,
+                                      const struct lap_event *event)
+{
+    const uint64_t clock_error_ns = 20000;
+
+    return lap_cause_is(report->cause, LAP_CAUSE_SIGNAL) &&
+           lap_elapsed(report->process->dump_ns, event->time_ns) > clock_error_ns;
 }
 
 /* How long before the report's end a time lies; 0 if it lies after. */

@@ -248,7 +248,7 @@ const struct lap_command lap_command_export = {
         "Writes dumps, packs or other traces in the format that --to names, to the place that -o\n"
         "names. What the trace lost is recorded in the result.\n"
         "\n"
-        "  pcapng    the frames marked LAP_ETHERNET, for Wireshark and tcpdump\n"
+        "  pcapng    the frames marked LAP_ETHERNET and recorded socket data, for Wireshark\n"
         "  perfetto  threads, spans, arguments and scheduling, for the Perfetto UI\n"
         "  core      a small ELF core of one dump, for gdb\n"
         "  minidump  the same as a minidump, for Sentry, Breakpad and lldb\n"

@@ -37,6 +37,9 @@ enum lap_recorded {
 /* A socket's is "PROTOCOL LOCAL", followed by this and the peer if it has one. */
 #define LAP_PEER_MARK "->"
 
+/* The `reason` of a hang that `run --hang` found by the locks, and not by heartbeats. */
+#define LAP_REASON_OF_DEADLOCK "deadlock"
+
 static inline enum lap_recorded lap_recorded_named(const char *name)
 {
     static const struct {

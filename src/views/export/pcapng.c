@@ -1,11 +1,14 @@
 /*
- * References marked LAP_ETHERNET as a pcapng capture (draft-ietf-opsawg-pcapng).
+ * References marked LAP_ETHERNET, and packets made up from recorded socket calls, as a pcapng
+ * capture (draft-ietf-opsawg-pcapng).
  *
  * Bytes that are known to belong to something else by now never appear: such a frame is its kept
  * head, or empty, and in either case a capture that was cut short.
  */
 #include "base/spool.h"
+#include "timeline/recorded.h"
 #include "views/export/export.h"
+#include "views/export/sockets.h"
 #include "views/print/print.h"
 
 #include <inttypes.h>
@@ -17,11 +20,13 @@ enum {
     PACKET_BLOCK = 6,
     BYTE_ORDER_MAGIC = 0x1a2b3c4d,
     LINKTYPE_ETHERNET = 1,
+    LINKTYPE_RAW = 101, /* IPv4 or IPv6. */
 
     OPTION_END = 0,
     OPTION_COMMENT = 1,
     OPTION_APPLICATION = 4,     /* Of a section. */
     OPTION_NAME = 2,            /* Of an interface. */
+    OPTION_FLAGS = 2,           /* Of a packet: 1 is inbound, and 2 outbound. */
     OPTION_TIME_RESOLUTION = 9, /* Of an interface. */
 
     /* Wireshark refuses the whole file for a longer frame, or a block of 16 MiB. */
@@ -30,8 +35,11 @@ enum {
     MAX_OPTION = 8192,
 };
 
+static const char reconstructed[] = "reconstructed from socket calls";
+
 struct capture {
     const struct lap_export *job;
+    struct lap_socket_streams sockets;
     struct lap_printer *printer;
     struct lap_out blocks; /* Those of the event in hand. */
     struct lap_out spool;  /* All earlier ones: the section header before them lists the losses. */
@@ -47,6 +55,7 @@ static void end_capture(struct capture *capture)
     lap_out_close(&capture->blocks);
     lap_spool_close(&capture->spool);
     lap_out_close(&capture->text);
+    lap_socket_streams_free(&capture->sockets);
     LAP_VEC_FREE(&capture->interfaces);
 }
 
@@ -100,7 +109,7 @@ static void put_interface(struct capture *capture, const char *name)
 {
     size_t start = begin_block(&capture->blocks, INTERFACE_BLOCK);
 
-    put_u32(&capture->blocks, LINKTYPE_ETHERNET);
+    put_u32(&capture->blocks, name == reconstructed ? LINKTYPE_RAW : LINKTYPE_ETHERNET);
     put_u32(&capture->blocks, MAX_FRAME);
     lap_out_text_string(&capture->text, name);
     put_text_option(&capture->blocks, OPTION_NAME, &capture->text);
@@ -108,44 +117,42 @@ static void put_interface(struct capture *capture, const char *name)
     end_block(&capture->blocks, start);
 }
 
-static int find_interface(struct capture *capture, const char *name, struct lap_error *err)
+static int find_interface(struct capture *capture, const char *name)
 {
     for (size_t i = 0; i < capture->interfaces.count; i++)
         if (strcmp(capture->interfaces.items[i], name) == 0)
             return (int)i;
     if (!LAP_VEC_PUSH(&capture->interfaces, name))
-        return lap_fail_memory(err);
+        return LAP_NO_MEMORY;
     put_interface(capture, name);
     return (int)capture->interfaces.count - 1;
 }
 
-static bool bytes_are_the_frame(const struct lap_reference *frame)
-{
-    if (frame->state == LAP_STATE_CHANGED || frame->state == LAP_STATE_RECYCLED)
-        return false;
-    /* A part of the frame has not been compared with anything yet. */
-    return frame->size >= frame->head_size &&
-           (!frame->head_size || memcmp(frame->bytes, frame->head, frame->head_size) == 0);
-}
-
+/* `field` is the reference that the bytes came from, or NULL. */
 static void describe_frame(struct capture *capture, const struct lap_event *event,
                            const struct lap_field *field)
 {
-    const struct lap_reference *frame = field->reference;
+    const struct lap_reference *frame = field ? field->reference : NULL;
     struct lap_out *text = &capture->text;
+    size_t size;
 
     lap_out_format(text, "thread %d (", event->tid);
     lap_out_text_string(text, event->comm);
-    lap_out_format(text, "), state %s", lap_reference_state_name(frame->state));
-    if (frame->reason)
-        lap_out_format(text, " (%s)", frame->reason);
-    if (!bytes_are_the_frame(frame) || !frame->size)
-        lap_out_string(text, frame->head_size ? ", kept head only" : ", no bytes kept");
+    lap_out_char(text, ')');
+    if (frame) {
+        lap_out_format(text, ", state %s", lap_reference_state_name(frame->state));
+        if (frame->reason)
+            lap_out_format(text, " (%s)", frame->reason);
+        if (lap_reference_contents(frame, &size) != frame->bytes || !size)
+            lap_out_string(text, frame->head_size ? ", kept head only" : ", no bytes kept");
+    }
     lap_out_string(text, ", ");
     lap_out_text_string(text, event->class->name);
-    lap_out_char(text, ' ');
-    lap_out_text_string(text, field->class->name);
-    lap_out_format(text, "=0x%" PRIx64, frame->address);
+    if (frame) {
+        lap_out_char(text, ' ');
+        lap_out_text_string(text, field->class->name);
+        lap_out_format(text, "=0x%" PRIx64, frame->address);
+    }
     for (const struct lap_field *other = event->fields.items;
          other < event->fields.items + event->fields.count; other++) {
         if (other->class->type == LAP_TYPE_REFERENCE || other->class->type == LAP_TYPE_BYTES)
@@ -179,19 +186,20 @@ static uint64_t wall_time(const struct lap_event *event)
     return (uint64_t)LAP_MAX(time, 0);
 }
 
-static int put_frame(struct capture *capture, const struct lap_event *event,
-                     const struct lap_field *field, struct lap_error *err)
+/* `packet` is a whole frame, or headers that were made up and the data that follows them. */
+static int put_packet(struct capture *capture, const struct lap_event *event,
+                      const struct lap_field *field, const char *interface_name,
+                      const struct lap_made_packet *packet)
 {
-    const struct lap_reference *frame = field->reference;
     const struct lap_losses *losses = capture->job->losses;
     struct lap_out *out = &capture->blocks;
-    int interface = find_interface(capture, event->class->name, err);
+    int interface = find_interface(capture, interface_name);
 
     if (interface < 0)
         return interface;
 
-    bool whole = bytes_are_the_frame(frame);
-    size_t size = LAP_MIN(whole ? frame->size : frame->head_size, MAX_FRAME);
+    size_t size = packet->header_size + packet->data_size;
+    uint64_t length = packet->header_size + LAP_MIN(packet->data_length, INT32_MAX);
     uint64_t time = wall_time(event);
     size_t start = begin_block(out, PACKET_BLOCK);
 
@@ -199,8 +207,13 @@ static int put_frame(struct capture *capture, const struct lap_event *event,
     put_u32(out, (uint32_t)(time >> 32));
     put_u32(out, (uint32_t)time);
     put_u32(out, (uint32_t)size);
-    put_u32(out, (uint32_t)LAP_MIN(LAP_MAX(frame->length, size), INT32_MAX));
-    put_padded(out, whole ? frame->bytes : frame->head, size);
+    put_u32(out, (uint32_t)LAP_MAX(length, size));
+    lap_out_bytes(out, packet->headers, packet->header_size); /* A multiple of four. */
+    put_padded(out, packet->data, packet->data_size);
+    if (packet->header_size) {
+        put_option(out, OPTION_FLAGS, packet->is_outbound ? "\2\0\0" : "\1\0\0", 4);
+        lap_out_string(&capture->text, "reconstructed, ");
+    }
     describe_frame(capture, event, field);
     put_text_option(out, OPTION_COMMENT, &capture->text);
     put_losses(out, losses, capture->losses_shown, losses->recorded.count);
@@ -210,15 +223,29 @@ static int put_frame(struct capture *capture, const struct lap_event *event,
     return 0;
 }
 
+static int put_made_packet(struct lap_socket_streams *sockets, const struct lap_event *event,
+                           const struct lap_made_packet *packet)
+{
+    return put_packet(LAP_CONTAINER(sockets, struct capture, sockets), event,
+                      lap_recorded_field(event, "data", LAP_TYPE_REFERENCE), reconstructed, packet);
+}
+
 static int put_frames(struct capture *capture, const struct lap_event *event,
-                      struct lap_fields fields, struct lap_error *err)
+                      struct lap_fields fields)
 {
     int status = 0;
 
-    for (size_t i = 0; i < fields.count && status == 0; i++)
-        if (fields.items[i].class->type == LAP_TYPE_REFERENCE &&
-            fields.items[i].reference->ethernet)
-            status = put_frame(capture, event, &fields.items[i], err);
+    for (size_t i = 0; i < fields.count && status == 0; i++) {
+        const struct lap_field *field = &fields.items[i];
+
+        if (field->class->type != LAP_TYPE_REFERENCE || !field->reference->ethernet)
+            continue;
+
+        struct lap_made_packet frame = {.data_length = field->reference->length};
+        frame.data = lap_reference_contents(field->reference, &frame.data_size);
+        frame.data_size = LAP_MIN(frame.data_size, MAX_FRAME);
+        status = put_packet(capture, event, field, event->class->name, &frame);
+    }
     return status;
 }
 
@@ -245,11 +272,13 @@ static int read_frames(struct capture *capture, struct lap_error *err)
     while ((status = source->next(source, &event, err)) > 0) {
         if (event->class->kind == LAP_EVENT_LOSS)
             lap_losses_record(capture->job->losses, event);
-        status = put_frames(capture, event, event->fields, err);
+        status = put_frames(capture, event, event->fields);
         if (status == 0)
-            status = put_frames(capture, event, event->extra, err);
+            status = put_frames(capture, event, event->extra);
+        if (status == 0)
+            status = lap_socket_streams_see(&capture->sockets, event);
         if (status < 0)
-            break;
+            return lap_fail_memory(err);
         lap_out_bytes(&capture->spool, capture->blocks.data, capture->blocks.used);
         capture->blocks.used = 0;
     }
@@ -258,7 +287,7 @@ static int read_frames(struct capture *capture, struct lap_error *err)
 
 int lap_export_pcapng(const struct lap_export *job, struct lap_out *out, struct lap_error *err)
 {
-    LAP_SCOPED(end_capture) struct capture capture = {job};
+    LAP_SCOPED(end_capture) struct capture capture = {job, {put_made_packet}};
 
     if (lap_out_open(&capture.blocks, -1, err) < 0 || lap_out_open(&capture.text, -1, err) < 0 ||
         lap_printer_open(NULL, &capture.printer, err) < 0)
@@ -271,7 +300,8 @@ int lap_export_pcapng(const struct lap_export *job, struct lap_out *out, struct 
         return status;
     if (capture.frames == 0) {
         lap_problem(&job->losses->problems, LAP_WARNING, NULL, LAP_NO_OFFSET,
-                    "the capture is empty: no reference is marked LAP_ETHERNET");
+                    "the capture is empty: no reference is marked LAP_ETHERNET, and "
+                    "--record io saw no socket");
         put_interface(&capture, "lastlap"); /* libpcap refuses a file without one. */
     }
     put_section_header(&capture.text, job->losses);

@@ -92,6 +92,9 @@ static const char *other_sentence(struct lap_pool *pool, const struct lap_cause 
     struct lap_word took = lap_duration(cause->duration_ns), limit = lap_duration(cause->limit_ns);
     const char *colon = *cause->reason ? ": " : "";
 
+    if (lap_cause_is(cause, LAP_CAUSE_HANG) && strcmp(cause->reason, LAP_REASON_OF_DEADLOCK) == 0)
+        return lap_pool_format(pool, "hung: a thread was blocked for %s (limit %s)", took.text,
+                               limit.text);
     if (lap_cause_is(cause, LAP_CAUSE_HANG))
         return lap_pool_format(pool, "hung: a thread gave no heartbeat for %s (limit %s)",
                                took.text, limit.text);

@@ -7,6 +7,8 @@ tool_sources += files(
     'fleet.c',
     'follow.c',
     'glance.c',
+    'heap.c',
+    'io.c',
     'late.c',
     'losses.c',
     'memory.c',

@@ -7,9 +7,11 @@
     X(late)                                                                                        \
     X(delay)                                                                                       \
     X(spans)                                                                                       \
+    X(heap)                                                                                        \
     X(lead)                                                                                        \
     X(blamed)                                                                                      \
     X(variables)                                                                                   \
+    X(io)                                                                                          \
     X(calls)                                                                                       \
     X(pointers)                                                                                    \
     X(thread_lines)                                                                                \

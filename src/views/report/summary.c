@@ -159,7 +159,7 @@ static void write_cause(const struct lap_report_page *page, const char *key,
     lap_json_open(json, key, '{');
     lap_json_string(json, "kind", cause->name);
     lap_json_string(json, "reason", cause->reason);
-    lap_json_string(json, "message", *cause->message ? cause->message : NULL);
+    lap_json_string(json, "message", is_first ? page->report->message : cause->message);
     lap_json_positive(json, "tid", cause->tid);
     lap_json_positive(json, "signal", cause->signal);
     lap_json_string(json, "signal_name",

@@ -17,7 +17,7 @@ static const char *const gap_words[] = {
 
 static void write_message(const struct lap_report_page *page)
 {
-    const char *rest = page->report->cause->message;
+    const char *rest = page->report->message;
     size_t shown = 0;
 
     while (*(rest += strspn(rest, "\r\n"))) {
