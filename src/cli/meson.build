@@ -1,9 +1,9 @@
 commands = [
-    'run', 'snapshot', 'recover', 'ps', 'enable', 'disable', 'doctor', 'report', 'print', 'follow',
+    'run', 'snapshot', 'recover', 'ps', 'enable', 'disable', 'probe', 'doctor', 'report', 'print', 'follow',
     'triage', 'export', 'pack', 'watch', 'hw_packets', 'hw_flow', 'serve',
 ]
 
-cli_sources = files('commands.c', 'doctor_hw.c', 'main.c', 'messages.c', 'options.c')
+cli_sources = files('commands.c', 'doctor_hw.c', 'main.c', 'messages.c', 'options.c', 'probes.c')
 foreach name : commands
     cli_sources += files(name + '.c')
 endforeach

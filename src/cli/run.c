@@ -1,5 +1,6 @@
 #include "arena/clock.h"
 #include "base/file.h"
+#include "cli/probes.h"
 #include "cli/processes.h"
 #include "probe/calls.h"
 #include "supervise/environment.h"
@@ -12,7 +13,7 @@ enum {
 struct settings {
     uint64_t hang_ns;
     const char *interval, *folder;
-    struct lap_arguments slow, events, extra, refs, calls;
+    struct lap_arguments slow, events, extra, refs, calls, probes, probe_files;
     const char *kernel, *hw, *dpdk;
     struct lap_kernel_capture_options kernel_options;
     struct lap_hw_capture_options hw_options;
@@ -61,7 +62,6 @@ static int prepare_environment(const struct settings *settings)
     struct lap_error err;
 
     if (pass_rules("--slow", "LASTLAP_SLOW", LAP_RULES_SLOW, &settings->slow) ||
-        pass_rules("--extra", "LASTLAP_EXTRA", LAP_RULES_EXTRA, &settings->extra) ||
         pass_rules("--refs", "LASTLAP_REFS", LAP_RULES_REFS, &settings->refs) ||
         pass_list("LASTLAP_EVENTS", ',', &settings->events))
         return LAP_RUN_FAILED;
@@ -126,7 +126,8 @@ static int add_calls(const struct lap_arguments *globs, struct lap_hook_source *
 }
 
 /* Each option that needs hooks adds its source here. */
-static int open_plans(const struct settings *settings, struct lap_supervision *supervision)
+static int open_plans(const struct settings *settings, struct lap_script *script,
+                      struct lap_supervision *supervision)
 {
     struct lap_hook_source *sources = NULL;
     struct lap_error err;
@@ -134,6 +135,13 @@ static int open_plans(const struct settings *settings, struct lap_supervision *s
     if (add_calls(&settings->calls, &sources)) {
         lap_hook_sources_close(sources);
         return LAP_RUN_FAILED;
+    }
+    if (lap_cli_read_probes("--probe", &settings->probes, &settings->probe_files, script, &err) <
+            0 ||
+        lap_cli_read_extras(&settings->extra, script, &err) < 0 ||
+        lap_cli_add_probes(script, supervision->command[0], &sources, &err) < 0) {
+        lap_hook_sources_close(sources);
+        return fail(&err);
     }
     if (lap_plan_server_open(sources, &lap_cli_problems, &supervision->plans, &err) < 0)
         return fail(&err);
@@ -150,6 +158,7 @@ static int run(const void *given, const struct lap_arguments *operands)
         .settings.problems = &lap_cli_problems,
         .captures.problems = &lap_cli_problems,
     };
+    LAP_SCOPED(lap_script_free) struct lap_script script = {0};
     struct lap_error err;
     int wait_status;
 
@@ -159,7 +168,7 @@ static int run(const void *given, const struct lap_arguments *operands)
         return LAP_RUN_FAILED;
     }
     lap_reserve_standard_descriptors();
-    if (prepare_environment(&settings) || open_plans(&settings, &supervision) ||
+    if (prepare_environment(&settings) || open_plans(&settings, &script, &supervision) ||
         open_captures(&settings, &supervision.captures)) {
         lap_plan_server_close(supervision.plans, false);
         return LAP_RUN_FAILED;
@@ -187,9 +196,12 @@ static const struct lap_option options[] = {
     {"dir", 'o', LAP_OPTION_STRING, AT(folder), "DIR", "put dumps in DIR, as LASTLAP_DIR does"},
     {"events", 'e', LAP_OPTION_LIST, AT(events), "GLOBS", "the events to record: net.*,-net.idle"},
     {"extra", 0, LAP_OPTION_LIST, AT(extra), "RULES",
-     "append to events: net.*:backtrace,numa_node"},
+     "append to events: net.*:backtrace,$queue->depth"},
     {"refs", 0, LAP_OPTION_LIST, AT(refs), "RULES",
      "make pointer fields references: net.rx:mbuf=128"},
+    {"probe", 0, LAP_OPTION_LIST, AT(probes), "PROBE",
+     "record at a place: 'parse { $len, str($buf) }'"},
+    {"probes", 0, LAP_OPTION_LIST, AT(probe_files), "FILE", "take probes from FILE"},
     {"calls", 0, LAP_OPTION_LIST, AT(calls), "GLOBS",
      "record calls of these functions: '*' or libz!inflate*"},
     {"kernel", 0, LAP_OPTION_OPTIONAL, AT(kernel), "SCOPE",

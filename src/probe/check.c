@@ -75,11 +75,8 @@ static int try_listed(const struct check *check, char *line)
     if (!realpath(path + strlen(" => "), real) || strncmp(name, "liblastlap", 10) == 0)
         return 0;
 
-    struct lap_patch_module module = {real, name, false,
-                                      lap_symbols_find(check->symbols, real, NULL, 0)};
-    return module.binary && lap_binary_path(module.binary)
-               ? lap_probe_source_try(check->source, &module, check->err)
-               : 0;
+    struct lap_patch_module module = {real, name, false, lap_probe_binary_at(check->symbols, real)};
+    return module.binary ? lap_probe_source_try(check->source, &module, check->err) : 0;
 }
 
 /* The program's own loader knows where its libraries are, and lists them without running any. */
@@ -126,8 +123,8 @@ int lap_probe_source_check(struct lap_hook_source *source, const char *command,
 
     /* Of a script nothing is known until it runs its programs. */
     struct lap_patch_module program = {path, basename(command), true,
-                                       lap_symbols_find(symbols, path, NULL, 0)};
-    if (!program.binary || !lap_binary_path(program.binary))
+                                       lap_probe_binary_at(symbols, path)};
+    if (!program.binary)
         return 0;
 
     const char *loader = loader_of(program.binary);

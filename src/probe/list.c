@@ -165,8 +165,8 @@ int lap_probe_list(struct lap_symbols *symbols, const char *path, const char *pl
     if (access(path, R_OK) < 0)
         return lap_fail_errno(err, path, "cannot open it");
 
-    struct lap_binary *binary = lap_symbols_find(symbols, path, NULL, 0);
-    if (!binary || !lap_binary_path(binary))
+    struct lap_binary *binary = lap_probe_binary_at(symbols, path);
+    if (!binary)
         return lap_fail_in(
             err, path, lap_fail(err, LAP_BAD_DATA, LAP_NO_OFFSET, "it is no program or library"));
 

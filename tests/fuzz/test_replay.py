@@ -18,6 +18,7 @@ REACHES = {
     "gdb_remote": "remote/trace.c",
     "pack": "pack/fields.c",
     "perf_data": "hw/coresight/flow.c",
+    "probes": "probe/compile/expressions.c",
     "report": "analysis/typed.c",
     "rules": "arena/rules.c",
     "trace_dat": "kernel/model.c",

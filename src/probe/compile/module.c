@@ -9,6 +9,17 @@ enum {
     NOTE_STAPSDT = 3
 };
 
+struct lap_binary *lap_probe_binary_at(struct lap_symbols *symbols, const char *path)
+{
+    struct lap_binary *binary = lap_symbols_find(symbols, path, NULL, 0);
+
+    /* Only a binary that is asked for by its build-id gets a debug file. */
+    if (binary && binary->code && binary->code->build_id_size)
+        binary =
+            lap_symbols_find(symbols, path, binary->code->build_id, binary->code->build_id_size);
+    return binary && binary->code ? binary : NULL;
+}
+
 struct lap_probe_module lap_probe_module_open(struct lap_binary *binary, const char *name,
                                               bool is_program)
 {

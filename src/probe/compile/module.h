@@ -66,6 +66,9 @@ struct lap_probe_module {
     bool has_symbols[2], has_markers, has_slots, has_index;
 };
 
+/* The program or library at a path, with its debug file. NULL if there is none. */
+struct lap_binary *lap_probe_binary_at(struct lap_symbols *symbols, const char *path);
+
 /* The binary must have its code, and outlive the module. */
 struct lap_probe_module lap_probe_module_open(struct lap_binary *binary, const char *name,
                                               bool is_program);

@@ -69,13 +69,7 @@ static struct lap_binary *find_file(struct lap_probed_process *process,
                  mapping->start, mapping->end);
     else
         snprintf(path, sizeof path, "/proc/%d/root%s", process->pid, mapping->path);
-
-    struct lap_binary *binary = lap_symbols_find(process->symbols, path, NULL, 0);
-    if (!binary || !binary->code || !binary->code->build_id_size)
-        return binary;
-    /* Asked for by its build-id, it has its debug file. */
-    return lap_symbols_find(process->symbols, path, binary->code->build_id,
-                            binary->code->build_id_size);
+    return lap_probe_binary_at(process->symbols, path);
 }
 
 /* `first` maps the start of a file, which is a module if one of the next mappings is its code. */
