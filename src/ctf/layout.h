@@ -105,6 +105,7 @@ struct ctf_body {
     struct ctf_identity identity;
 
     /* Only in a lastlap dump. */
+    bool has_more;      /* It has a scope or a format. */
     bool has_scope;     /* The slot before the fields holds it. */
     bool has_extras;    /* The two slots after the fields hold them. */
     const char *format; /* The first field's slot is left for the message. */

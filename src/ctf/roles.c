@@ -67,6 +67,7 @@ static void describe_span(struct ctf_event_class *event, struct ctf_body *body)
             class->pairing = LAP_PAIR_FRAME;
     }
     body->has_scope = class->pairing != LAP_PAIR_NESTED;
+    body->has_more = body->has_scope;
     body->fields += body->has_scope;
     body->field_count -= body->has_scope;
 
@@ -98,6 +99,7 @@ void lap_ctf_find_role(const struct ctf_metadata *metadata, struct ctf_event_cla
 {
     struct lap_event_class *class = &event->base;
 
+    body->has_more = body->format != NULL;
     for (size_t i = 0; metadata->is_dump && i < LAP_COUNT(dump_roles); i++)
         if (lap_globs_select(lap_text_of(dump_roles[i].globs), class->name)) {
             class->role = dump_roles[i].role;

@@ -158,8 +158,6 @@ LAP_ALWAYS_INLINE int deliver(struct ctf_stream *stream, const struct ctf_event_
     event->class = &class->base;
     event->context = (struct lap_fields){frame, body->context_count};
     event->fields = (struct lap_fields){frame + body->fields, body->field_count};
-    if (body->has_scope)
-        event->scope = frame[body->fields - 1].uint;
     if (!body->has_extras)
         event->extra.count = 0;
     if (LAP_UNLIKELY(stream->identified != body->identity_parts)) {
@@ -168,7 +166,11 @@ LAP_ALWAYS_INLINE int deliver(struct ctf_stream *stream, const struct ctf_event_
     }
     if (body->identity_parts)
         identify(stream, &body->identity, frame);
-    if (LAP_UNLIKELY(body->format))
+    if (LAP_LIKELY(!body->has_more))
+        return 1;
+    if (body->has_scope)
+        event->scope = frame[body->fields - 1].uint;
+    else
         lap_ctf_dump_message(body->format, frame + body->fields, body->field_count,
                              &stream->message);
     return 1;

@@ -18,17 +18,19 @@ struct lap_json {
 /* Starts a value, which the caller writes to the result. */
 LAP_JSON_INLINE struct lap_out *lap_json_key(struct lap_json *json, const char *key)
 {
-    if (json->needs_comma)
-        lap_out_char(json->out, ',');
     if (key && __builtin_constant_p(strlen(key))) {
         /* One of our own, which needs no escapes. */
-        char *at = lap_out_room(json->out, strlen(key) + 4);
+        char *at = lap_out_room(json->out, strlen(key) + 5);
 
-        *at = '"';
-        lap_out_advance(json->out, stpcpy(stpcpy(at + 1, key), "\":"));
-    } else if (key) {
-        lap_out_json_string(json->out, key);
-        lap_out_char(json->out, ':');
+        at = json->needs_comma ? stpcpy(at, ",\"") : stpcpy(at, "\"");
+        lap_out_advance(json->out, stpcpy(stpcpy(at, key), "\":"));
+    } else {
+        if (json->needs_comma)
+            lap_out_char(json->out, ',');
+        if (key) {
+            lap_out_json_string(json->out, key);
+            lap_out_char(json->out, ':');
+        }
     }
     json->needs_comma = true;
     return json->out;

@@ -86,14 +86,16 @@ struct perfetto_track *lap_perfetto_track(struct perfetto *trace, const struct l
     int32_t tid = event->tid < 0 ? LAP_UNKNOWN : event->tid;
     /* Perfetto wants a process for every thread, so one whose group is unknown gets its own. */
     int32_t pid = event->pid < 0 ? tid : event->pid;
+    struct perfetto_track *track = lap_map_get(&trace->tracks, track_key(pid, tid));
 
     if (pid == LAP_UNKNOWN)
         return lap_perfetto_shared_track(trace);
+    if (track && *track->process->comm && event->comm && strcmp(event->comm, track->comm) == 0)
+        return track;
 
     const char *program = process ? process->program : pid == tid ? event->comm : NULL;
     struct perfetto_track *whole = find_track(trace, pid, LAP_UNKNOWN, program);
-    struct perfetto_track *track =
-        whole && tid != LAP_UNKNOWN ? find_track(trace, pid, tid, event->comm) : whole;
+    track = whole && tid != LAP_UNKNOWN ? find_track(trace, pid, tid, event->comm) : whole;
     if (track)
         track->process = whole;
     return track;

@@ -63,6 +63,10 @@ void lap_protobuf_end(struct lap_out *out, size_t start)
 {
     char length[MAX_VARINT];
 
+    if (!out->error && out->used - start < 0x80) {
+        out->data[start - 1] = (char)(out->used - start);
+        return;
+    }
     lap_out_room(out, MAX_VARINT);
     if (out->error)
         return;
