@@ -33,6 +33,33 @@ struct lap_place lap_resolve(struct lap_symbols *symbols, const struct lap_proce
     return place;
 }
 
+/* From the dump, or else from a part of a binary that the program could not have written to. */
+static const uint8_t *bytes_at(struct lap_symbols *symbols, const struct lap_process *process,
+                               uint64_t address, size_t *size)
+{
+    const uint8_t *bytes = lap_process_memory(process, address, size);
+    const struct lap_module *module =
+        bytes ? NULL : lap_process_module_at(process, address, LAP_AT_DUMP);
+    struct lap_binary *binary = module ? lap_resolve_module(symbols, process, module) : NULL;
+
+    return binary ? lap_binary_constants(binary, address - module->bias, size) : bytes;
+}
+
+size_t lap_resolve_memory(struct lap_symbols *symbols, const struct lap_process *process,
+                          uint64_t address, void *out, size_t size)
+{
+    size_t done = 0, piece;
+
+    address = lap_arch_untag(lap_arch_info(process->arch), address);
+    for (const uint8_t *bytes;
+         done < size && (bytes = bytes_at(symbols, process, address + done, &piece)) && piece;
+         done += piece) {
+        piece = LAP_MIN(piece, size - done);
+        memcpy((uint8_t *)out + done, bytes, piece);
+    }
+    return done;
+}
+
 struct stopped_thread {
     struct lap_unwind_target target;
     struct lap_symbols *symbols;

@@ -31,4 +31,8 @@ int lap_resolve_stack(struct lap_symbols *symbols, const struct lap_process *pro
                       const struct lap_thread *thread, size_t max_frames, struct lap_unwound *out,
                       struct lap_error *err);
 
+/* Copies from the stacks, the regions and the modules' constants. Returns how much they have. */
+size_t lap_resolve_memory(struct lap_symbols *symbols, const struct lap_process *process,
+                          uint64_t address, void *out, size_t size);
+
 #endif

@@ -1,6 +1,7 @@
 #include "analysis/typed.h"
 
 #include "analysis/resolve.h"
+#include "base/macros.h"
 
 #include <string.h>
 
@@ -42,6 +43,28 @@ static struct answer find_type(struct lap_symbols *symbols, const struct lap_eve
     return answer;
 }
 
+struct surroundings {
+    struct lap_value_memory memory;
+    struct lap_symbols *symbols;
+    const struct lap_process *process;
+    const struct lap_reference *reference;
+};
+
+/* A short string's text lies in the object itself. */
+static size_t read_contents(struct lap_value_memory *memory, uint64_t address, void *out,
+                            size_t size)
+{
+    const struct surroundings *self = LAP_CONTAINER(memory, struct surroundings, memory);
+    const struct lap_reference *reference = self->reference;
+    uint64_t offset = address - reference->address;
+
+    if (offset >= reference->size)
+        return lap_resolve_memory(self->symbols, self->process, address, out, size);
+    size = LAP_MIN(size, reference->size - offset);
+    memcpy(out, reference->bytes + offset, size);
+    return size;
+}
+
 bool lap_typed_decode(struct lap_type_cache *cache, const struct lap_event *event,
                       const struct lap_reference *reference, bool full, struct lap_pool *pool,
                       struct lap_typed *out)
@@ -67,10 +90,13 @@ bool lap_typed_decode(struct lap_type_cache *cache, const struct lap_event *even
                            : "several different types have this name and size";
         return true;
     }
+
+    struct surroundings surroundings = {
+        {read_contents}, cache->symbols, event->class->trace->process, reference};
     out->value =
         lap_value_decode(answer->type, reference->size ? reference->bytes : reference->head,
                          reference->size ? reference->size : reference->head_size,
-                         full ? FULL_ELEMENTS : BRIEF_ELEMENTS, pool);
+                         &surroundings.memory, full ? FULL_ELEMENTS : BRIEF_ELEMENTS, pool);
     return out->value != NULL;
 }
 

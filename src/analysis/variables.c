@@ -14,37 +14,17 @@ struct reading {
     size_t count;
 };
 
-/* From the dump, or else from a part of a binary that the program could not have written to. */
-static const uint8_t *bytes_at(const struct lap_report *report, uint64_t address, size_t *size)
+static size_t read_bytes(struct lap_value_memory *memory, uint64_t address, void *out, size_t size)
 {
-    const uint8_t *bytes = lap_process_memory(report->process, address, size);
-    const struct lap_module *module =
-        bytes ? NULL : lap_process_module_at(report->process, address, LAP_AT_DUMP);
-    struct lap_binary *binary =
-        module ? lap_resolve_module(report->options.symbols, report->process, module) : NULL;
+    const struct lap_report *report = LAP_CONTAINER(memory, struct reading, target.memory)->report;
 
-    return binary ? lap_binary_constants(binary, address - module->bias, size) : bytes;
-}
-
-static size_t read_bytes(struct lap_variable_target *target, uint64_t address, void *out,
-                         size_t size)
-{
-    const struct reading *self = LAP_CONTAINER(target, struct reading, target);
-    size_t done = 0, piece;
-
-    for (const uint8_t *bytes;
-         done < size && (bytes = bytes_at(self->report, address + done, &piece)) && piece;
-         done += piece) {
-        piece = LAP_MIN(piece, size - done);
-        memcpy((uint8_t *)out + done, bytes, piece);
-    }
-    return done;
+    return lap_resolve_memory(report->options.symbols, report->process, address, out, size);
 }
 
 static bool read_word(struct lap_unwind_target *target, uint64_t address, uint64_t *value)
 {
-    return read_bytes(LAP_CONTAINER(target, struct lap_variable_target, unwind), address, value,
-                      sizeof *value) == sizeof *value;
+    return read_bytes(&LAP_CONTAINER(target, struct lap_variable_target, unwind)->memory, address,
+                      value, sizeof *value) == sizeof *value;
 }
 
 /* As far as the unwinding is certain. */
@@ -141,7 +121,7 @@ static bool finish(struct lap_report_part *part)
         if (!fine || !thread->cause || !thread->state || thread->state->frame_count)
             continue;
 
-        struct reading reading = {{{report->process->arch, read_word}, read_bytes}, report};
+        struct reading reading = {{{report->process->arch, read_word}, {read_bytes}}, report};
         fine = lap_resolve_stack(report->options.symbols, report->process, thread->state,
                                  LAP_FRAMES_WITH_REGISTERS, &reading.unwound, NULL) == 0;
         list_frames(&reading);

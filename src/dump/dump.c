@@ -207,6 +207,7 @@ static void write_rest(struct lap_dump *dump, struct lap_stream *process, struct
     lap_references_allot(dump);
     lap_rounds_start(dump);
     lap_rounds_next(dump, stream, folder);
+    lap_regions_write_contents(dump, process);
     lap_regions_write_globals(dump, process);
     end_part(dump, process, "globals");
     while (lap_rounds_next(dump, stream, folder))

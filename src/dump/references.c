@@ -35,7 +35,7 @@ static struct lap_chunk *chunk_of(const struct lap_dump *dump, struct lap_sort_i
 
 /* Returns false when out of memory. */
 static bool add_field(struct lap_dump *dump, const struct lap_walk *walk,
-                      const struct lap_step_field *field)
+                      const struct lap_step_field *field, bool is_typed)
 {
     size_t head_used = 0;
 
@@ -50,6 +50,7 @@ static bool add_field(struct lap_dump *dump, const struct lap_walk *walk,
         ref->history = (uint16_t)(walk->history - dump->histories.items);
         ref->state = LAP_STATE_UNVERIFIED;
         ref->urgent = walk->chunk->tid == dump->request->causes[0].tid;
+        ref->is_typed = is_typed;
         ref->provable = ref->flags & LAP_CHECK;
 
         size_t head_size = LAP_MIN(field->size - head_used, ref->length);
@@ -84,7 +85,9 @@ static bool add_records(struct lap_dump *dump, const struct lap_history *history
             close_intervals(dump, &open, walk.earliest_ns);
         readings = walk.readings;
         for (size_t i = 0; step.class->has_refs && i < step.class->schema.count; i++)
-            if (lap_field_is_ref(step.fields[i].type) && !add_field(dump, &walk, &step.fields[i]))
+            if (lap_field_is_ref(step.fields[i].type) &&
+                !add_field(dump, &walk, &step.fields[i],
+                           step.class->schema.fields[i].c_type.size > 0))
                 return false;
         if (kind == LAP_STEP_EVENT && step.class->schema.kind != LAP_KIND_BURST_)
             close_intervals(dump, &open, walk.earliest_ns);

@@ -16,6 +16,12 @@ enum {
     BEFORE_POINTER = 32, /* Where an allocator keeps its header. */
     AFTER_POINTER = 256,
 
+    OBJECT_WORDS = 128, /* Of a typed reference, in which containers are looked for. */
+    MOST_OBJECTS = 256,
+    LARGEST_CONTENTS = 1024,
+    ALL_CONTENTS = 256 << 10,
+    LONGEST_COUNT = 1 << 22, /* A larger number beside a pointer is not taken for its length. */
+
     GLOBALS_SHARE = 16, /* Of the references' budget. */
     SCAN_FACTOR = 8,    /* Pages of zeros take no room, but reading them takes time. */
 };
@@ -264,6 +270,63 @@ void lap_regions_write_near(struct lap_dump *dump, struct lap_stream *stream,
     if (thread->thread_pointer)
         save_tls(&saver);
     save_targets(&saver);
+}
+
+/*
+ * How much a word may point to, if it is that of a string, vector or span: those have an end after
+ * it, or a count on one side. Without the type, an element is taken to have 8 bytes.
+ */
+static uint64_t contents_size(const uint64_t *words, size_t count, size_t index)
+{
+    uint64_t next = index + 1 < count ? words[index + 1] : 0,
+             previous = index ? words[index - 1] : 0;
+
+    if (next > words[index] && next - words[index] <= UINT32_MAX)
+        return next - words[index];
+    return 8 * LAP_MAX(next <= LONGEST_COUNT ? next : 0, previous <= LONGEST_COUNT ? previous : 0);
+}
+
+/* Goes `depth` levels down: a vector may hold strings. */
+static void save_contents(struct saver *saver, struct lap_range object, unsigned depth)
+{
+    uint64_t words[OBJECT_WORDS];
+    size_t size = LAP_MIN(object.size, sizeof words);
+    size_t count = lap_is_secret(saver->dump, object.start, size)
+                       ? 0
+                       : lap_memory_read(saver->memory, object.start, words, size) / sizeof *words;
+
+    for (size_t i = 0; i < count && saver->budget; i++) {
+        uint64_t address = words[i] & ~saver->dump->tag_bits;
+        uint64_t reach = LAP_MIN(contents_size(words, count, i), LARGEST_CONTENTS);
+        struct lap_range contents = data_around(saver->dump, address, 0, reach);
+
+        if (!contents.size || address - object.start < object.size)
+            continue;
+        save(saver, contents.start, contents.start + contents.size);
+        if (depth > 1 && contents.start % sizeof *words == 0)
+            save_contents(saver, contents, depth - 1);
+    }
+}
+
+void lap_regions_write_contents(struct lap_dump *dump, struct lap_stream *stream)
+{
+    struct saver saver = {dump, stream, dump->request->memory, NULL, "contents", ALL_CONTENTS};
+    uint64_t done[MOST_OBJECTS];
+    size_t count = 0;
+
+    for (size_t i = 0; i < dump->refs.count && count < MOST_OBJECTS && may_save(dump); i++) {
+        const struct lap_ref *ref = &dump->refs.items[i];
+        size_t seen = 0;
+
+        if (!ref->is_typed || !ref->size)
+            continue;
+        while (seen < count && done[seen] != ref->address)
+            seen++;
+        if (seen < count || !lap_dump_time_left(dump))
+            continue;
+        done[count++] = ref->address;
+        save_contents(&saver, (struct lap_range){ref->address, ref->size}, 2);
+    }
 }
 
 void lap_regions_write_globals(struct lap_dump *dump, struct lap_stream *stream)

@@ -90,6 +90,7 @@ struct lap_ref {
     uint16_t history;
     uint8_t flags, state, reason;
     bool urgent : 1;      /* Of the thread that the dump is about. */
+    bool is_typed : 1;    /* Of LAP_REF_AS. */
     bool provable : 1;    /* `checksum` covers all of it. */
     bool is_evidence : 1; /* It is fresh, and may show that another is recycled. */
 };

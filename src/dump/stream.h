@@ -104,6 +104,7 @@ void lap_regions_write_stack(struct lap_dump *dump, struct lap_stream *stream,
                              const struct lap_dump_thread *thread, uint64_t limit);
 void lap_regions_write_near(struct lap_dump *dump, struct lap_stream *stream,
                             const struct lap_dump_thread *thread);
+void lap_regions_write_contents(struct lap_dump *dump, struct lap_stream *stream);
 void lap_regions_write_globals(struct lap_dump *dump, struct lap_stream *stream);
 
 /* events.c. From chunk `first` on. Returns how many it wrote before a failure or the deadline. */

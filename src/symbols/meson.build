@@ -1,6 +1,7 @@
 read_sources += files(
     'cfi.c',
     'compressed.c',
+    'containers.c',
     'core.c',
     'demangle.c',
     'elf_file.c',

@@ -4,6 +4,7 @@
 #include "base/macros.h"
 #include "base/parse.h"
 #include "symbols/binary.h"
+#include "symbols/containers.h"
 
 #include <dwarf.h>
 
@@ -91,12 +92,24 @@ static void parse_name(const char *name, struct query *query)
         spelling_of((struct lap_text){text.start + start, text.size - start});
 }
 
+static bool is_spelled(uint64_t spelling, const char *name)
+{
+    char simple[1024];
+
+    if (spelling == spelling_of(lap_text_of(name)))
+        return true;
+    if (!strchr(name, ',') || !memccpy(simple, name, '\0', sizeof simple))
+        return false;
+    lap_container_simplify_name(simple);
+    return spelling == spelling_of(lap_text_of(simple));
+}
+
 static bool is_named(const struct query *query, const struct scope *scope)
 {
     size_t left = query->part_count;
 
     for (; left && scope; left--, scope = scope->outer)
-        if (query->parts[left - 1] != spelling_of(lap_text_of(scope->name)))
+        if (!is_spelled(query->parts[left - 1], scope->name))
             return false;
     return !left;
 }
@@ -207,8 +220,9 @@ static void search(struct query *query, Dwarf_Die *parent, const struct scope *o
         bool is_class = tag == DW_TAG_structure_type || tag == DW_TAG_union_type;
         bool is_type = is_class || tag == DW_TAG_typedef || tag == DW_TAG_enumeration_type ||
                        tag == DW_TAG_base_type;
-        struct scope scope = {is_type || tag == DW_TAG_namespace ? dwarf_diename(&die) : NULL,
-                              outer};
+        /* Source code need not name an inline namespace. */
+        bool is_scope = tag == DW_TAG_namespace && !dwarf_hasattr(&die, DW_AT_export_symbols);
+        struct scope scope = {is_type || is_scope ? dwarf_diename(&die) : NULL, outer};
 
         if (is_type && scope.name && (!query->tag || query->tag == tag) && is_named(query, &scope))
             consider(query, die);

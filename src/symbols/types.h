@@ -28,7 +28,7 @@ enum lap_value_kind {
     LAP_VALUE_BOOL,
     LAP_VALUE_FLOAT,
     LAP_VALUE_POINTER,
-    LAP_VALUE_TEXT, /* An array of char, up to its NUL. */
+    LAP_VALUE_TEXT, /* An array of char up to its NUL, or a C++ string. */
     LAP_VALUE_BYTES,
     LAP_VALUE_STRUCT, /* Or a union. Anonymous members' members count as its own. */
     LAP_VALUE_ARRAY,
@@ -50,11 +50,18 @@ struct lap_value {
     const struct lap_value *next;
 };
 
+/* The process's other memory, where strings and vectors keep their contents. Embed it. */
+struct lap_value_memory {
+    /* Copies what was captured from that address on, and returns how much that is. */
+    size_t (*read)(struct lap_value_memory *self, uint64_t address, void *out, size_t size);
+};
+
 /*
  * Decodes as much as `size` bytes hold, and at most `limit` elements of an array. The result points
  * into the bytes and the pool. NULL when out of memory.
  */
 const struct lap_value *lap_value_decode(const struct lap_c_type *type, const uint8_t *bytes,
-                                         size_t size, size_t limit, struct lap_pool *pool);
+                                         size_t size, struct lap_value_memory *memory, size_t limit,
+                                         struct lap_pool *pool);
 
 #endif

@@ -4,6 +4,7 @@
 #include "base/cursor.h"
 #include "base/macros.h"
 #include "symbols/binary.h"
+#include "symbols/containers.h"
 
 #include <dwarf.h>
 
@@ -11,11 +12,13 @@ enum {
     MAX_NESTING = 24,
     MAX_DIMENSIONS = 8,
     CHARACTERS_PER_ELEMENT = 4,
+    LARGEST_CONTENTS = 64 << 10,
     VALUES_PER_ELEMENT = 64, /* With the limit on elements, this bounds the whole tree. */
 };
 
 struct decoder {
     struct lap_pool *pool;
+    struct lap_value_memory *memory;
     size_t limit, budget;
     bool out_of_memory;
 };
@@ -268,16 +271,51 @@ static void decode_dimension(struct decoder *decoder, struct shape *shape, size_
     }
 }
 
+/* Leaves the value unknown if none of them were captured. */
+static void decode_contents(struct decoder *decoder, const struct lap_contents *contents,
+                            unsigned depth, struct lap_value *value)
+{
+    size_t limit = decoder->limit * (contents->is_text ? CHARACTERS_PER_ELEMENT : 1);
+    size_t size =
+        LAP_MIN(LAP_MIN(contents->count, limit) * contents->element_size, LARGEST_CONTENTS);
+    const uint8_t *bytes = contents->bytes;
+
+    if (!bytes) {
+        uint8_t *copy = LAP_POOL_NEW(decoder->pool, uint8_t, size + 1);
+
+        decoder->out_of_memory |= !copy;
+        size = copy && size ? decoder->memory->read(decoder->memory, contents->address, copy, size)
+                            : 0;
+        bytes = copy;
+    }
+
+    uint64_t count = size / contents->element_size;
+    struct shape shape = {contents->element, contents->element_size, {count}, 1};
+    if (!bytes || (contents->count && !count))
+        return;
+    if (contents->is_text)
+        *value = (struct lap_value){value->name, LAP_VALUE_TEXT, .bytes = bytes, .size = size};
+    else
+        decode_dimension(decoder, &shape, 0,
+                         (struct place){lap_cursor_over(bytes, size), .depth = depth + 1}, value);
+    value->cut |= count < contents->count;
+}
+
 static void decode(struct decoder *decoder, Dwarf_Die *type, struct place place,
                    struct lap_value *value)
 {
+    struct lap_contents contents;
     struct shape shape = {.dimensions = 0};
     struct list members = {value};
     int tag = dwarf_tag(type);
 
-    if (place.depth > MAX_NESTING || dwarf_hasattr(type, DW_AT_declaration))
+    if (place.depth > MAX_NESTING)
         return;
-    if (is_record(type)) {
+    if (is_record(type) && lap_container_contents(type, place.bytes, &contents)) {
+        decode_contents(decoder, &contents, place.depth, value);
+    } else if (dwarf_hasattr(type, DW_AT_declaration)) {
+        return;
+    } else if (is_record(type)) {
         value->kind = LAP_VALUE_STRUCT;
         add_members(decoder, type, place, &members);
     } else if (tag == DW_TAG_array_type && read_shape(type, &shape)) {
@@ -299,9 +337,10 @@ static void decode(struct decoder *decoder, Dwarf_Die *type, struct place place,
 }
 
 const struct lap_value *lap_value_decode(const struct lap_c_type *type, const uint8_t *bytes,
-                                         size_t size, size_t limit, struct lap_pool *pool)
+                                         size_t size, struct lap_value_memory *memory, size_t limit,
+                                         struct lap_pool *pool)
 {
-    struct decoder decoder = {pool, limit, limit * VALUES_PER_ELEMENT};
+    struct decoder decoder = {pool, memory, limit, limit * VALUES_PER_ELEMENT};
     struct lap_value *value = LAP_POOL_NEW(pool, struct lap_value, 1);
     Dwarf_Die die = type->die;
 

@@ -147,7 +147,7 @@ static size_t read_piece(struct evaluation *self, const Dwarf_Op *ops, size_t co
         return LAP_MIN(size, sizeof value);
     }
 
-    size_t got = self->target->read(self->target, value, out, size);
+    size_t got = self->target->memory.read(&self->target->memory, value, out, size);
     self->machine.absent = got < size;
     return got;
 }
@@ -212,7 +212,7 @@ static bool follow(struct lap_variable_target *target, Dwarf_Die *pointer, size_
     uint8_t *bytes = LAP_POOL_NEW(pool, uint8_t, size);
     if (!bytes)
         return false;
-    size = target->read(target, out->value->uint, bytes, size);
+    size = target->memory.read(&target->memory, out->value->uint, bytes, size);
     if (!size)
         return true;
 
@@ -220,7 +220,7 @@ static bool follow(struct lap_variable_target *target, Dwarf_Die *pointer, size_
     struct lap_value text = {
         .kind = LAP_VALUE_TEXT, .bytes = bytes, .size = length, .cut = length == size};
     out->target = is_text ? lap_pool_copy(pool, &text, sizeof text)
-                          : lap_value_decode(&type, bytes, size, limit, pool);
+                          : lap_value_decode(&type, bytes, size, &target->memory, limit, pool);
     return out->target != NULL;
 }
 
@@ -248,7 +248,7 @@ bool lap_variable_read(struct lap_variable_target *target, const struct lap_stop
         return true;
     }
     out->gap = LAP_VARIABLE_KNOWN;
-    out->value = lap_value_decode(&type, bytes, size, limit, pool);
+    out->value = lap_value_decode(&type, bytes, size, &target->memory, limit, pool);
     return out->value &&
            (out->value->kind != LAP_VALUE_POINTER || follow(target, &type.die, limit, pool, out));
 }

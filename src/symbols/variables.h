@@ -9,8 +9,7 @@
 /* The stopped thread. Embed it to add state. */
 struct lap_variable_target {
     struct lap_unwind_target unwind;
-    /* Copies what was captured from that address on, and returns how much that is. */
-    size_t (*read)(struct lap_variable_target *self, uint64_t address, void *out, size_t size);
+    struct lap_value_memory memory;
 };
 
 /* A frame on the stack, and so not an inlined call. */

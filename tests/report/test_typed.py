@@ -117,3 +117,41 @@ def test_cpp_classes_are_found_in_their_namespaces_with_their_bases(tmp_path):
     found = memories(crash(program=compile_program(tmp_path / "main", "main.cpp", compiler="g++")))
     assert found["order"]["value"] == {"Base": {"id": 5}, "side": "sell", "count": 9}
     assert found["box"]["value"] == {"inside": {"inside": -1}}
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_standard_containers_show_their_contents(tmp_path, compiler):
+    need(compiler)
+    (tmp_path / "main.cpp").write_text(
+        """#include <lastlap.h>
+        #include <span>
+        #include <string>
+        #include <vector>
+        static const short prices[] = {3, -4};
+        struct Order {
+            std::string brief = "short", note = std::string(40, 'n'), none, key = note + "hidden";
+            std::string_view view = std::string_view(note).substr(37);
+            std::vector<int> ids = {1, 2, 3}, empty;
+            std::vector<std::string> tags = {"a", std::string(20, 'b')};
+            std::span<const short> cost = prices;
+        };
+        int main() {
+            Order &order = *new Order;
+            lap_start(nullptr);
+            lap_secret(order.key.data(), order.key.size());
+            LAP_TRACE("order", LAP_REF_AS("it", Order, &order));
+            LAP_TRACE("tags", LAP_REF_AS("it", std::vector<std::string>, &order.tags));
+            return lap_snapshot(nullptr);
+        }"""
+    )
+    dump = crash(
+        program=compile_program(tmp_path / "p", "-std=c++20", "main.cpp", compiler=compiler)
+    )
+    found = memories(dump)
+    tags = ["a", "b" * 20]
+    assert found["order"]["value"] == {
+        **{"brief": "short", "note": "n" * 40, "none": "", "key": None, "view": "nnn"},
+        **{"ids": [1, 2, 3], "empty": [], "tags": tags, "cost": [3, -4]},
+    }
+    assert found["tags"]["value"] == tags
+    assert not any(b"nhidden" in file.read_bytes() for file in dump.iterdir())
