@@ -29,7 +29,7 @@ ALLOWED = {
     "symbols": COMMON,
     "ctf": MODEL,
     "kernel": MODEL,
-    "hw": (*MODEL, "symbols/"),
+    "hw": (*MODEL, "symbols/", "kernel/"),
     "pack": (*MODEL, "ctf/"),
     "open": (*MODEL, "ctf/", "kernel/", "hw/", "pack/"),
     "analysis": (*MODEL, "symbols/"),

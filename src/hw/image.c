@@ -21,6 +21,7 @@ struct lap_hw_image {
     struct lap_problems *problems;
     LAP_VEC(struct lap_hw_region) regions;
     LAP_VEC(struct renewal) renewals;
+    char *cache;
 
     pthread_mutex_t lock; /* For the members below, and for `problems`. */
     struct lap_symbols *symbols;
@@ -32,13 +33,19 @@ static void warn_of_missing(struct lap_hw_image *image, const struct lap_hw_mapp
     uint64_t key = lap_hash(mapping->path, strlen(mapping->path), 0);
     char hex[2 * LAP_HW_BUILD_ID_MAX + 1] = "";
 
+    bool decodes = image->recording->kind != LAP_HW_NONE;
+
+    /* Samples need only names, which the kernel's come by otherwise, and memory never has. */
+    if (!decodes &&
+        (mapping->pid == LAP_UNKNOWN || mapping->path[0] != '/' || mapping->path[1] == '/'))
+        return;
     if (lap_map_get(&image->warned, key) || !lap_map_put(&image->warned, key, image))
         return;
     for (size_t i = 0; i < mapping->build_id_size; i++)
         snprintf(hex + 2 * i, 3, "%02x", mapping->build_id[i]);
     lap_problem(image->problems, LAP_WARNING, image->recording->path, LAP_NO_OFFSET,
-                "cannot find %s%s%s, so the trace through it cannot be decoded", mapping->path,
-                *hex ? " with build-id " : "", hex);
+                "cannot find %s%s%s, so %s", mapping->path, *hex ? " with build-id " : "", hex,
+                decodes ? "the trace through it cannot be decoded" : "its functions have no names");
 }
 
 static struct lap_binary *find_code(struct lap_hw_image *image, const char *path,
@@ -162,7 +169,8 @@ int lap_hw_image_open(const struct lap_hw_recording *recording,
         search.buildid_dir = secure_getenv("PERF_BUILDID_DIR");
     if (!search.buildid_dir)
         search.buildid_dir = cache;
-    if (lap_symbols_open(&search, &image->symbols, err) < 0 || !index_recording(image))
+    if ((search.buildid_dir && !(image->cache = strdup(search.buildid_dir))) ||
+        lap_symbols_open(&search, &image->symbols, err) < 0 || !index_recording(image))
         return lap_fail_memory(err);
     *out = LAP_TAKE(image);
     return 0;
@@ -176,7 +184,13 @@ void lap_hw_image_close(struct lap_hw_image *image)
     LAP_VEC_FREE(&image->renewals);
     lap_map_free(&image->warned);
     lap_symbols_close(image->symbols);
+    free(image->cache);
     free(image);
+}
+
+const char *lap_hw_image_cache(const struct lap_hw_image *image)
+{
+    return image->cache;
 }
 
 const struct lap_hw_region *lap_hw_image_regions(const struct lap_hw_image *image, size_t *count)

@@ -44,6 +44,9 @@ int lap_hw_image_open(const struct lap_hw_recording *recording,
 void lap_hw_image_close(struct lap_hw_image *image);
 LAP_DEFINE_AUTO(struct lap_hw_image, lap_hw_image_close)
 
+/* The build-id cache that it uses; may be NULL. */
+const char *lap_hw_image_cache(const struct lap_hw_image *image);
+
 /* A time of 0 stands for the end of the recording. Here and below. */
 struct lap_hw_place lap_hw_image_place(struct lap_hw_image *image, int32_t pid, uint64_t address,
                                        uint64_t time);

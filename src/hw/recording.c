@@ -16,6 +16,8 @@ void lap_hw_recording_free(struct lap_hw_recording *recording)
     LAP_VEC_FREE(&recording->switches);
     LAP_VEC_FREE(&recording->tasks);
     LAP_VEC_FREE(&recording->mappings);
+    LAP_VEC_FREE(&recording->events);
+    LAP_VEC_FREE(&recording->samples);
     lap_pool_free(&recording->pool);
     *recording = (struct lap_hw_recording){0};
 }

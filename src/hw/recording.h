@@ -124,6 +124,27 @@ struct lap_hw_mapping {
     size_t build_id_size;
 };
 
+/* One of the events that perf was told to record. */
+struct lap_perf_event {
+    uint32_t type;
+    uint64_t config;
+    uint64_t trailer; /* The PERF_SAMPLE_ bits of what ends each of its records. */
+    bool monotonic, omits_user_callchain;
+    uint64_t sample_type, read_format;
+    uint64_t period;  /* 0 if each sample has its own. */
+    const char *name; /* May be NULL. */
+};
+
+/* A PERF_RECORD_SAMPLE, or without data the news that some were lost. */
+struct lap_perf_sample {
+    uint64_t time;
+    const uint8_t *data;
+    uint32_t order; /* In the file. It may wrap, since it only breaks ties. */
+    uint32_t size;
+    uint32_t event; /* An index into `events`. */
+    uint32_t lost;
+};
+
 struct lap_hw_recording {
     const char *path; /* For messages. May be NULL. */
     enum lap_hw_kind kind;
@@ -139,6 +160,12 @@ struct lap_hw_recording {
     LAP_VEC(struct lap_hw_switch) switches;
     LAP_VEC(struct lap_hw_task) tasks;
     LAP_VEC(struct lap_hw_mapping) mappings;
+
+    /* Of a perf.data. Its samples are kept only if it has no hardware trace. */
+    LAP_VEC(struct lap_perf_event) events;
+    LAP_VEC(struct lap_perf_sample) samples;
+    const uint8_t *formats; /* Of its tracepoints, as a trace.dat starts. May be NULL. */
+    size_t formats_size;
 
     LAP_VEC(struct lap_file) files;
     struct lap_pool pool;

@@ -1,6 +1,7 @@
 /* Calls and returns as events: a source for each thread, merged by time. */
 #include "hw/calls.h"
 #include "hw/hw.h"
+#include "hw/perf/samples.h"
 
 /* The crash handler runs for a few of these at most before the trace stops. */
 #define CRASH_WINDOW 256
@@ -212,14 +213,12 @@ static void close_whole(struct lap_source *base)
     free(whole);
 }
 
-static int prepare(struct hardware_source *whole, const char *path,
-                   const struct lap_hw_source_options *options, struct lap_error *err)
+static int prepare(struct hardware_source *whole, const struct lap_hw_source_options *options,
+                   struct lap_error *err)
 {
     struct lap_hw_recording *recording = &whole->recording;
-    int status = lap_hw_recording_open(path, options->label, options->problems, recording, err);
+    int status = options->dump ? lap_hw_recording_join_dump(recording, options->dump, err) : 0;
 
-    if (status == 0 && options->dump)
-        status = lap_hw_recording_join_dump(recording, options->dump, err);
     if (status == 0)
         status = lap_hw_image_open(recording, options->symbol_paths, options->problems,
                                    &whole->sites.image, err);
@@ -252,7 +251,14 @@ int lap_hw_sources_open(const char *path, const struct lap_hw_source_options *op
     whole->base = (struct lap_source){next_event, close_whole};
 
     LAP_AUTO(lap_source_close) struct lap_source *source = &whole->base;
-    int status = prepare(whole, path, options, err);
+    int status =
+        lap_hw_recording_open(path, options->label, options->problems, &whole->recording, err);
+
+    if (status < 0)
+        return status;
+    if (whole->recording.kind == LAP_HW_NONE)
+        return lap_perf_samples_open(&whole->recording, options, sources, trace, err);
+    status = prepare(whole, options, err);
     for (size_t i = 0; i < whole->plan.threads.count && status == 0; i++)
         status = add_thread(whole, &whole->plan.threads.items[i], &threads, err);
     if (status == 0)

@@ -139,6 +139,21 @@ static int (*const section_readers[])(struct parser *parser, struct lap_cursor *
     read_kallsyms,    read_printk,         read_cmdlines,
 };
 
+int lap_dat_read_formats(const uint8_t *data, size_t size, struct lap_decoder *decoder,
+                         struct lap_error *err)
+{
+    struct parser parser = {.decoder = decoder, .file = lap_cursor_over(data, size), .err = err};
+    struct lap_cursor cursor = parser.file;
+    int status = 0;
+
+    lap_cursor_skip(&cursor, strlen(LAP_DAT_MAGIC));
+    lap_cursor_string(&cursor);          /* The version. */
+    lap_cursor_skip(&cursor, 1 + 1 + 4); /* The byte order, and the sizes of a long and a page. */
+    for (size_t i = 0; section_readers[i] != read_cmdlines && status == 0; i++)
+        status = section_readers[i](&parser, &cursor);
+    return status;
+}
+
 static bool is_page_size(uint32_t size)
 {
     return size >= 128 && size <= LAP_DAT_MAX_PAGE_SIZE;

@@ -68,6 +68,10 @@ struct lap_dat_container {
 int lap_dat_container_read(struct lap_dat_container *container, struct lap_error *err);
 void lap_dat_container_free(struct lap_dat_container *container);
 
+/* Gives a decoder the formats in a perf.data's tracing data, which starts as version 6 does. */
+int lap_dat_read_formats(const uint8_t *data, size_t size, struct lap_decoder *decoder,
+                         struct lap_error *err);
+
 /* salvage.c: adds the parts from the cursor's place to its end. False when out of memory. */
 bool lap_dat_salvage(struct lap_dat_container *container, struct lap_cursor data, bool compressed);
 

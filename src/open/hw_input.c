@@ -110,5 +110,11 @@ int lap_hw_input_open(const char *path, struct lap_problems *problems, struct la
                       struct lap_error *err)
 {
     *out = (struct lap_hw_recording){0};
-    return lap_fail_in(err, path, open_any(path, problems, out, err));
+
+    int status = open_any(path, problems, out, err);
+    if (status == 0 && out->kind == LAP_HW_NONE)
+        status = lap_fail(err, LAP_BAD_DATA, LAP_NO_OFFSET,
+                          "it holds no hardware trace: record the event intel_pt// or cs_etm//, or "
+                          "see its samples with `lastlap print`");
+    return lap_fail_in(err, path, status);
 }

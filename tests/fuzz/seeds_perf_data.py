@@ -4,6 +4,7 @@ import tempfile
 
 from support import BUILD, etm, run
 from support import perf_data as perf
+from support import perf_samples
 from support.stepped import Stepped
 
 
@@ -23,6 +24,8 @@ def make(folder):
         records = stepped.per_cpu(system_wide=True) + [perf.fork(9, 9, stepped.pid, 5)]
         (folder / f"{what}-system").write_bytes(perf.as_file(records, perf.TSC, True))
         (folder / f"{what}-compressed").write_bytes(perf.as_pipe(perf.compressed(records, kind=83)))
+
+    (folder / "samples").write_bytes(perf_samples.mixed("/program"))
 
     program = folder / "program"
     program.write_bytes(etm.elf(etm.PROGRAM))

@@ -11,6 +11,8 @@
 #define LAP_PERF_MAX_PADDING 7 /* Zeros that round an AUX buffer up to eight bytes. */
 #define LAP_PERF_PIPE_HEADER_SIZE 16
 #define LAP_PERF_BUILD_ID_SIZE 20
+#define LAP_PERF_KERNEL_NAME "[kernel.kallsyms]"
+#define LAP_FORMAT_LOST (1U << 4) /* Of read_format; older kernel headers lack it. */
 
 struct lap_perf_section {
     uint64_t offset, size;
@@ -25,10 +27,12 @@ struct lap_perf_header {
 };
 
 enum lap_perf_feature {
+    LAP_FEATURE_TRACING_DATA = 1,
     LAP_FEATURE_BUILD_ID = 2,
     LAP_FEATURE_ARCH = 6,
     LAP_FEATURE_NRCPUS = 7,
     LAP_FEATURE_CPUID = 9,
+    LAP_FEATURE_EVENT_DESC = 12,
     LAP_FEATURE_AUXTRACE = 18,
     LAP_FEATURE_CLOCK_DATA = 29,
 };

@@ -67,6 +67,9 @@ static int add_frame(struct reader *reader, struct frame *frame, uint64_t offset
 {
     struct lap_perf_auxtrace record;
 
+    if (frame->header.type == LAP_RECORD_TRACING_DATA)
+        return lap_perf_add_formats(&reader->records,
+                                    lap_cursor_over(frame->payload, frame->payload_size));
     if (frame->header.type != LAP_RECORD_AUXTRACE)
         return lap_perf_add_record(&reader->records, frame->header, frame->body, offset);
     if (!lap_cursor_copy(&frame->body, &record, offsetof(struct lap_perf_auxtrace, reserved))) {
@@ -132,7 +135,9 @@ static int expand(struct reader *reader, struct frame *frame, uint64_t offset)
         if (reader->expanded_total > lap_perf_expansion_limit(reader->file.size))
             return LAP_OVER_LIMIT;
 
+        reader->records.in_scratch = true;
         int status = add_expanded(reader, offset);
+        reader->records.in_scratch = false;
         if (status < 0)
             return status;
     } while (in.pos < in.size || out.pos == out.size);

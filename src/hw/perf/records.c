@@ -7,7 +7,6 @@
 #include <sys/mman.h>
 #include <time.h>
 
-#define KERNEL_NAME "[kernel.kallsyms]"
 #define ETM3_TRACE UINT64_MAX
 
 #define TRAILER_BITS                                                                               \
@@ -52,12 +51,16 @@ int lap_perf_add_event(struct lap_perf_records *records, struct lap_cursor attri
         .config = known.config,
         .trailer = known.sample_id_all ? known.sample_type & TRAILER_BITS : 0,
         .monotonic = known.use_clockid && known.clockid == CLOCK_MONOTONIC,
+        .omits_user_callchain = known.exclude_callchain_user && !known.exclude_user,
+        .sample_type = known.sample_type,
+        .read_format = known.read_format,
+        .period = known.freq ? 0 : known.sample_period,
     };
-    if (!LAP_VEC_PUSH(&records->events, event))
+    if (!LAP_VEC_PUSH(&records->recording->events, event))
         return LAP_NO_MEMORY;
     while (lap_cursor_left(&ids) >= 8)
         if (!lap_map_put(&records->event_of_id, lap_cursor_u64(&ids),
-                         (void *)records->events.count))
+                         (void *)records->recording->events.count))
             return LAP_NO_MEMORY;
     return 0;
 }
@@ -67,12 +70,12 @@ static uint64_t trailer_bits(const struct lap_perf_records *records, struct lap_
 {
     uintptr_t number = 0;
 
-    if (!records->events.count)
+    if (!records->recording->events.count)
         return 0;
-    if (records->events.items[0].trailer & PERF_SAMPLE_IDENTIFIER &&
+    if (records->recording->events.items[0].trailer & PERF_SAMPLE_IDENTIFIER &&
         lap_cursor_seek(&body, (uint64_t)body.size - 8))
         number = (uintptr_t)lap_map_get(&records->event_of_id, lap_cursor_u64(&body));
-    return records->events.items[number ? number - 1 : 0].trailer;
+    return records->recording->events.items[number ? number - 1 : 0].trailer;
 }
 
 static void take_trailer(const struct lap_perf_records *records, struct record *record)
@@ -138,7 +141,8 @@ static int add_mapping(struct lap_perf_records *records, struct record *record)
     if (!(mapping.path = take_name(records, body)))
         return LAP_NO_MEMORY;
     /* The kernel's offset is the address of a symbol, and its name ends in that symbol's. */
-    mapping.whole_file = strncmp(mapping.path, KERNEL_NAME, strlen(KERNEL_NAME)) == 0;
+    mapping.whole_file =
+        strncmp(mapping.path, LAP_PERF_KERNEL_NAME, strlen(LAP_PERF_KERNEL_NAME)) == 0;
     return ADD(&records->recording->mappings, mapping);
 }
 
@@ -169,7 +173,11 @@ static int add_switch(struct lap_perf_records *records, struct record *record)
 
     if (record->header.type == PERF_RECORD_LOST) {
         lap_cursor_skip(&record->body, 8);
-        records->lost += lap_cursor_u64(&record->body);
+
+        uint64_t count = lap_cursor_u64(&record->body);
+        if (lap_perf_add_lost_samples(records, record->time, count) < 0)
+            return LAP_NO_MEMORY;
+        records->lost += count;
         change.kind = LAP_SWITCH_LOST;
         return records->has_switches ? ADD(&records->recording->switches, change) : 0;
     }
@@ -299,9 +307,9 @@ static int add_trace_info(struct lap_perf_records *records, struct lap_cursor *b
 
 static uint64_t path_key(const char *path)
 {
-    bool kernel = strncmp(path, KERNEL_NAME, strlen(KERNEL_NAME)) == 0;
+    bool kernel = strncmp(path, LAP_PERF_KERNEL_NAME, strlen(LAP_PERF_KERNEL_NAME)) == 0;
 
-    return lap_hash(path, kernel ? strlen(KERNEL_NAME) : strlen(path), 0);
+    return lap_hash(path, kernel ? strlen(LAP_PERF_KERNEL_NAME) : strlen(path), 0);
 }
 
 static int add_build_id(struct lap_perf_records *records, uint16_t misc, struct lap_cursor *body)
@@ -377,7 +385,11 @@ int lap_perf_add_feature(struct lap_perf_records *records, uint64_t feature,
 {
     int status = 0;
 
-    if (feature == LAP_FEATURE_BUILD_ID)
+    if (feature == LAP_FEATURE_TRACING_DATA)
+        status = lap_perf_add_formats(records, content);
+    else if (feature == LAP_FEATURE_EVENT_DESC)
+        status = lap_perf_add_event_names(records, &content);
+    else if (feature == LAP_FEATURE_BUILD_ID)
         status = add_build_ids(records, &content);
     else if (feature == LAP_FEATURE_CPUID)
         read_cpu_id(&records->recording->pt, &content);
@@ -430,6 +442,8 @@ int lap_perf_add_record(struct lap_perf_records *records, struct perf_event_head
 
     if (header.type >= LAP_RECORD_ATTR) {
         status = add_tool_record(records, &record);
+    } else if (header.type == PERF_RECORD_SAMPLE) {
+        status = lap_perf_add_sample(records, &record.body);
     } else if (header.type < LAP_COUNT(readers) && readers[header.type]) {
         take_trailer(records, &record);
         if (!record.body.overrun)
@@ -467,7 +481,7 @@ static int refuse_other_trace(const struct lap_perf_records *records, struct lap
 
     if (!type)
         return lap_fail(err, LAP_BAD_DATA, LAP_NO_OFFSET,
-                        "it holds no hardware trace: record the event intel_pt// or cs_etm//");
+                        "it holds no hardware trace and no samples");
     if (type == ETM3_TRACE)
         name = "ETMv3 or PTM";
     return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
@@ -486,10 +500,10 @@ int lap_perf_records_finish(struct lap_perf_records *records, struct lap_error *
     if (records->lost)
         lap_problem(records->problems, LAP_WARNING, recording->path, LAP_NO_OFFSET,
                     "the kernel dropped %" PRIu64 " records while recording", records->lost);
-    if (recording->kind == LAP_HW_NONE)
+    if (recording->kind == LAP_HW_NONE && (records->other_trace || !recording->samples.count))
         return refuse_other_trace(records, err);
 
-    LAP_VEC_FOR (event, &records->events) {
+    LAP_VEC_FOR (event, &records->recording->events) {
         if (event->type == recording->pmu_type) {
             recording->config = event->config;
             recording->clock.monotonic = event->monotonic;
@@ -514,7 +528,6 @@ int lap_perf_records_finish(struct lap_perf_records *records, struct lap_error *
 
 void lap_perf_records_free(struct lap_perf_records *records)
 {
-    LAP_VEC_FREE(&records->events);
     LAP_VEC_FREE(&records->hw_ids);
     LAP_VEC_FREE(&records->starts);
     lap_map_free(&records->event_of_id);

@@ -7,13 +7,6 @@
 #include "hw/perf/format.h"
 #include "hw/recording.h"
 
-struct lap_perf_event {
-    uint32_t type;
-    uint64_t config;
-    uint64_t trailer; /* The PERF_SAMPLE_ bits of what ends each of its records. */
-    bool monotonic;
-};
-
 struct lap_perf_hw_id {
     int32_t cpu;
     uint64_t value;
@@ -24,7 +17,7 @@ struct lap_perf_records {
     struct lap_hw_recording *recording;
     struct lap_problems *problems;
 
-    LAP_VEC(struct lap_perf_event) events;
+    bool in_scratch;            /* The record's bytes do not last, as those of the file do. */
     struct lap_map event_of_id; /* The event's index, plus one. */
     struct lap_map build_ids;   /* A lap_hw_mapping, by a hash of its path. */
     LAP_VEC(struct lap_perf_hw_id) hw_ids;
@@ -42,7 +35,13 @@ int lap_perf_add_record(struct lap_perf_records *records, struct perf_event_head
 int lap_perf_add_feature(struct lap_perf_records *records, uint64_t feature,
                          struct lap_cursor content, uint64_t offset);
 
-/* Ties together what may have come in any order. Fails if there is no hardware trace. */
+/* sample_records.c, for the three above. */
+int lap_perf_add_sample(struct lap_perf_records *records, struct lap_cursor *body);
+int lap_perf_add_lost_samples(struct lap_perf_records *records, uint64_t time, uint64_t count);
+int lap_perf_add_event_names(struct lap_perf_records *records, struct lap_cursor *content);
+int lap_perf_add_formats(struct lap_perf_records *records, struct lap_cursor content);
+
+/* Ties together what may have come in any order. Fails if there is no trace and no sample. */
 int lap_perf_records_finish(struct lap_perf_records *records, struct lap_error *err);
 void lap_perf_records_free(struct lap_perf_records *records);
 

@@ -1,0 +1,87 @@
+"""Builds an ordinary perf.data: a clock's samples and a tracepoint's, with call chains."""
+
+import struct
+
+from support import perf_data as perf
+
+# IP, TID, TIME, CALLCHAIN, CPU, PERIOD and IDENTIFIER; a tracepoint also has RAW.
+SAMPLE_TYPE, RAW = 1 | 2 | 4 | 0x20 | 0x80 | 0x100 | 0x10000, 0x400
+IN_KERNEL, IN_USER = 2**64 - 128, 2**64 - 512
+BASE, KERNEL, KERNEL_ID = 0x400000, 0xFFFFFFFF81000000, b"\7" * 20
+
+HEADER_PAGE = """\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;
+\tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;
+\tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;
+\tfield: char data;\toffset:16;\tsize:4080;\tsigned:1;
+"""
+FORMAT = """name: knock
+ID: 77
+format:
+\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;
+\tfield:unsigned char common_flags;\toffset:2;\tsize:1;\tsigned:0;
+\tfield:unsigned char common_preempt_count;\toffset:3;\tsize:1;\tsigned:0;
+\tfield:int common_pid;\toffset:4;\tsize:4;\tsigned:1;
+
+\tfield:int times;\toffset:8;\tsize:4;\tsigned:1;
+\tfield:char who[8];\toffset:12;\tsize:8;\tsigned:1;
+
+print fmt: "times=%d who=%s", REC->times, REC->who
+"""
+
+
+def tracing_data():
+    def sized(text):
+        return struct.pack("<Q", len(text)) + text.encode()
+
+    start = b"\x17\x08\x44tracing0.6\0\0\x08" + struct.pack("<I", 4096)
+    start += b"header_page\0" + sized(HEADER_PAGE) + b"header_event\0" + sized("")
+    return start + struct.pack("<II5sI", 0, 1, b"door", 1) + sized(FORMAT) + bytes(16)
+
+
+def attribute(kind, config, sample_type):
+    return struct.pack("<IIQQQQQ", kind, 112, config, 1, sample_type, 0, 1 << 18).ljust(112, b"\0")
+
+
+def sample(time, tid, chain, knock=None, cpu=1):
+    """The chain's first item that is an address is the sample's own."""
+    ip = next(address for address in chain if address < IN_USER)
+    body = struct.pack("<QQiiQQQ", 2 if knock else 1, ip, 7, tid, time, cpu, 1 if knock else 250)
+    body += struct.pack(f"<{1 + len(chain)}Q", len(chain), *chain)
+    if knock:
+        body += struct.pack("<IHHii8s", 20, 77, 0, tid, *knock)
+    return perf.record(9, body, 1 if ip >= KERNEL else 2)
+
+
+def as_file(records):
+    events = [("cpu-clock", 1, 0, SAMPLE_TYPE), ("door:knock", 2, 77, SAMPLE_TYPE | RAW)]
+    names, attributes = struct.pack("<II", 2, 112), b""
+    for index, (name, *rest) in enumerate(events):
+        names += attribute(*rest) + struct.pack("<II64sQ", 1, 64, name.encode(), index + 1)
+        attributes += attribute(*rest) + struct.pack("<QQ", 104 + 8 * index, 8)
+    kernel = perf.record(0, struct.pack("<i24s", -1, KERNEL_ID) + perf.name("[kernel.kallsyms]"), 1)
+    features, data = [tracing_data(), kernel, names], b"".join(records)
+    start = 120 + len(attributes)
+    table, at = b"", start + len(data) + 16 * len(features)
+    for content in features:
+        table += struct.pack("<QQ", at, len(content))
+        at += len(content)
+    sections = 120, len(attributes), start, len(data), 0, 0
+    header = struct.pack("<8s9Q24x", b"PERFILE2", 104, 128, *sections, 1 << 1 | 1 << 2 | 1 << 12)
+    return b"".join([header, struct.pack("<QQ", 1, 2), attributes, data, table, *features])
+
+
+def mixed(program, leaf=BASE + 0x100, caller=BASE + 0x200, wrap=lambda records: records):
+    """Two threads, a change of name and a loss, and not in the order of their times."""
+    kernel = struct.pack("<iiQQQ", -1, 0, KERNEL, 1 << 24, KERNEL)
+    records = [
+        perf.kernel_record(1, kernel + perf.name("[kernel.kallsyms]_text"), 1),
+        perf.comm(7, 7, "first"),
+        perf.mmap(7, BASE, 1 << 20, 0, str(program)),
+        sample(4000, 8, [IN_USER, caller], (-3, b"me"), cpu=0),
+        perf.fork(7, 8, 7, 1500),
+        sample(1000, 7, [IN_USER, leaf, caller]),
+        sample(2000, 8, [IN_KERNEL, KERNEL + 0x110, IN_USER, leaf, caller]),
+        perf.comm(7, 8, "second", 3000),
+        perf.kernel_record(2, struct.pack("<QQ", 1, 5), 0, 7, 7, 5000),
+    ]
+    return as_file(wrap(records))
