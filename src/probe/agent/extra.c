@@ -35,8 +35,7 @@ static uintptr_t run(uintptr_t site, uintptr_t pc, const uint64_t *registers, bo
     uintptr_t other = 0;
     bool found = false;
 
-    SLOTS_FROM(slot, site)
-    {
+    SLOTS_FROM (slot, site) {
         struct lap_hook *hook = slot->site == site ? slot->hook : NULL;
 
         if (!slot->site)
@@ -72,8 +71,7 @@ bool lap_extra_attach(struct lap_hook *hook, struct lap_probe_site *site)
             return false;
         slots = memory;
     }
-    SLOTS_FROM(slot, site_of(hook))
-    {
+    SLOTS_FROM (slot, site_of(hook)) {
         if (slot->site && (slot->site != site_of(hook) || slot->hook))
             continue;
         if (!slot->site && used == SLOTS - 1)
@@ -89,8 +87,7 @@ bool lap_extra_attach(struct lap_hook *hook, struct lap_probe_site *site)
 
 void lap_extra_detach(struct lap_hook *hook)
 {
-    SLOTS_FROM(slot, site_of(hook))
-    {
+    SLOTS_FROM (slot, site_of(hook)) {
         if (slot->hook == hook)
             slot->hook = NULL;
         if (!slot->site)

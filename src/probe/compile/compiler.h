@@ -24,6 +24,7 @@ struct lap_compiler {
     LAP_VEC(struct lap_op) code;
     LAP_VEC(char) texts;
     const char *absence; /* Why a value is always null, as in "it is optimised out"; or NULL. */
+    bool wants_hints;    /* A mistake may be shown, so the nearest names are worth looking for. */
     int status;
     struct lap_error *err;
 };

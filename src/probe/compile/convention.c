@@ -262,16 +262,6 @@ struct lap_storage lap_convention_result(struct lap_compiler *compiler,
     return in_registers(compiler, &passing, arch->results, &usage);
 }
 
-static bool is_clone(struct lap_compiler *compiler)
-{
-    LAP_VEC_FOR (symbol, lap_module_get_symbols(compiler->module, true))
-        if (symbol->address == compiler->point->address && symbol->type == STT_FUNC &&
-            (strstr(symbol->name, ".isra") || strstr(symbol->name, ".constprop") ||
-             strstr(symbol->name, ".specialized") || strstr(symbol->name, ".argprom")))
-            return true;
-    return false;
-}
-
 static bool agrees(struct lap_compiler *compiler, Dwarf_Die *parameter)
 {
     struct lap_expression stated;
@@ -293,7 +283,8 @@ bool lap_convention_holds(struct lap_compiler *compiler)
 {
     Dwarf_Die *function = &compiler->scope.dies[0], unit;
 
-    if (compiler->point->is_inlined || is_clone(compiler))
+    if (compiler->point->is_inlined ||
+        lap_module_clone_at(compiler->module, compiler->point->address))
         return false;
     if (!compiler->scope.count)
         return true;

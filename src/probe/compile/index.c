@@ -72,7 +72,8 @@ static void add_function(struct walk *walk, Dwarf_Die *die, struct surroundings 
     around->function = *die;
 }
 
-static void add_name(struct walk *walk, lap_module_names *names, Dwarf_Die *die, Dwarf_Die *parent)
+static void add_name(struct walk *walk, struct lap_module_names *names, Dwarf_Die *die,
+                     Dwarf_Die *parent)
 {
     if (!walk->is_shared || names != &walk->module->index.variables)
         (void)LAP_VEC_PUSH(names, (struct lap_module_name){NULL, *die, *parent});
@@ -180,10 +181,34 @@ static const char *qualified_name(struct walk *walk, Dwarf_Die *die)
     return name ? name : "";
 }
 
+static uint64_t key_of(const char *name)
+{
+    const char *last = strrchr(name, ':') ? strrchr(name, ':') + 1 : name;
+
+    return lap_hash(last, strlen(last), 0);
+}
+
+struct lap_module_name *lap_module_names_like(const struct lap_module_names *names,
+                                              const char *name)
+{
+    return lap_map_get(&names->first, key_of(name));
+}
+
+static void name_all(struct walk *walk, struct lap_module_names *names)
+{
+    for (size_t i = names->count; i-- > 0;) {
+        struct lap_module_name *entry = &names->items[i];
+
+        entry->name = qualified_name(walk, &entry->die);
+        entry->next = lap_module_names_like(names, entry->name);
+        lap_map_put(&names->first, key_of(entry->name), entry);
+    }
+}
+
 const struct lap_module_index *lap_module_get_index(struct lap_probe_module *module)
 {
     struct lap_module_index *index = &module->index;
-    lap_module_names *lists[] = {&index->variables, &index->types, &index->enumerators};
+    struct lap_module_names *lists[] = {&index->variables, &index->types, &index->enumerators};
     struct walk walk = {module};
 
     if (module->has_index)
@@ -196,8 +221,7 @@ const struct lap_module_index *lap_module_get_index(struct lap_probe_module *mod
     LAP_VEC_FOR (function, &index->functions)
         function->name = qualified_name(&walk, &function->die);
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
-        LAP_VEC_FOR (entry, lists[i])
-            entry->name = qualified_name(&walk, &entry->die);
+        name_all(&walk, lists[i]);
     lap_map_free(&walk.prefixes);
     return index;
 }

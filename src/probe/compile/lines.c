@@ -103,8 +103,18 @@ static bool search_unit(struct search *search, Dwarf_Die *unit)
     uint32_t last_file = UINT32_MAX;
     bool matches = false;
     Dwarf_Files *files;
+    size_t count;
 
-    if (dwarf_getsrcfiles(unit, &files, NULL) != 0)
+    if (dwarf_getsrcfiles(unit, &files, &count) != 0)
+        return true;
+    for (size_t i = 0; i < count && !matches; i++) {
+        const char *name = dwarf_filesrc(files, i, NULL, NULL);
+
+        matches = name && file_matches(wanted, unit, name);
+        if (name && !matches && search->nearest && !search->before && !search->after)
+            lap_nearest_offer(search->nearest, last_part(name));
+    }
+    if (!matches)
         return true;
     lap_line_table_read(&table, unit, search->module->binary->debug->code_start);
     LAP_VEC_FOR (row, &table.rows) {
@@ -112,8 +122,6 @@ static bool search_unit(struct search *search, Dwarf_Die *unit)
             const char *name = dwarf_filesrc(files, last_file = row->file, NULL, NULL);
 
             matches = name && file_matches(wanted, unit, name);
-            if (name && !matches && search->nearest && !search->before && !search->after)
-                lap_nearest_offer(search->nearest, last_part(name));
         }
         if (!matches || !row->is_statement || row->ends_sequence)
             continue;

@@ -46,6 +46,11 @@ void lap_probe_module_close(struct lap_probe_module *module)
     LAP_VEC_FREE(&module->index.types);
     LAP_VEC_FREE(&module->index.sites);
     LAP_VEC_FREE(&module->index.enumerators);
+    lap_map_free(&module->index.variables.first);
+    lap_map_free(&module->index.types.first);
+    lap_map_free(&module->index.enumerators.first);
+    lap_map_free(&module->variables);
+    lap_map_free(&module->clones);
     if (module->eh_frame)
         dwarf_cfi_end(module->eh_frame);
     lap_pool_free(&module->pool);
@@ -86,6 +91,24 @@ static void read_symbols(struct lap_pool *pool, Elf *elf, unsigned type, lap_mod
     }
 }
 
+static void index_symbol(struct lap_probe_module *module, struct lap_module_symbol *symbol)
+{
+    static const char *const marks[] = {".isra", ".constprop", ".specialized", ".argprom"};
+
+    for (size_t i = 0; symbol->type == STT_FUNC && i < LAP_COUNT(marks); i++)
+        if (strstr(symbol->name, marks[i]))
+            lap_map_put(&module->clones, symbol->address, (void *)symbol->name);
+    if (symbol->type != STT_OBJECT && symbol->type != STT_TLS)
+        return;
+
+    uint64_t key = lap_hash(symbol->name, strlen(symbol->name), 0);
+    struct lap_module_symbol *known = lap_map_get(&module->variables, key);
+    if (!known || (symbol->is_global && !known->is_global))
+        lap_map_put(&module->variables, key, symbol);
+    else if (!known->is_global && known->address != symbol->address)
+        known->is_ambiguous = true;
+}
+
 const lap_module_symbols *lap_module_get_symbols(struct lap_probe_module *module, bool all)
 {
     struct lap_binary *binary = module->binary;
@@ -102,37 +125,25 @@ const lap_module_symbols *lap_module_get_symbols(struct lap_probe_module *module
         read_symbols(&module->pool, binary->debug->elf, SHT_SYMTAB, symbols);
     if (all && binary->mini)
         read_symbols(&module->pool, binary->mini->elf, SHT_SYMTAB, symbols);
+    for (size_t i = 0; all && i < symbols->count; i++)
+        index_symbol(module, &symbols->items[i]);
     return symbols;
 }
 
 const struct lap_module_symbol *lap_module_variable(struct lap_probe_module *module,
                                                     const char *name)
 {
-    const struct lap_module_symbol *found = NULL;
-    bool ambiguous = false;
+    lap_module_get_symbols(module, true);
 
-    LAP_VEC_FOR (symbol, lap_module_get_symbols(module, true)) {
-        if ((symbol->type != STT_OBJECT && symbol->type != STT_TLS) || strcmp(symbol->name, name))
-            continue;
-        if (symbol->is_global)
-            return symbol;
-        ambiguous |= found && found->address != symbol->address;
-        found = symbol;
-    }
-    return ambiguous ? NULL : found;
+    const struct lap_module_symbol *symbol =
+        lap_map_get(&module->variables, lap_hash(name, strlen(name), 0));
+    return symbol && !symbol->is_ambiguous && strcmp(symbol->name, name) == 0 ? symbol : NULL;
 }
 
-static uint64_t section_address(Elf *elf, const char *wanted)
+const char *lap_module_clone_at(struct lap_probe_module *module, uint64_t address)
 {
-    Elf_Scn *section = NULL;
-    GElf_Shdr header;
-    size_t names = 0;
-
-    elf_getshdrstrndx(elf, &names);
-    while (next_section(elf, SHT_PROGBITS, &section, &header))
-        if (lap_text_is(lap_text_of(elf_strptr(elf, names, header.sh_name)), wanted))
-            return header.sh_addr;
-    return 0;
+    lap_module_get_symbols(module, true);
+    return lap_map_get(&module->clones, address);
 }
 
 /* The note says where .stapsdt.base was, so that a file that was prelinked can be allowed for. */
@@ -167,7 +178,8 @@ const lap_module_markers *lap_module_get_markers(struct lap_probe_module *module
         return &module->markers;
     module->has_markers = true;
 
-    uint64_t base = section_address(elf, ".stapsdt.base");
+    uint64_t base =
+        gelf_getshdr(lap_elf_section(elf, ".stapsdt.base"), &header) ? header.sh_addr : 0;
     for (Elf_Data *data; (data = next_section(elf, SHT_NOTE, &section, &header));) {
         const char *bytes = data->d_buf;
 

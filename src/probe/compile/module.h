@@ -15,6 +15,7 @@ struct lap_module_symbol {
     uint64_t address, size;
     uint8_t type; /* STT_* */
     bool is_global;
+    bool is_ambiguous; /* Another local variable has the same name. */
 };
 
 /* A function that DWARF describes, or an inlined copy of one. */
@@ -28,6 +29,7 @@ struct lap_module_function {
 struct lap_module_name {
     const char *name;
     Dwarf_Die die, parent;
+    struct lap_module_name *next; /* Whose name may have the same last part. */
 };
 
 struct lap_module_marker {
@@ -43,12 +45,24 @@ struct lap_module_slot {
 
 typedef LAP_VEC(struct lap_module_symbol) lap_module_symbols;
 typedef LAP_VEC(struct lap_module_marker) lap_module_markers;
-typedef LAP_VEC(struct lap_module_name) lap_module_names;
+struct lap_module_names {
+    struct lap_module_name *items;
+    size_t count, capacity;
+    struct lap_map first; /* By a hash of a name's last part. */
+};
+
+#define LAP_NAMES_LIKE(entry, names, name)                                                         \
+    for (struct lap_module_name * (entry) = lap_module_names_like(names, name); (entry);           \
+         (entry) = (entry)->next)
+
+/* The first of those whose names may end like this one, or NULL. */
+struct lap_module_name *lap_module_names_like(const struct lap_module_names *names,
+                                              const char *name);
 
 struct lap_module_index {
     LAP_VEC(struct lap_module_function) functions;
-    lap_module_names variables, types, enumerators;
-    lap_module_names sites; /* What LAP_TRACE and its like declare. They have no names. */
+    struct lap_module_names variables, types, enumerators;
+    struct lap_module_names sites; /* What LAP_TRACE and its like declare. They have no names. */
 };
 
 struct lap_probe_module {
@@ -59,6 +73,8 @@ struct lap_probe_module {
     struct lap_pool pool;
 
     lap_module_symbols symbols[2]; /* Of its own file; and of that and its debug file. */
+    struct lap_map variables;      /* Symbols, by a hash of their names. */
+    struct lap_map clones; /* Symbols of functions that the compiler specialised, by address. */
     lap_module_markers markers;
     LAP_VEC(struct lap_module_slot) slots;
     struct lap_module_index index;
@@ -82,6 +98,9 @@ const struct lap_module_index *lap_module_get_index(struct lap_probe_module *mod
 /* The variable with that symbol, a global one before others; NULL if there is none. */
 const struct lap_module_symbol *lap_module_variable(struct lap_probe_module *module,
                                                     const char *name);
+
+/* The symbol, such as parse.isra.0, if the function is a specialised copy; else NULL. */
+const char *lap_module_clone_at(struct lap_probe_module *module, uint64_t address);
 
 /* Where the module's code looks for the address of a symbol; 0 if it does not. */
 uint64_t lap_module_slot_of(struct lap_probe_module *module, const char *symbol);

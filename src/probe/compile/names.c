@@ -110,16 +110,14 @@ static struct lap_operand use_global(struct lap_compiler *compiler, Dwarf_Die *v
  * declaration. Another file's static variable comes last, and only if it is the only one.
  */
 static const struct lap_module_name *find_global(struct lap_compiler *compiler, const char *name,
-                                                 struct lap_nearest *nearest, bool *is_ambiguous)
+                                                 bool *is_ambiguous)
 {
     const struct lap_module_name *best = NULL;
     unsigned best_rank = 0;
 
-    LAP_VEC_FOR (global, &lap_module_get_index(compiler->module)->variables) {
-        if (!lap_name_ends_with(global->name, name)) {
-            lap_nearest_offer(nearest, *global->name ? global->name : NULL);
+    LAP_NAMES_LIKE (global, &lap_module_get_index(compiler->module)->variables, name) {
+        if (!lap_name_ends_with(global->name, name))
             continue;
-        }
 
         bool is_defined = dwarf_hasattr(&global->die, DW_AT_location) ||
                           dwarf_hasattr(&global->die, DW_AT_const_value);
@@ -143,17 +141,12 @@ static const struct lap_module_name *find_global(struct lap_compiler *compiler, 
 }
 
 /* Without DWARF a variable's size is all that is known of it. */
-static bool use_symbol(struct lap_compiler *compiler, const char *name, struct lap_nearest *nearest,
-                       struct lap_operand *out)
+static bool use_symbol(struct lap_compiler *compiler, const char *name, struct lap_operand *out)
 {
     const struct lap_module_symbol *symbol = lap_module_variable(compiler->module, name);
 
-    if (!symbol) {
-        LAP_VEC_FOR (other, lap_module_get_symbols(compiler->module, true))
-            if (other->type == STT_OBJECT && !compiler->scope.count)
-                lap_nearest_offer(nearest, other->name);
+    if (!symbol)
         return false;
-    }
     *out = (struct lap_operand){lap_type_integer(symbol->size, true), LAP_IN_MEMORY};
     if (!symbol->size || symbol->size > sizeof(uint64_t) || (symbol->size & (symbol->size - 1))) {
         out->type = lap_type_pointer_to(compiler->module, lap_type_integer(1, false));
@@ -200,6 +193,22 @@ static bool is_in_a_block(Dwarf_Die *parent, const char *name, unsigned depth)
     return false;
 }
 
+/* The nearest of thousands of globals would crowd out the locals, unless it is very near. */
+static void offer_globals(struct lap_compiler *compiler, struct lap_nearest *nearest)
+{
+    struct lap_nearest globals = {nearest->wanted};
+
+    LAP_VEC_FOR (global, &lap_module_get_index(compiler->module)->variables)
+        lap_nearest_offer(&globals, *global->name ? global->name : NULL);
+    LAP_VEC_FOR (symbol, lap_module_get_symbols(compiler->module, true))
+        if (symbol->type == STT_OBJECT && !compiler->scope.count)
+            lap_nearest_offer(&globals, symbol->name);
+    if (!nearest->count)
+        *nearest = globals;
+    else if (lap_nearest_is_typo(&globals))
+        lap_nearest_offer(nearest, globals.names[0].name);
+}
+
 struct lap_operand lap_compile_variable(struct lap_compiler *compiler, const struct lap_term *term)
 {
     struct lap_nearest nearest = {term->text};
@@ -215,10 +224,7 @@ struct lap_operand lap_compile_variable(struct lap_compiler *compiler, const str
     if ((local = find_local(compiler, "this", NULL)) && is_member_of(compiler, local, &nearest))
         return lap_operand_member(compiler, term, use(compiler, &local->die));
 
-    /* The nearest of thousands of globals would crowd out the locals, unless it is very near. */
-    struct lap_nearest globals = {term->text};
-    const struct lap_module_name *global =
-        find_global(compiler, term->text, &globals, &is_ambiguous);
+    const struct lap_module_name *global = find_global(compiler, term->text, &is_ambiguous);
     if (is_ambiguous)
         return lap_compile_fail(compiler, term, "several variables in %s are named '%s'",
                                 compiler->module->name, term->text);
@@ -227,12 +233,10 @@ struct lap_operand lap_compile_variable(struct lap_compiler *compiler, const str
 
         return use_global(compiler, &die);
     }
-    if (use_symbol(compiler, term->text, &globals, &operand))
+    if (use_symbol(compiler, term->text, &operand))
         return operand;
-    if (!nearest.count)
-        nearest = globals;
-    else if (lap_nearest_is_typo(&globals))
-        lap_nearest_offer(&nearest, globals.names[0].name);
+    if (compiler->wants_hints)
+        offer_globals(compiler, &nearest);
     if (!scope->count)
         return lap_compile_fail(compiler, term,
                                 "no variable '%s': %s has no DWARF for %s, so use $1, $2 and so "
@@ -280,14 +284,12 @@ struct lap_operand lap_compile_word(struct lap_compiler *compiler, const struct 
     if (use_built_in(compiler, term->text, &operand))
         return operand;
     lap_compiler_enter_scope(compiler);
-    for (size_t i = 0; i < LAP_COUNT(words); i++)
-        lap_nearest_offer(&nearest, words[i]);
-    LAP_VEC_FOR (name, &lap_module_get_index(compiler->module)->enumerators) {
-        if (!lap_name_ends_with(name->name, term->text))
-            lap_nearest_offer(&nearest, name->name);
-        else if (!found || (compiler->scope.count && name->die.cu == compiler->scope.dies[0].cu))
+    const struct lap_module_names *enumerators =
+        &lap_module_get_index(compiler->module)->enumerators;
+    LAP_NAMES_LIKE (name, enumerators, term->text)
+        if (lap_name_ends_with(name->name, term->text) &&
+            (!found || (compiler->scope.count && name->die.cu == compiler->scope.dies[0].cu)))
             found = name;
-    }
     if (found) {
         Dwarf_Die die = found->die, parent = found->parent;
         struct lap_probe_type type = lap_type_from(compiler->module, &parent);
@@ -299,6 +301,10 @@ struct lap_operand lap_compile_word(struct lap_compiler *compiler, const struct 
     }
     if (find_local(compiler, term->text, NULL) || lap_module_variable(compiler->module, term->text))
         return lap_compile_fail(compiler, term, "a variable takes a dollar: $%s", term->text);
+    for (size_t i = 0; i < LAP_COUNT(words); i++)
+        lap_nearest_offer(&nearest, words[i]);
+    for (size_t i = 0; compiler->wants_hints && i < enumerators->count; i++)
+        lap_nearest_offer(&nearest, enumerators->items[i].name);
     return lap_compile_fail(compiler, term, "'%s' is no enumerator or built-in value%s", term->text,
                             lap_nearest_hint(&nearest));
 }
@@ -365,11 +371,11 @@ struct lap_operand lap_compile_argument(struct lap_compiler *compiler, const str
 /* gcc drops a result that no caller uses, in a clone that it calls NAME.isra.N. */
 static bool may_lack_result(struct lap_compiler *compiler)
 {
+    const char *clone = lap_module_clone_at(compiler->module, compiler->point->address);
     Dwarf_Die *function = &compiler->scope.dies[0];
 
-    LAP_VEC_FOR (symbol, lap_module_get_symbols(compiler->module, true))
-        if (symbol->address == compiler->point->address && strstr(symbol->name, ".isra"))
-            return true;
+    if (clone && strstr(clone, ".isra"))
+        return true;
     return compiler->scope.count &&
            lap_die_number(function, DW_AT_calling_convention, DW_CC_normal) != DW_CC_normal;
 }

@@ -3,6 +3,7 @@
 
 #include "base/macros.h"
 
+#include <ctype.h>
 #include <dwarf.h>
 
 enum {
@@ -14,6 +15,7 @@ struct search {
     const struct lap_probe *probe;
     struct lap_points *points;
     struct lap_nearest *nearest;
+    char clue[16];        /* Letters that every matching name has. */
     struct lap_map found; /* The entries of the functions that were added. */
 };
 
@@ -53,6 +55,8 @@ static const char *match(struct search *search, const char *name)
     const char *glob = search->probe->name;
     char plain[LONGEST_NAME];
 
+    if (!search->nearest && !strstr(name, search->clue))
+        return NULL;
     make_plain(name, plain);
     if (!*name || (!name_matches(glob, plain) && !name_matches(glob, name))) {
         const char *last = strrchr(plain, ':');
@@ -171,12 +175,26 @@ static int compare_points(const void *first, const void *second)
     return (a_die > b_die) - (a_die < b_die);
 }
 
-bool lap_places_find(struct lap_probe_module *module, const struct lap_probe *probe, bool thorough,
-                     struct lap_points *out, struct lap_nearest *nearest)
+/* The first run of letters after the last "::". */
+static void find_clue(const char *glob, char *clue, size_t room)
+{
+    const char *start = strrchr(glob, ':') && !strpbrk(glob, "<[") ? strrchr(glob, ':') : glob;
+    size_t size = 0;
+
+    while (*start && !isalpha((unsigned char)*start))
+        start++;
+    while (size < room - 1 && (isalnum((unsigned char)start[size]) || start[size] == '_'))
+        size++;
+    memcpy(clue, start, size);
+}
+
+static bool find(struct lap_probe_module *module, const struct lap_probe *probe, bool thorough,
+                 struct lap_points *out, struct lap_nearest *nearest)
 {
     struct search search = {module, probe, out, nearest};
     bool has_dwarf = thorough || module->binary->code->has_dwarf, done;
 
+    find_clue(probe->name, search.clue, sizeof search.clue);
     switch (probe->kind) {
     case LAP_PLACE_LINE:
         done = !has_dwarf || lap_lines_find(module, probe, out, nearest);
@@ -194,6 +212,14 @@ bool lap_places_find(struct lap_probe_module *module, const struct lap_probe *pr
     lap_map_free(&search.found);
     LAP_VEC_SORT(out, compare_points);
     return done;
+}
+
+/* Looking for near names is slow, so that waits until nothing has been found. */
+bool lap_places_find(struct lap_probe_module *module, const struct lap_probe *probe, bool thorough,
+                     struct lap_points *out, struct lap_nearest *nearest)
+{
+    return find(module, probe, thorough, out, NULL) &&
+           (out->count || !nearest || find(module, probe, thorough, out, nearest));
 }
 
 void lap_points_free(struct lap_points *points)

@@ -107,6 +107,7 @@ static struct lap_program_field compile_field(struct lap_compiler *compiler,
     const char *detail = "";
 
     compiler->whole = source->value;
+    compiler->wants_hints = !verdict->mistake;
     lap_compile_field(compiler, source->value, &field, &detail);
     field.may_be_null = finish_code(compiler, field.code) || field.type == LAP_FIELD_STR_ ||
                         field.type == LAP_FIELD_BYTES_ || field.type == LAP_FIELD_REF_;
@@ -178,6 +179,7 @@ int lap_program_compile(struct lap_probe_module *module, const struct lap_probe 
     };
 
     if ((compiler.whole = probe->condition)) {
+        compiler.wants_hints = !verdicts->items[LAP_PROBE_FIELDS].mistake;
         lap_compile_truth(&compiler, probe->condition);
         finish_code(&compiler, 0);
         has_chance = judge(&compiler, &verdicts->items[LAP_PROBE_FIELDS]);

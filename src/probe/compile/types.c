@@ -19,7 +19,7 @@ static void complete(struct lap_probe_module *module, Dwarf_Die *die)
 
     if (!name || !dwarf_hasattr(die, DW_AT_declaration))
         return;
-    LAP_VEC_FOR (type, &lap_module_get_index(module)->types) {
+    LAP_NAMES_LIKE (type, &lap_module_get_index(module)->types, name) {
         if (dwarf_tag(&type->die) == DW_TAG_typedef || !lap_name_ends_with(type->name, name))
             continue;
         if (!found.addr)
@@ -196,14 +196,15 @@ bool lap_type_named(struct lap_probe_module *module, const char *name, struct la
     if (find_built_in(name, out))
         return true;
     nearest->wanted = last;
-    LAP_VEC_FOR (type, &lap_module_get_index(module)->types) {
+    LAP_NAMES_LIKE (type, &lap_module_get_index(module)->types, last) {
         if (lap_name_ends_with(type->name, last) &&
             !(space && dwarf_tag(&type->die) == DW_TAG_typedef)) {
             *out = lap_type_from(module, &type->die);
             return true;
         }
-        lap_nearest_offer(nearest, type->name);
     }
+    LAP_VEC_FOR (type, &lap_module_get_index(module)->types)
+        lap_nearest_offer(nearest, type->name);
     return false;
 }
 
