@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
+import struct
 from collections import Counter
 
 import pytest
 
-from support import corpus, etm, events, lastlap
+from support import ROOT, corpus, etm, events, lastlap, need, run
 from support import perf_data as perf
 from support.etm import BASE, PROGRAM, START, elf, ran, rounds, run_of
 from support.hw import addresses, by_thread, flow, gaps, perf_addresses
@@ -101,6 +103,37 @@ def test_calls_without_timestamps_join_the_timeline_at_their_records_time(record
     found = events(recording(*described(etm.frames(0x10, run_of(7, 2)), time=5000)))
     assert [event["span"] for event in found] == ["begin", "begin", "end", "begin", "end"]
     assert {event["time_ns"] for event in found} == {5000}
+
+
+@pytest.fixture(scope="module")
+def emulated(tmp_path_factory):
+    """A static AArch64 program, and the address of each instruction that qemu ran of it."""
+    need("aarch64-linux-gnu-gcc", "qemu-aarch64")
+    folder = tmp_path_factory.mktemp("emulated")
+    program, log = folder / "program", folder / "log"
+    run("aarch64-linux-gnu-gcc", "-O2", "-static", "-o", program, ROOT / "tests/hw/arm_program.c")
+    options = run("qemu-aarch64", "-h", status=None).stdout
+    singly = "-one-insn-per-tb" if "-one-insn-per-tb" in options else "-singlestep"
+    run("qemu-aarch64", "-cpu", "cortex-a53", singly, "-d", "exec,nochain", "-D", log, program)
+    found = re.findall(r"^Trace .*\[\w+/(\w+)/", log.read_text(), re.MULTILINE)
+    return program, [int(address, 16) for address in found]
+
+
+@pytest.mark.parametrize("raw", [False, True])
+def test_a_real_programs_flow_is_what_qemu_ran_and_what_perf_gives(emulated, raw, save):
+    program, truth = emulated
+    code = program.read_bytes()
+    trace = etm.encode(truth, lambda at: struct.unpack_from("<I", code, at - BASE)[0], 7)
+    data = trace if raw else etm.frames(0x10, trace)
+    process = [perf.comm(7, 7, "a"), perf.mmap(7, BASE, len(code), 0, str(program))]
+    records = [perf.etm_info([0x10]), *process, perf.aux(0, len(data), perf.RAW * raw, 7, 7)]
+    records += [perf.auxtrace(data, cpu=-1, tid=7), perf.exit(7)]
+    file = save(perf.as_file(records, arch="aarch64"))
+    assert len(truth) > 5000 and addresses(file) == {7: truth}
+    if not raw:  # perf 6.1 does not decode a thread's raw trace.
+        assert perf_addresses(file) == {7: truth}
+    calls = [line["function"] for line in flow("--calls", file)]
+    assert calls.count("main") == 1 and calls.count("compare") > 100
 
 
 @pytest.mark.parametrize(

@@ -105,3 +105,30 @@ def ran(count):
 def run_of(tid, count, time=None):
     stamp = timestamp(time) if time else b""
     return SYNC + start(START, tid) + stamp + rounds(count)
+
+
+def atom_kind(word):
+    """Whether an A64 instruction has an atom, and if so whether its target is in the trace."""
+    if word & 0xFE000000 == 0xD6000000:  # br, blr, ret
+        return "indirect"
+    always = word & 0x7C000000 == 0x14000000 or word & 0xFFFFF0FF == 0xD50330DF  # b, bl; isb
+    conditional = word & 0xFF000010 == 0x54000000 or word & 0x7C000000 == 0x34000000
+    return "always" if always else "conditional" if conditional else None
+
+
+def encode(addresses, word_at, tid, period=500):
+    """The trace of instructions that ran, the last of which is a system call."""
+    trace, since_sync = bytearray(SYNC + start(addresses[0], tid)), 0
+    for here, following in zip(addresses, [*addresses[1:], None]):
+        word = word_at(here)
+        kind = atom_kind(word)
+        if kind:
+            trace += NOT_TAKEN if kind == "conditional" and following == here + 4 else TAKEN
+            trace += address(following) * (kind == "indirect")
+            since_sync += 1
+        if word == SVC:
+            trace += exception(2, here + 4) + (start(following, tid) if following else b"")
+        elif kind and since_sync > period:
+            trace += SYNC + start(following, tid)
+            since_sync = 0
+    return bytes(trace)

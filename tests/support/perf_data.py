@@ -42,6 +42,10 @@ def fork(pid, tid, parent, time):
     return kernel_record(7, body, 0, parent, parent, time)
 
 
+def exit(pid, time=1):
+    return kernel_record(4, struct.pack("<iiiiQ", pid, 1, pid, 1, time), 0, pid, pid, time)
+
+
 def mmap(pid, start, size, offset, path, build_id=b"", time=0):
     identity = struct.pack("<I20s", len(build_id), build_id)
     body = struct.pack("<iiQQQ", pid, pid, start, size, offset) + identity
