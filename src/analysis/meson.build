@@ -1,5 +1,6 @@
 tool_sources += files(
     'buffer.c',
+    'call_times.c',
     'calls.c',
     'data_flow.c',
     'delay.c',

@@ -9,6 +9,7 @@ static const struct {
     enum lap_role role;
 } dump_roles[] = {
     {"lastlap.lost", LAP_ROLE_LOSS},
+    {"calls.switched_off", LAP_ROLE_CALLS_OFF},
     {"lastlap.cause", LAP_ROLE_DUMP_CAUSE},
     {"lastlap.thread", LAP_ROLE_DUMP_THREAD},
     {"lastlap.module,lastlap.registers,lastlap.stack,lastlap.frames,lastlap.tls,"

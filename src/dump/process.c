@@ -1,5 +1,6 @@
 /* The `process` stream: who it was, why it was dumped, and where each thread stood. */
 #include "arena/annotations.h"
+#include "arena/moved.h"
 #include "dump/stream.h"
 #include "os/line.h"
 
@@ -144,6 +145,19 @@ static void write_thread(struct lap_dump *dump, struct lap_stream *stream,
     lap_regions_write_near(dump, stream, thread);
 }
 
+/* A thread that stands in a hook's generated code is shown at the original instruction. */
+static struct lap_dump_thread as_unpatched(struct lap_dump *dump, struct lap_dump_thread thread)
+{
+    const struct lap_arch_info *arch = lap_arch_info(dump->arena->identity.arch);
+    uint64_t *pc = &thread.registers[arch->pc];
+
+    if ((thread.known >> arch->pc & 1) && dump->request->memory && dump->region &&
+        lap_memory_read(dump->request->memory, *pc - *pc % LAP_MOVED_PAGE, dump->region,
+                        LAP_MOVED_PAGE) == LAP_MOVED_PAGE)
+        lap_moved_to_origin(dump->region, pc, &thread.registers[arch->sp]);
+    return thread;
+}
+
 static bool is_cause(const struct lap_dump_request *request, int32_t tid)
 {
     for (size_t i = 0; i < request->cause_count; i++)
@@ -156,10 +170,15 @@ void lap_process_write_threads(struct lap_dump *dump, struct lap_stream *stream)
 {
     const struct lap_dump_request *request = dump->request;
 
-    for (int causes = 1; causes >= 0; causes--)
-        for (size_t i = 0; i < request->thread_count; i++)
-            if (is_cause(request, request->threads[i].tid) == causes)
-                write_thread(dump, stream, &request->threads[i], causes);
+    for (int causes = 1; causes >= 0; causes--) {
+        for (size_t i = 0; i < request->thread_count; i++) {
+            if (is_cause(request, request->threads[i].tid) != causes)
+                continue;
+
+            struct lap_dump_thread thread = as_unpatched(dump, request->threads[i]);
+            write_thread(dump, stream, &thread, causes);
+        }
+    }
 }
 
 void lap_process_write_losses(struct lap_dump *dump, struct lap_stream *stream)

@@ -137,7 +137,8 @@ static int add_hooks(struct lap_hook_source *source, const struct lap_patch_modu
             end++;
 
         struct choice choice = choose(calls, &all[first], end - first);
-        if (!choice.function)
+        /* Symbols without a size are labels, such as those of the C runtime's start files. */
+        if (!choice.function || (!choice.is_exact && !choice.function->size))
             continue;
 
         int status = hook(patcher, choice, err);

@@ -95,6 +95,8 @@ enum lap_role {
     LAP_ROLE_LOSS, /* Events that should be here are missing. */
     LAP_ROLE_WRAP, /* A ring overwrote its oldest events, as it is meant to. */
 
+    LAP_ROLE_CALLS_OFF, /* From here on, a function's calls are not recorded: it was too hot. */
+
     /* A dump's description of its process, which timeline/process.h gathers. */
     LAP_ROLE_DUMP_CAUSE,
     LAP_ROLE_DUMP_THREAD,

@@ -191,6 +191,50 @@ FUNCTION void habit_children()
     exit(0);
 }
 
+FUNCTION void habit_sleep()
+{
+    usleep(30000);
+    NO_TAIL_CALL;
+}
+
+FUNCTION void habit_store()
+{
+    habit_sleep();
+    habit_sleep();
+    NO_TAIL_CALL;
+}
+
+FUNCTION void habit_request()
+{
+    habit_mark();
+    habit_store();
+    NO_TAIL_CALL;
+}
+
+FUNCTION void habit_late()
+{
+    habit_sleep();
+    habit_request();
+    exit(0);
+}
+
+/* Its loop is within the bytes that a jump replaces, so it spins in generated code. */
+FUNCTION void habit_spin(const volatile int *flag)
+{
+    while (!*flag)
+        ;
+}
+
+FUNCTION void habit_hang()
+{
+    static volatile int never;
+
+    printf("%d\n", getpid());
+    fflush(stdout);
+    habit_spin(&never);
+    NO_TAIL_CALL;
+}
+
 FUNCTION void habit_exception()
 {
     shop::serve();

@@ -153,5 +153,7 @@ int main(int count, char **arguments)
         raise(SIGSTOP);
     printf("%ld\n", shape_all());
     fflush(stdout);
+    if (count > 1 && strcmp(arguments[1], "exit") == 0)
+        return 0;
     abort();
 }

@@ -24,7 +24,7 @@ def run_calls(globs, *command, status=-signal.SIGABRT, options=(), **more):
 def calls_in(dump=None):
     """A dump's calls, or the latest one's: "+name" for each entry and "-name" for each exit."""
     return [
-        {"begin": "+", "end": "-"}[event["kind"]] + event["name"].removeprefix("call.")
+        {"begin": "+", "end": "-"}[event["span"]] + event["name"].removeprefix("call.")
         for event in events(dump or dumps()[-1])
         if event["name"].startswith("call.")
     ]

@@ -1,5 +1,6 @@
 tool_sources += files(
     'annotations.c',
+    'call_times.c',
     'calls.c',
     'cause.c',
     'delay.c',

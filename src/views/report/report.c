@@ -5,6 +5,7 @@
     X(process)                                                                                     \
     X(annotations)                                                                                 \
     X(late)                                                                                        \
+    X(call_times)                                                                                  \
     X(delay)                                                                                       \
     X(spans)                                                                                       \
     X(heap)                                                                                        \

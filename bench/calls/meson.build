@@ -1,0 +1,1 @@
+executable('loop', 'loop.c', dependencies: lastlap_dep)
