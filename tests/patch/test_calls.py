@@ -126,7 +126,8 @@ def test_longjmp_leaves_calls_without_an_end():
 def test_a_coroutine_ends_its_calls_when_it_is_resumed():
     habit("coroutine")
     assert " ".join(calls_in()).replace("habit_", "") == (
-        "+coroutine +resume +task +yield -resume +resume -yield +mark -mark -task -resume -coroutine"
+        "+coroutine +resume +task +yield -resume +resume -yield +mark -mark -task -resume "
+        "-coroutine"
     )
 
 

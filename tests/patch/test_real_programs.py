@@ -36,7 +36,7 @@ def test_sqlite_gives_the_same_answers():
     result = run_calls("*", "sqlite3", input=script, status=0, options=late)
     assert result.stdout == run("sqlite3", input=script).stdout
     assert result.stdout.endswith("ok\n")
-    assert {"sqlite3_step", "sqlite3BtreeClose"} <= last_functions()
+    assert {"sqlite3_close", "sqlite3BtreeClose", "sqlite3PagerClose"} <= last_functions()
 
 
 def last_functions():

@@ -19,7 +19,7 @@ enum lap_mark {
 
     /* Set by moves.c. */
     LAP_MARK_MOVED = 1 << 5,
-    LAP_MARK_TAKEN = 1 << 6, /* Padding that a patch uses. */
+    LAP_MARK_TAKEN = 1 << 6, /* Padding that a patch uses, or an island. */
 };
 
 struct lap_branch {

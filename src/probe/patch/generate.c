@@ -186,9 +186,9 @@ static void patch_head(struct generator *generator, uint64_t head, uint32_t offs
 }
 
 /*
- * A patch can be taken out alone if what it leads to serves hooks with one state, and has no
- * branch to an instruction that must not run in place. Until the plan is laid out, an owner is a
- * state plus one.
+ * A patch can be taken out alone if what it leads to serves hooks with one state, holds no island,
+ * and has no branch to an instruction that must not run in place. Until the plan is laid out, an
+ * owner is a state plus one.
  */
 static void note_owner(struct generator *generator, const struct lap_instruction *instruction,
                        size_t first_hook)
@@ -203,6 +203,9 @@ static void note_owner(struct generator *generator, const struct lap_instruction
     }
     if (target_of(generator, instruction).space == LAP_TO_LABEL)
         patch->owner = SHARED;
+    for (size_t i = 0; i < instruction->size; i++)
+        if (lap_marks_at(generator->moves->map, instruction->address + i) & LAP_MARK_TAKEN)
+            patch->owner = SHARED;
 }
 
 static void put_all(struct generator *generator)
@@ -257,7 +260,7 @@ static bool put_in_order(struct generator *generator)
     struct lap_hook_set *set = generator->set;
 
     LAP_VEC_FOR (change, &generator->moves->changes)
-        if (has_moved(generator, change->address) &&
+        if (has_moved(generator, change->address) && !(change->before & LAP_MARK_MOVED) &&
             !LAP_VEC_PUSH(&generator->moved, change->address))
             return false;
     for (size_t i = 0; i < set->hooks.count; i++)

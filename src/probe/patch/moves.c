@@ -10,13 +10,23 @@ enum {
 /* What a search may resort to. */
 struct effort {
     unsigned depth; /* How long a chain of branches may be moved, each to free the one before. */
-    bool islands;
+    enum {
+        NO_ISLANDS,
+        PADDING_ISLANDS,
+        MADE_ISLANDS
+    } islands;
     bool calls; /* A moved call makes the processor mispredict returns. */
 };
 
 /* From the fastest result to the slowest. */
 static const struct effort efforts[] = {
-    {0}, {1}, {0, true}, {2, true}, {0, false, true}, {3, true, true},
+    {0},
+    {1},
+    {0, PADDING_ISLANDS},
+    {2, PADDING_ISLANDS},
+    {0, MADE_ISLANDS},
+    {0, NO_ISLANDS, true},
+    {3, MADE_ISLANDS, true},
 };
 
 struct search {
@@ -28,6 +38,11 @@ struct search {
 static uint8_t marks_at(const struct lap_moves *moves, uint64_t address)
 {
     return lap_marks_at(moves->map, address);
+}
+
+static bool is_free_padding(const struct lap_moves *moves, uint64_t address)
+{
+    return (marks_at(moves, address) & (LAP_MARK_SPARE | LAP_MARK_TAKEN)) == LAP_MARK_SPARE;
 }
 
 static void add_marks(struct lap_moves *moves, uint64_t address, uint8_t marks)
@@ -133,14 +148,14 @@ static bool absorb(struct search *search, uint64_t address, unsigned depth)
 }
 
 /* Frees `size` bytes from a head on. */
-static bool make_room(struct search *search, uint64_t head, unsigned size, unsigned depth)
+static bool make_room(struct search *search, uint64_t head, uint64_t size, unsigned depth)
 {
     struct lap_moves *moves = search->moves;
 
     for (uint64_t address = head; address < head + size;) {
         unsigned length = 1;
 
-        if ((marks_at(moves, address) & (LAP_MARK_SPARE | LAP_MARK_TAKEN)) == LAP_MARK_SPARE)
+        if (is_free_padding(moves, address))
             add_marks(moves, address, LAP_MARK_TAKEN);
         else if (!(length = lift(search, address)) ||
                  (address != head && !absorb(search, address, depth)))
@@ -151,34 +166,66 @@ static bool make_room(struct search *search, uint64_t head, unsigned size, unsig
 }
 
 /*
- * Takes the end of a stretch of padding within a short jump's reach. Its start is left for the
- * return that comes before it.
+ * The end of the longest stretch of padding in [first, end), or 0. Its start is left for the return
+ * that comes before it.
  */
-static bool take_island(struct lap_moves *moves, uint64_t head)
+static uint64_t find_island(const struct lap_moves *moves, uint64_t first, uint64_t end)
 {
+    const unsigned size = moves->map->processor->jump_size;
+    unsigned length = 0, best = size - 1;
+    uint64_t island = 0;
+
+    for (uint64_t address = first; address < end; address++) {
+        length = is_free_padding(moves, address) ? length + 1 : 0;
+        if (length > best) {
+            best = length;
+            island = address + 1 - size;
+        }
+    }
+    return island;
+}
+
+/* Code that is not aligned has no padding. Moving two jumps' worth of it leaves room for one. */
+static uint64_t make_island(struct search *search, uint64_t head, uint64_t first, uint64_t end)
+{
+    struct lap_moves *moves = search->moves;
+    const struct lap_region *region = lap_image_region_at(&moves->map->image, head);
+    const uint64_t size = moves->map->processor->jump_size;
+    struct lap_moves_savepoint start = lap_moves_save(moves);
+
+    /* The head's own function is tried first, since the others may have no hooks. */
+    for (int own = 1; own >= 0; own--) {
+        for (uint64_t host = first; host + 2 * size <= end; host++) {
+            bool is_free = (marks_at(moves, host) & LAP_MARK_START) &&
+                           (host >= region->start && host < region->end) == own;
+
+            for (uint64_t i = 0; is_free && i < 2 * size; i++)
+                is_free = !(marks_at(moves, host + i) & (LAP_MARK_TAKEN | LAP_MARK_SPARE));
+            if (is_free && make_room(search, host, 2 * size, 0))
+                return host + size;
+            lap_moves_roll_back(moves, start);
+        }
+    }
+    return 0;
+}
+
+/* Finds room for a jump within a short one's reach. */
+static bool take_island(struct search *search, uint64_t head)
+{
+    struct lap_moves *moves = search->moves;
     const struct lap_processor *processor = moves->map->processor;
     const struct lap_image_section *section = lap_image_section_at(&moves->map->image, head);
     uint64_t first = head - LAP_MIN(processor->short_reach, head - section->address);
     uint64_t end = LAP_MIN(head + processor->short_reach, section->address + section->size);
-    uint64_t best_end = 0;
-    unsigned length = 0, best = 0;
+    uint64_t island = find_island(moves, first, end);
 
-    for (uint64_t address = first; address < end; address++) {
-        bool is_free =
-            (marks_at(moves, address) & (LAP_MARK_SPARE | LAP_MARK_TAKEN)) == LAP_MARK_SPARE;
-
-        length = is_free ? length + 1 : 0;
-        if (length > best) {
-            best = length;
-            best_end = address + 1;
-        }
-    }
-    if (best < processor->jump_size)
+    if (!island && search->effort.islands == MADE_ISLANDS)
+        island = make_island(search, head, first, end);
+    if (!island)
         return false;
-    for (unsigned i = 1; i <= processor->jump_size; i++)
-        add_marks(moves, best_end - i, LAP_MARK_TAKEN);
-    moves->failed |=
-        !LAP_VEC_PUSH(&moves->detours, (struct lap_detour){head, best_end - processor->jump_size});
+    for (unsigned i = 0; i < processor->jump_size; i++)
+        add_marks(moves, island + i, LAP_MARK_TAKEN);
+    moves->failed |= !LAP_VEC_PUSH(&moves->detours, (struct lap_detour){head, island});
     return true;
 }
 
@@ -198,7 +245,7 @@ static bool settle(struct search *search, uint64_t address, unsigned depth)
     lap_moves_roll_back(moves, start);
     return search->effort.islands && processor->short_jump_size &&
            make_room(search, address, processor->short_jump_size, depth) &&
-           take_island(moves, address);
+           take_island(search, address);
 }
 
 /* NOLINTEND(misc-no-recursion) */

@@ -16,7 +16,7 @@
 /* How a head is patched, if not by a plain jump. */
 struct lap_detour {
     uint64_t head;
-    uint64_t island; /* Padding that holds the jump, which a short one leads to. 0: a trap. */
+    uint64_t island; /* Unused bytes that hold the jump, which a short one leads to. 0: a trap. */
 };
 
 struct lap_changed_mark {
