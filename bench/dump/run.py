@@ -2,8 +2,9 @@
 
 The process (heavy.c) has 2 GiB resident, and eight threads with full 1 MiB rings that refer to
 16 MiB. A crash is timed from the fault until the dump is published; a core until its last write,
-by the file's time. Neither counts the kernel's freeing of the memory afterwards, and neither is
-synced to disk. Where the kernel does not write cores into the working folder, gdb's gcore does.
+by the file's time. Neither counts the kernel's freeing of the memory afterwards. The kernel does not
+sync a core, so the dumps that are compared with it have LASTLAP_SYNC=0; the default is given too.
+Where the kernel does not write cores into the working folder, gdb's gcore does.
 """
 
 import json
@@ -34,11 +35,13 @@ class Cost:
 
 
 @contextmanager
-def heavy(folder: Path, core: bool = False) -> Iterator["subprocess.Popen[str]"]:
+def heavy(
+    folder: Path, core: bool = False, sync: bool = False
+) -> Iterator["subprocess.Popen[str]"]:
     with subprocess.Popen(
         [BUILD / "bench/dump/heavy"],
         cwd=folder,
-        env={**os.environ, "LASTLAP_HANDLER": "0" if core else "1"},
+        env={**os.environ, "LASTLAP_HANDLER": "0" if core else "1", "LASTLAP_SYNC": f"{sync:d}"},
         preexec_fn=lambda: resource.setrlimit(
             resource.RLIMIT_CORE, (CORE_LIMIT * core, CORE_LIMIT)
         ),
@@ -68,8 +71,9 @@ def check(dump: str) -> None:
         raise RuntimeError(f"{dump} has only {len(lines)} events and {captured} referenced bytes")
 
 
-def dump_both_ways(folder: Path) -> dict[str, Cost]:
-    with heavy(folder) as process:
+def dump_both_ways(folder: Path, sync: bool) -> dict[str, Cost]:
+    suffix = ", synced" if sync else ""
+    with heavy(folder, sync=sync) as process:
         assert process.stdin and process.stdout
         usage = measure([TOOL, "snapshot", process.pid], keep_output=True)
         start = time.perf_counter()
@@ -78,8 +82,8 @@ def dump_both_ways(folder: Path) -> dict[str, Cost]:
         elapsed = time.perf_counter() - start
         check(crash)
         return {
-            "crash dump": Cost(elapsed * 1000, size_of(crash)),
-            "snapshot": Cost(usage.wall * 1000, size_of(usage.output.strip())),
+            "crash dump" + suffix: Cost(elapsed * 1000, size_of(crash)),
+            "snapshot" + suffix: Cost(usage.wall * 1000, size_of(usage.output.strip())),
         }
 
 
@@ -98,9 +102,22 @@ def write_core(folder: Path) -> dict[str, Cost]:
     return {"core": Cost((status.st_mtime - start) * 1000, status.st_blocks * 512 / MIB)}
 
 
+def show_checks() -> None:
+    sizes = [16, 64, 1500, 9000]
+    lines = measure([BUILD / "bench/dump/check", *sizes], keep_output=True).output.splitlines()
+    table = Table("LAP_CHECK's digest: the best of 200 rounds, in turns")
+    for size, line in zip(sizes, lines):
+        ours, crc = map(float, line.split())
+        table.compare(f"{size} bytes", "ns", ours, "CRC32C", crc, 1 / 1.5)
+    table.show()
+
+
 def main() -> None:
     with scratch() as folder:
-        contenders = {"lastlap": lambda: dump_both_ways(folder)}
+        contenders = {
+            "lastlap": lambda: dump_both_ways(folder, False),
+            "synced": lambda: dump_both_ways(folder, True),
+        }
         if KERNEL_WRITES_CORES or installed("gcore"):
             contenders["core"] = lambda: write_core(folder)
         costs = {
@@ -114,14 +131,14 @@ def main() -> None:
     core, peer = costs.pop("core", None), "kernel core" if KERNEL_WRITES_CORES else "gcore"
     table = Table("Dumping a 2 GiB process: 8 full rings and 16 MiB of references")
     for name, cost in costs.items():
-        table.bound(f"{name}, time", "ms", cost.milliseconds, at_most=150)
-        table.bound(f"{name}, size", "MiB", cost.mib, at_most=32)
+        target = None if "synced" in name else 75
+        table.compare(
+            name, "ms", cost.milliseconds, peer, core.milliseconds if core else None, target
+        )
     crash = costs["crash dump"]
-    table.compare(
-        "beside a core, time", "ms", crash.milliseconds, peer, core.milliseconds if core else None
-    )
-    table.compare("beside a core, size", "MiB", crash.mib, peer, core.mib if core else None)
+    table.compare("size", "MiB", crash.mib, peer, core.mib if core else None)
     table.show()
+    show_checks()
 
 
 if __name__ == "__main__":
