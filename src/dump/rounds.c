@@ -68,6 +68,7 @@ static bool attempt(struct lap_dump *dump, struct lap_history *history, size_t c
 
     lap_stream_open(stream, folder, name, (uint64_t)(history - dump->histories.items) + 1,
                     dump->arena->identity.pid);
+    stream->batched = true;
 
     size_t reached = lap_events_write(dump, history, history->chunks.count - count, stream);
     if (reached < count && !stream->error)

@@ -19,9 +19,11 @@ struct lap_stream {
     unsigned char *buffer; /* LAP_STREAM_BUFFER bytes, from the caller. */
     size_t used;
     int fd, error;
-    uint64_t written, whole, size_limit;
+    uint64_t written, whole, whole_packets, size_limit;
 
+    bool batched; /* Packets go out several at a time, and only the end of the file is `whole`. */
     bool in_packet;
+    uint64_t packet_start;
     struct lap_dump_packet packet;
 };
 
@@ -67,7 +69,9 @@ static inline uint64_t lap_stream_position(const struct lap_stream *stream)
 /* While `used` is no more than this, a small event may be put straight into the buffer. */
 static inline size_t lap_stream_packet_room(const struct lap_stream *stream)
 {
-    return stream->written == stream->whole ? LAP_PACKET_GOAL : 0;
+    uint64_t end = LAP_MAX(stream->packet_start + LAP_PACKET_GOAL, stream->written);
+
+    return LAP_MIN(end - stream->written, LAP_STREAM_BUFFER - LAP_PACKET_GOAL / 2);
 }
 
 /* Replaces bytes that one call has put. */
