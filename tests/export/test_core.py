@@ -31,7 +31,7 @@ def test_gdb_shows_backtraces_locals_and_referenced_memory(tmp_path, program):
         "print $_siginfo._sifields._sigfault.si_addr",
         "up",
         "print memo",
-        "print *untraced",
+        "print untraced[1 << 19]",
     )
 
     assert "Program terminated with signal SIGSEGV" in shown
@@ -86,10 +86,13 @@ def test_gdb_has_every_register(tmp_path):
 
 
 def test_more_runs_of_memory_than_an_elf_header_can_count(tmp_path):
-    core = export("core", tmp_path / "core", record("scattered", 70000, LASTLAP_RING="4M"))
-    commands = ["print cells[2 * 69999]", "print cells[1]"]
+    dump = record("scattered", 70000, LASTLAP_RING="4M")
+    core = export("core", tmp_path / "core", dump)
+    # The memory behind the innermost frames' pointers fills at most 64 of these gaps.
+    gaps = [f"print cells[{i}]" for i in range(1, 140000, 2000)]
+    commands = ["print cells[2 * 69999]", *gaps]
     shown = gdb(built("tests/export/subject"), core, *commands)
-    assert "$1 = 69999\n" in shown and "$2" not in shown
+    assert "$1 = 69999\n" in shown and "Cannot access memory" in shown
 
 
 def test_lldb_and_elfutils_unwind_it_too(tmp_path):

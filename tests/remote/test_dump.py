@@ -39,25 +39,30 @@ def test_gdb_gets_threads_backtraces_registers_and_memory(program):
     dump, text = make_dump("crash", program)
     output = gdb(
         dump, "info threads", "bt", "thread 2", "bt", "thread 1", "info registers rax cs",
-        f"x/bx {text - 1}", "print constant", "print changed_since_the_link", "continue",
+        f"x/bx {text + 2000}", "print constant", "print changed_since_the_link", "continue",
         "set var $rax = 1",
     )
     assert re.search(r'\* 1 .*"crasher.*\n +2 .*"bystander"', output)
     assert has_frames(output, "compare", "handle", "main", "bystander")
     assert '"a referenced text", depth=41' in output
     assert re.search(r"rax +0x0 ", output) and re.search(r"cs +<unavailable>", output)
-    assert f"Cannot access memory at address {text - 1:#x}" in output
-    # The file has a value for the variable too, but no longer the right one.
-    assert re.search(r'\$1 = "from the file"\n', output) and "$2" not in output
+    assert f"Cannot access memory at address {text + 2000:#x}" in output
+    assert '$1 = "from the file"\n' in output and "$2 = 2\n" in output
     assert "cannot run" in output and "received signal SIGSEGV" in output
     assert "Could not write register" in output
+
+
+def test_a_variable_that_the_dump_lacks_is_not_taken_from_the_file(tmp_path):
+    lastlap("pack", "--scrub", "-o", tmp_path / "pack", make_dump("crash")[0])
+    output = gdb(tmp_path / "pack", "print constant", "print changed_since_the_link")
+    assert '$1 = "from the file"\n' in output and "$2" not in output
 
 
 def test_lldb_gets_threads_backtraces_registers_and_memory(program):
     dump, text = make_dump("crash", program)
     output = lldb(
         [dump], "bt all", "register read rax cs", f"memory read -c 16 {text}",
-        f"memory read -c 1 {text - 1}", "target variable constant changed_since_the_link",
+        f"memory read -c 1 {text + 2000}", "target variable constant changed_since_the_link",
         "settings set target.process.disable-memory-cache true", "frame select -r 1", "bt",
         "process trace start",
     )
@@ -65,7 +70,7 @@ def test_lldb_gets_threads_backtraces_registers_and_memory(program):
     assert has_frames(output, "compare", "handle", "main", "bystander")
     assert "rax = 0x0000000000000000" in output and not re.search(r"cs = 0x", output)
     assert "a referenced tex\n" in output and "memory read failed" in output
-    assert '"from the file"' in output and "changed_since_the_link = <" in output
+    assert '"from the file"' in output and "changed_since_the_link = 2" in output
     assert 'message="a referenced text", depth=41' in output
     assert "the dump has no hardware trace" in output
 
