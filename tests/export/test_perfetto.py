@@ -16,7 +16,8 @@ from pathlib import Path
 import pytest
 
 from export.subjects import cut_a_ring, export, lapped_spans, record, schedule
-from support import events, need, run
+from kernel.datfile import Dat
+from support import corpus, events, need, run
 
 
 def numbered(names):
@@ -226,6 +227,37 @@ def test_the_schedulers_events_are_ftrace_messages(tmp_path):
     woken = bundles[4]["event"]["sched_wakeup"]
     assert woken == {"comm": "job", "pid": "7", "prio": "0", "target_cpu": "1"}
     assert loss == {"cpu": "1", "lost_events": "true"}
+
+
+def cpu_slices(path):
+    """Reads switches as Perfetto's importer does, which ends a slice only for the task it began."""
+    bundles = [packet["ftrace_events"] for packet in decode(path) if "ftrace_events" in packet]
+    switches = [b for b in bundles if "sched_switch" in b.get("event", {})]
+    running, slices = {}, []
+    for bundle in sorted(switches, key=lambda b: int(b["event"]["timestamp"])):
+        time, switch = int(bundle["event"]["timestamp"]), bundle["event"]["sched_switch"]
+        tid, since = running.get(bundle["cpu"], (switch["prev_pid"], None))
+        assert tid == switch["prev_pid"], "mismatched_sched_switch_tids"
+        if tid != "0" and since is not None:
+            slices.append((int(tid), (time - since) // 1000))
+        running[bundle["cpu"]] = (switch["next_pid"], time)
+    assert {tid for tid, _ in running.values()} == {"0"}, "a slice is left open"
+    return slices
+
+
+def test_cpu_slices_close_though_other_tasks_switches_are_missing(tmp_path):
+    dat = Dat()
+    for before, after in [(0, 7), (7, 500), (600, 7), (7, 0), (700, 7), (7, 800)]:
+        dat.switch(before, 1, after, cpu=1)
+    dat.tick(7, cpu=0)
+    slices = cpu_slices(export("perfetto", tmp_path / "trace", dat.write(tmp_path / "trace.dat")))
+    assert [one for one in slices if one[1]] == [(7, 1)] * 3
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["ftrace/v7.dat", "ctf/v1/lttng-tracefile-rotation/kernel"])
+def test_cpu_slices_of_real_traces_close(tmp_path, name):
+    assert len(cpu_slices(export("perfetto", tmp_path / "trace", corpus(name)))) > 1000
 
 
 def test_any_text_makes_valid_strings(tmp_path):

@@ -44,62 +44,6 @@ static void put_clocks(struct perfetto *trace)
     lap_perfetto_end(trace, start);
 }
 
-/* A scheduler event, or without one the mark that some of that CPU's were lost. */
-static void put_bundle(struct perfetto *trace, int32_t cpu, const struct lap_event *event)
-{
-    struct lap_out *out = &trace->packet;
-    size_t start = lap_perfetto_begin(trace, PACKET_FTRACE_EVENTS, 0);
-
-    lap_protobuf_uint(out, BUNDLE_CPU, (uint64_t)cpu);
-    if (event) {
-        size_t inner = lap_protobuf_begin(out, BUNDLE_EVENT);
-
-        lap_protobuf_uint(out, FTRACE_TIMESTAMP, (uint64_t)trace->now);
-        lap_protobuf_uint(out, FTRACE_PID, (uint64_t)LAP_MAX(event->tid, 0));
-        lap_perfetto_scheduling(out, event);
-        lap_protobuf_end(out, inner);
-    } else {
-        lap_protobuf_uint(out, BUNDLE_LOST_EVENTS, true);
-    }
-    lap_perfetto_end(trace, start);
-}
-
-/* In exec a thread takes its leader's tid without a switch, which Perfetto needs to see. */
-static void put_change_of_tid(struct perfetto *trace, const struct lap_event *event,
-                              int32_t old_tid)
-{
-    static const struct lap_field_class classes[] = {
-        {"prev_pid", LAP_TYPE_INT}, {"prev_state", LAP_TYPE_INT}, {"next_pid", LAP_TYPE_INT}};
-    const int64_t dead = 0x10;
-    struct lap_event_class class = {.role = LAP_ROLE_SWITCH};
-    struct lap_field fields[] = {{&classes[0], .sint = old_tid},
-                                 {&classes[1], .sint = dead},
-                                 {&classes[2], .sint = event->tid}};
-
-    put_bundle(trace, event->cpu,
-               &(struct lap_event){&class, .tid = old_tid, .cpu = event->cpu,
-                                   .fields = {fields, LAP_COUNT(fields)}});
-}
-
-static bool follow_cpu(struct perfetto *trace, const struct lap_event *event)
-{
-    struct lap_task *running = lap_map_get(&trace->cpus, (uint32_t)event->cpu);
-
-    if (!running && (!(running = LAP_POOL_NEW(&trace->pool, struct lap_task, 1)) ||
-                     !lap_map_put(&trace->cpus, (uint32_t)event->cpu, running)))
-        return false;
-    if (event->task && running->tid != event->tid && event->tid > 0 &&
-        running->tgid == event->tid) {
-        put_change_of_tid(trace, event, running->tid);
-        running->tid = event->tid;
-    }
-    if (event->class->role == LAP_ROLE_SWITCH && event->other)
-        *running = *event->other;
-    else if (!event->task)
-        *running = (struct lap_task){0};
-    return true;
-}
-
 /* Switches recorded without privilege lack the other thread, so they cannot be ftrace's. */
 static void put_state(struct perfetto *trace, enum lap_task_state state)
 {
@@ -123,13 +67,11 @@ static bool put_timeline_event(struct perfetto *trace, const struct lap_event *e
     enum lap_event_kind kind = event->class->kind;
 
     trace->now = LAP_MAX(lap_export_time(event, trace->origin), 0);
-    if (event->class->trace->has_tasks && event->cpu >= 0 && !follow_cpu(trace, event))
+    if (event->class->trace->has_tasks && event->cpu >= 0 && !lap_perfetto_follow_cpu(trace, event))
         return false;
-    if (lap_perfetto_is_scheduling(event)) {
-        put_bundle(trace, event->cpu, event);
-        /* Its descriptor is what tells Perfetto the thread's process. */
+    /* The thread's descriptor is what tells Perfetto its process. */
+    if (lap_perfetto_is_scheduling(event))
         return event->pid <= 0 || lap_perfetto_track(trace, event);
-    }
 
     trace->track = lap_perfetto_track(trace, event);
     if (!trace->track || !lap_spans_see(&trace->spans, event))
@@ -141,8 +83,6 @@ static bool put_timeline_event(struct perfetto *trace, const struct lap_event *e
                          (struct perfetto_mark){trace->track->uuid, TYPE_INSTANT,
                                                 event->class->name, trace->now},
                          event);
-    if (kind == LAP_EVENT_LOSS && event->cpu >= 0)
-        put_bundle(trace, event->cpu, NULL);
     return true;
 }
 
@@ -188,6 +128,7 @@ int lap_export_perfetto(const struct lap_export *job, struct lap_out *out, struc
     }
     if (status < 0)
         return status;
+    lap_perfetto_end_cpus(&trace);
     if (trace.spans.forgotten &&
         !put_loss(&trace, "over 65,536 spans were open at once; the oldest stay open"))
         return lap_fail_memory(err);

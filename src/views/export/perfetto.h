@@ -29,7 +29,8 @@ struct perfetto {
     struct lap_out packet;
     size_t packet_start;
     struct lap_map tracks; /* By pid and tid. */
-    struct lap_map cpus;   /* The task that each was last seen to switch to. */
+    struct lap_map cpus;   /* By number. */
+    bool lacks_switches;
     struct lap_pool pool;
     uint64_t last_id; /* Of tracks and flows. */
     int64_t origin, now;
@@ -66,6 +67,10 @@ struct perfetto_mark {
 /* The event, which gives the arguments, may be NULL. */
 void lap_perfetto_put(struct perfetto *trace, struct perfetto_mark mark,
                       const struct lap_event *event);
+
+/* perfetto_cpus.c: takes each kernel event that has a CPU. False when out of memory. */
+bool lap_perfetto_follow_cpu(struct perfetto *trace, const struct lap_event *event);
+void lap_perfetto_end_cpus(struct perfetto *trace);
 
 /* perfetto_slices.c: draws the spans that trace->spans is told of. */
 void lap_perfetto_slices_start(struct perfetto *trace);
