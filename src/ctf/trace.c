@@ -5,20 +5,30 @@
 #include "ctf/metadata.h"
 #include "timeline/process.h"
 
+/* False if the offset is too large for 64 bits of nanoseconds. */
+static bool offset_of(const struct ctf_clock *clock, int64_t *ns)
+{
+    uint64_t rest = lap_ctf_scale_to_ns(clock->offset_cycles % clock->frequency, clock->frequency);
+
+    return !__builtin_add_overflow(clock->offset_seconds, clock->offset_cycles / clock->frequency,
+                                   ns) &&
+           !__builtin_mul_overflow(*ns, (int64_t)CTF_NS_PER_SECOND, ns) &&
+           !__builtin_add_overflow(*ns, rest, ns);
+}
+
 static void set_clock(struct ctf_timing *timing, const struct ctf_clock *clock)
 {
-    uint64_t seconds = (uint64_t)clock->offset_seconds + clock->offset_cycles / clock->frequency;
-    uint64_t offset =
-        seconds * CTF_NS_PER_SECOND +
-        lap_ctf_scale_to_ns(clock->offset_cycles % clock->frequency, clock->frequency);
+    int64_t offset;
 
     timing->frequency = clock->frequency;
     timing->trace.clock_id = clock->identity;
+    if (!offset_of(clock, &offset))
+        return;
     timing->trace.has_wall_time = clock->from_epoch || (offset && !clock->other_origin);
     if (timing->trace.has_wall_time)
-        timing->trace.wall_offset_ns = (int64_t)offset;
+        timing->trace.wall_offset_ns = offset;
     else
-        timing->base_ns = offset;
+        timing->base_ns = (uint64_t)offset;
 }
 
 static struct ctf_timing *timing_of(struct ctf_trace *trace, const char *label,
@@ -37,6 +47,9 @@ static struct ctf_timing *timing_of(struct ctf_trace *trace, const char *label,
         .frequency = CTF_NS_PER_SECOND,
         .loss = {"lastlap.lost", LAP_EVENT_LOSS, &timing->trace, true, LAP_ROLE_LOSS},
     };
+
+    const char *domain = lap_ctf_env_text(&trace->metadata, "domain");
+    timing->trace.has_tasks = timing->trace.is_kernel_ctf = domain && strcmp(domain, "kernel") == 0;
     if (clock)
         set_clock(timing, clock);
     return timing;
@@ -106,6 +119,18 @@ static int prepare(struct ctf_trace *trace, const struct lap_ctf_folder *folder,
     return status;
 }
 
+static void check_clocks(const struct ctf_trace *trace, struct lap_problems *problems)
+{
+    int64_t offset;
+
+    LAP_VEC_FOR (timing, &trace->timings)
+        if ((*timing)->clock && !offset_of((*timing)->clock, &offset))
+            lap_problem(problems, LAP_DAMAGE, trace->metadata_label, LAP_NO_OFFSET,
+                        "the offset of clock \"%s\" overflows: it is more than 292 years. "
+                        "Times are shown without it",
+                        (*timing)->clock->name);
+}
+
 int lap_ctf_trace_open(struct ctf_trace *trace, const struct lap_ctf_folder *folder,
                        struct lap_problems *problems, struct lap_error *err)
 {
@@ -113,6 +138,8 @@ int lap_ctf_trace_open(struct ctf_trace *trace, const struct lap_ctf_folder *fol
 
     if (status == 0)
         status = prepare(trace, folder, err);
+    if (status == 0)
+        check_clocks(trace, problems);
     return lap_fail_in(err, folder->metadata.label, status);
 }
 

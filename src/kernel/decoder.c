@@ -43,7 +43,7 @@ static inline struct lap_field *add_role(struct lap_field *context, enum lap_tas
     return context + 1;
 }
 
-static inline void add_tasks(struct lap_decoder *decoder, struct lap_event_tasks tasks)
+LAP_ALWAYS_INLINE void add_tasks(struct lap_decoder *decoder, struct lap_event_tasks tasks)
 {
     struct lap_event *event = &decoder->event;
     struct lap_field *context = add_role(decoder->context, LAP_TASK_SELF, tasks.own);
@@ -79,6 +79,21 @@ static void add_former_tid(struct lap_decoder *decoder, int32_t old_tid)
         (struct lap_task){old_tid, own->tgid, own->parent, LAP_TASK_THREAD, LAP_TASK_EXITED};
     if (old_tid != own->tid)
         decoder->event.other = &decoder->former;
+}
+
+LAP_ALWAYS_INLINE void add_all_tasks(struct lap_decoder *decoder,
+                                     const struct lap_task_event *event,
+                                     struct lap_event_tasks tasks)
+{
+    add_tasks(decoder, tasks);
+    if (LAP_UNLIKELY(event->action == LAP_ACTION_EXEC))
+        add_former_tid(decoder, (int32_t)event->tid->sint);
+}
+
+void lap_decoder_add_tasks(struct lap_decoder *decoder, const struct lap_task_event *event,
+                           struct lap_event_tasks tasks)
+{
+    add_all_tasks(decoder, event, tasks);
 }
 
 static void add_circumstances(struct lap_decoder *decoder, const struct lap_origin *origin,
@@ -232,9 +247,7 @@ bool lap_decoder_decode(struct lap_decoder *decoder, const struct lap_ftrace_rec
     if (format->hidden || (context != LAP_IN_TASK && is_bystander(&decoder->model, tasks)))
         return false;
     event->in_interrupt = context != LAP_IN_TASK;
-    add_tasks(decoder, tasks);
-    if (LAP_UNLIKELY(format->task_event.action == LAP_ACTION_EXEC))
-        add_former_tid(decoder, (int32_t)format->task_event.tid->sint);
+    add_all_tasks(decoder, &format->task_event, tasks);
     if (context != LAP_IN_TASK || origin->instance || origin->numa_node >= 0)
         add_circumstances(decoder, origin, context);
     if (LAP_UNLIKELY(stack))

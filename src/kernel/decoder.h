@@ -56,6 +56,10 @@ struct lap_format *lap_decoder_format(struct lap_decoder *decoder, uint16_t id);
 bool lap_decoder_decode(struct lap_decoder *decoder, const struct lap_ftrace_record *record,
                         const struct lap_origin *origin, const struct lap_ftrace_record *stack);
 
+/* Puts what lap_model_apply() found in decoder->event, whose class is set. */
+void lap_decoder_add_tasks(struct lap_decoder *decoder, const struct lap_task_event *event,
+                           struct lap_event_tasks tasks);
+
 struct lap_kernel_loss {
     int64_t from_ns, until_ns;
     uint64_t count; /* 0 if unknown. */

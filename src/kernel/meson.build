@@ -10,7 +10,7 @@ if have_kernel
 endif
 
 read_sources += files(
-    'choice.c', 'compression.c', 'container.c', 'dat.c', 'decoder.c', 'fields.c', 'format.c',
+    'choice.c', 'compression.c', 'container.c', 'converted.c', 'dat.c', 'decoder.c', 'fields.c', 'format.c',
     'hints.c', 'instance.c', 'live.c', 'mixer.c', 'model.c', 'names.c', 'outer_ids.c', 'page.c',
     'printk.c', 'proc.c', 'roles.c', 'salvage.c', 'tasks.c',
 )

@@ -1,14 +1,10 @@
 /* What kernel events mean: to the task model, which reads some of their fields, and to analyses. */
+#include "kernel/roles.h"
+
 #include "base/macros.h"
 #include "kernel/format.h"
 
-static const struct role {
-    const char *event;
-    enum lap_task_action action;
-    const char *tid, *comm; /* Of the task that the event names. */
-    const char *own_comm, *detail, *cpu;
-    enum lap_role role; /* Left out for LAP_ROLE_KERNEL. */
-} roles[] = {
+static const struct lap_kernel_role roles[] = {
     {"sched:sched_switch", LAP_ACTION_SWITCH, "next_pid", "next_comm", "prev_comm", "prev_state",
      .role = LAP_ROLE_SWITCH},
     {"sched:sched_waking", LAP_ACTION_WAKE, "pid", "comm", .cpu = "target_cpu", LAP_ROLE_WAKING},
@@ -47,6 +43,23 @@ static const enum lap_task_role task_roles[LAP_ACTION_EXEC + 1][2] = {
     [LAP_ACTION_RENAME] = {LAP_TASK_SELF, LAP_TASK_TARGET},
 };
 
+const struct lap_kernel_role *lap_kernel_role_named(const char *name)
+{
+    for (size_t i = 0; i < LAP_COUNT(roles); i++)
+        if (strcmp(roles[i].event, name) == 0)
+            return &roles[i];
+    return NULL;
+}
+
+void lap_kernel_role_assign(const struct lap_kernel_role *role, uint16_t cpu_field,
+                            struct lap_event_class *class)
+{
+    class->role = role->role ? role->role : LAP_ROLE_KERNEL;
+    class->task_role = task_roles[role->action][0];
+    class->other_role = task_roles[role->action][1];
+    class->cpu_field = cpu_field;
+}
+
 static const struct lap_field *find(const struct lap_format *format, const char *name,
                                     enum lap_meaning meaning)
 {
@@ -71,7 +84,7 @@ static struct lap_state_bits state_bits(const struct lap_field_class *class)
     return bits.asleep ? bits : (struct lap_state_bits){.asleep = 0xff, .blocked = 2, .dead = 0x30};
 }
 
-static void fill(struct lap_format *format, const struct role *role)
+static void fill(struct lap_format *format, const struct lap_kernel_role *role)
 {
     bool renames = role->action == LAP_ACTION_RENAME;
     struct lap_task_event event = {
@@ -90,10 +103,8 @@ static void fill(struct lap_format *format, const struct role *role)
     if (role->action == LAP_ACTION_SWITCH && event.detail)
         event.bits = state_bits(event.detail->class);
     format->task_event = event;
-    format->class.role = role->role ? role->role : LAP_ROLE_KERNEL;
-    format->class.task_role = task_roles[role->action][0];
-    format->class.other_role = task_roles[role->action][1];
-    format->class.cpu_field = event.cpu ? (uint16_t)(event.cpu - format->values + 1) : 0;
+    lap_kernel_role_assign(role, event.cpu ? (uint16_t)(event.cpu - format->values + 1) : 0,
+                           &format->class);
 }
 
 /* The function_graph tracer's two events. */
@@ -114,11 +125,11 @@ static void describe_call(struct lap_format *format, enum lap_event_kind kind)
 void lap_format_find_roles(struct lap_format *format)
 {
     const char *name = format->class.name;
+    const struct lap_kernel_role *role = lap_kernel_role_named(name);
 
     format->class.role = LAP_ROLE_KERNEL;
-    for (size_t i = 0; i < LAP_COUNT(roles); i++)
-        if (strcmp(roles[i].event, name) == 0)
-            fill(format, &roles[i]);
+    if (role)
+        fill(format, role);
     if (strcmp(name, "ftrace:funcgraph_entry") == 0 ||
         strcmp(name, "ftrace:fgraph_retaddr_entry") == 0)
         describe_call(format, LAP_EVENT_BEGIN);

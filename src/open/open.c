@@ -2,6 +2,7 @@
 
 #include "format/files.h"
 #include "hw/hw.h"
+#include "kernel/converted.h"
 #include "kernel/dat.h"
 #include "pack/pack.h"
 
@@ -178,6 +179,14 @@ static int add_path(struct lap_opener *opener, const char *path, struct lap_erro
     return opener->first_fault.status;
 }
 
+static bool has_kernel_ctf(const struct lap_timeline *timeline)
+{
+    LAP_VEC_FOR (trace, &timeline->traces)
+        if ((*trace)->is_kernel_ctf)
+            return true;
+    return false;
+}
+
 int lap_timeline_open(const char *const *paths, size_t count,
                       const struct lap_open_options *options, struct lap_timeline *out,
                       struct lap_error *err)
@@ -198,6 +207,8 @@ int lap_timeline_open(const char *const *paths, size_t count,
         lap_opener_relate_clocks(&opener);
         status = lap_merge_open(&opener.sources, &out->source, err);
     }
+    if (status == 0 && has_kernel_ctf(out))
+        status = lap_kernel_follow_ctf(&out->source, err);
     lap_source_list_close(&opener.sources);
     lap_map_free(&opener.visited);
     if (status < 0)

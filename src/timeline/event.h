@@ -23,6 +23,7 @@ struct lap_trace {
     const char *path;
     const char *producer;   /* "lastlap", "lttng-ust", "ftrace", ...; NULL if it does not say. */
     bool has_tasks;         /* It is the kernel's, and its events have a `task`. */
+    bool is_kernel_ctf;     /* Those are added after the merge: see kernel/converted.h. */
     const char *calls_from; /* Such as "hardware trace", if its calls were decoded; else NULL. */
 
     /* Two traces with equal ids count from the same origin. NULL: unknown. */
@@ -193,8 +194,7 @@ static inline bool lap_wall_time_of(const struct lap_event *event, int64_t *ns)
 
     if (!event->has_time || !trace || !trace->has_wall_time)
         return false;
-    *ns = (int64_t)((uint64_t)event->time_ns + (uint64_t)trace->wall_offset_ns);
-    return true;
+    return !__builtin_add_overflow(event->time_ns, trace->wall_offset_ns, ns);
 }
 
 /* Where the merge puts an event that has a time: at its wall time, if the trace knows that. */

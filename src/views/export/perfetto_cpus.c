@@ -13,7 +13,8 @@ struct cpu {
 };
 
 /* A scheduler event, or without one the mark that some of that CPU's were lost. */
-static void put_bundle(struct perfetto *trace, int32_t cpu, int64_t time, const struct lap_event *event)
+static void put_bundle(struct perfetto *trace, int32_t cpu, int64_t time,
+                       const struct lap_event *event)
 {
     struct lap_out *out = &trace->packet;
     size_t start = lap_perfetto_begin(trace, PACKET_FTRACE_EVENTS, 0);
@@ -48,7 +49,8 @@ static void add_switch(struct perfetto *trace, int32_t number, int64_t time, int
         {&classes[0], .sint = from}, {&classes[1], .sint = state}, {&classes[2], .sint = to}};
 
     put_bundle(trace, number, time,
-               &(struct lap_event){&class, .tid = from, .cpu = number, .fields = {fields, LAP_COUNT(fields)}});
+               &(struct lap_event){&class, .tid = from, .cpu = number,
+                                   .fields = {fields, LAP_COUNT(fields)}});
 }
 
 /* Gives the CPU to the event's task, if our last switch did not. */

@@ -251,7 +251,8 @@ void lap_perfetto_scheduling(struct lap_out *out, const struct lap_event *event)
 
         /* LTTng has other names for the ids. */
         if (!field && strstr(name, "pid") && event->other)
-            lap_protobuf_uint(out, i + 1, (uint64_t)(strstr(name, "prev") ? event->tid : event->other->tid));
+            lap_protobuf_uint(out, i + 1,
+                              (uint64_t)(strstr(name, "prev") ? event->tid : event->other->tid));
         else if (type == LAP_TYPE_STRING && strstr(name, "comm"))
             lap_protobuf_text(out, i + 1, field->text, field->count);
         else if ((type == LAP_TYPE_INT || type == LAP_TYPE_UINT) && !strstr(name, "comm"))
