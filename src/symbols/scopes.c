@@ -67,6 +67,17 @@ static bool replace_origin(lap_variable_list *list, size_t first, Dwarf_Die *cop
     return false;
 }
 
+/* gcc puts the copies of an inlined function's variables in a block of their own. */
+static bool has_copy(lap_variable_list *list, size_t end, const Dwarf_Die *variable)
+{
+    Dwarf_Die origin;
+
+    for (size_t i = 0; i < end; i++)
+        if (origin_of(&list->items[i].die, &origin) && origin.addr == variable->addr)
+            return true;
+    return false;
+}
+
 static bool add_children(Dwarf_Die *parent, size_t first, bool in_pack, lap_variable_list *out)
 {
     Dwarf_Die die;
@@ -84,7 +95,8 @@ static bool add_children(Dwarf_Die *parent, size_t first, bool in_pack, lap_vari
             continue;
 
         struct lap_variable variable = {lap_die_string(&die, DW_AT_name), die, is_parameter};
-        if (!replace_origin(out, first, &die) && !LAP_VEC_PUSH(out, variable))
+        if (!has_copy(out, first, &die) && !replace_origin(out, first, &die) &&
+            !LAP_VEC_PUSH(out, variable))
             return false;
     } while (dwarf_siblingof(&die, &die) == 0);
     return true;
