@@ -184,8 +184,8 @@ def test_a_snapshot_shows_a_thread_in_moved_code_at_the_original():
         try:
             # Nothing is recorded after the entry of habit_spin, which then only spins.
             while not dumps() or calls_in()[-1] != "+habit_spin":
-                lastlap("snapshot", pid)
-            lastlap("snapshot", pid)
+                lastlap("snapshot", "--stop", pid)
+            lastlap("snapshot", "--stop", pid)
             names = [frame["function"] for frame in report()["threads"][0]["stack"]]
         finally:
             os.kill(pid, signal.SIGKILL)

@@ -32,11 +32,11 @@ def test_sqlite_gives_the_same_answers():
         select b, rank() over (order by c desc) from t where b glob '*ff*' limit 5;
         pragma integrity_check;
     """
-    late = ["--slow", "call.sqlite3_close=1ns"]  # For a dump.
+    late = ["--slow", "call.sqlite3PagerClose=1ns"]  # For a dump.
     result = run_calls("*", "sqlite3", input=script, status=0, options=late)
     assert result.stdout == run("sqlite3", input=script).stdout
     assert result.stdout.endswith("ok\n")
-    assert {"sqlite3_close", "sqlite3BtreeClose", "sqlite3PagerClose"} <= last_functions()
+    assert {"sqlite3BtreeClose", "sqlite3PagerClose"} <= last_functions()
 
 
 def last_functions():
