@@ -41,6 +41,7 @@ struct lap_image {
     LAP_VEC(uint64_t) cold_parts;
     bool functions_read;
     LAP_VEC(struct lap_region) regions; /* Sorted, and apart. */
+    bool mostly_has_cfi;
     LAP_VEC(uint64_t) landing_pads;
     struct lap_pool pool;
 };

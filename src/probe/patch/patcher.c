@@ -227,6 +227,9 @@ static bool place_request(struct addition *addition, const struct lap_hook_reque
         addition->refusal = "neither an unwind entry nor a symbol gives its function's bounds";
     else if (!region->has_cfi && lap_image_section_named(&patcher->map.image, ".go.buildinfo"))
         addition->refusal = "Go code runs on stacks too small for a hook";
+    /* Such as V8's built-ins, which it may copy to another address. */
+    else if (!region->has_cfi && patcher->map.image.mostly_has_cfi && !addition->allow_traps)
+        addition->refusal = "it has no unwind entry, and so may not follow the usual conventions";
     else if (request->place == LAP_HOOK_INSTRUCTION)
         return place_on_instruction(addition, region, request->address);
     else if (region->start != request->address)

@@ -60,7 +60,8 @@ enum lap_hook_means {
 /*
  * Adds all of the hooks or none, and returns the slowest means that any of them needs. Fails with
  * LAP_UNSUPPORTED, and a message that names the hook and the reason, if one cannot be made safe
- * or needs a trap that is not allowed; other hooks can still be added then.
+ * or needs a trap that is not allowed; other hooks can still be added then. Allow traps only for a
+ * place that the user named exactly: that also allows assembly without an unwind entry.
  */
 int lap_patcher_add(struct lap_patcher *patcher, const struct lap_hook_request *hooks, size_t count,
                     bool allow_traps, struct lap_error *err);

@@ -164,9 +164,12 @@ bool lap_image_read_regions(struct lap_image *image)
     if (!lap_image_read_functions(image) || !read_unwind_entries(image))
         return false;
     order_regions(image);
+
+    size_t with_cfi = image->regions.count;
     if (!add_functions_without_entries(image))
         return false;
     order_regions(image);
+    image->mostly_has_cfi = 2 * with_cfi > image->regions.count;
     LAP_VEC_FOR (function, &image->functions)
         if ((region = lap_image_region_at(image, function->address)))
             region->is_named |= region->start == function->address;
