@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 #define AARCH64(name, words)                                                                       \
-    extern const char name[];                                                                      \
+    extern const char(name)[];                                                                     \
     __asm__(".pushsection .text\n.balign 4\n.type " #name ", @function\n" #name ": .long " words   \
             "\n.size " #name ", . - " #name "\n.popsection")
 
