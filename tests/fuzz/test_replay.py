@@ -17,6 +17,7 @@ REACHES = {
     "ctf_stream": "ctf/decode.c",
     "gdb_remote": "remote/trace.c",
     "pack": "pack/fields.c",
+    "patcher": "probe/patch/generate.c",
     "perf_data": "hw/coresight/flow.c",
     "probes": "probe/compile/expressions.c",
     "report": "analysis/typed.c",

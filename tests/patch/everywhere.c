@@ -1,6 +1,6 @@
 /*
  * everywhere STRIDE MODULE COMMAND...: runs the command with the hook of vandal.c before one in
- * every STRIDE instructions of that module.
+ * every STRIDE instructions of that module. With WRAP set, it only wraps the function of that name.
  * everywhere STRIDE FILE: writes such a plan. A STRIDE of 0 gives one without hooks.
  */
 #include "base/macros.h"
@@ -23,7 +23,12 @@ static int add_hooks(struct lap_hook_source *self, const struct lap_patch_module
                        : 0;
     struct lap_hook_request hook = {LAP_HOOK_INSTRUCTION, .name = "", .handler = "vandal"};
 
-    (void)self, (void)problems, (void)err;
+    (void)self, (void)problems;
+    for (size_t i = 0; getenv("WRAP") && i < count; i++)
+        if (strcmp(all[i].name, getenv("WRAP")) == 0)
+            return lap_patcher_add(
+                patcher, &(struct lap_hook_request){LAP_HOOK_WRAP, all[i].address, "", "censor"}, 1,
+                false, err);
     /* Addresses inside instructions are refused, so this need not know where they start. */
     for (size_t i = 0; i < count; i++)
         if (strncmp(all[i].name, "spared_", 7) != 0 && (!i || all[i].address != all[i - 1].address))

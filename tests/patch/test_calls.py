@@ -7,6 +7,7 @@ import platform
 import re
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -230,6 +231,21 @@ def test_all_of_libc_can_be_hooked_without_showing_the_recorders_own_calls():
 def test_globs_select_as_for_events(globs, names):
     habit("longjmp", globs=globs)
     assert {call[1:] for call in calls_in()} == names
+
+
+def test_a_process_that_may_not_make_code_writable_says_so_and_runs_on():
+    deny = (
+        "import ctypes, os, sys\n"
+        "if ctypes.CDLL(None).prctl(65, *map(ctypes.c_long, (1, 0, 0, 0))): sys.exit(77)\n"
+        "os.execv(sys.argv[1], sys.argv[1:])"
+    )
+    command = [sys.executable, "-c", deny, subject("habits"), "habit_exception"]
+    result = run_calls("habits!*", *command, status=None)
+    if result.returncode == 77:
+        pytest.skip("this kernel has no PR_SET_MDWE")
+    assert (result.returncode, result.stdout) == (-signal.SIGABRT, "sold out\n")
+    assert "habits gets no hooks: this process may not make code writable" in result.stderr
+    assert calls_in() == []
 
 
 def test_a_glob_that_matches_nothing_is_reported():

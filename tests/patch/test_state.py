@@ -48,6 +48,12 @@ def test_flags_and_the_red_zone_are_kept(name):
     assert everywhere(1, name, subject(name), status=-signal.SIGABRT).stdout == right
 
 
+def test_a_wrapper_gets_the_calls_that_libc_makes_to_itself(monkeypatch):
+    need("lua5.4")
+    monkeypatch.setenv("WRAP", "write")
+    assert everywhere(1, "libc", "lua5.4", "-e", 'io.write("12345678")').stdout == "1234"
+
+
 def swap(program, rounds, plans, **options):
     agent = BUILD / "src/probe/agent/liblastlap-agent.so"
     preload = {"LD_PRELOAD": f"{agent}:{subject('libvandal.so')}"}

@@ -41,6 +41,19 @@ static void hit(struct lap_hook *hook, const struct lap_hook_registers *register
 
 __attribute__((visibility("default"))) const struct lap_hook_handler vandal = {hit};
 
+static long (*real_write)(int fd, const void *data, size_t size);
+
+static long write_half(int fd, const void *data, size_t size)
+{
+    return real_write(fd, data, size / 2) < 0 ? -1 : (long)size;
+}
+
+/* A wrapper for write(). */
+__attribute__((visibility("default"))) const struct lap_hook_handler censor = {
+    .wrapper = (void (*)(void))write_half,
+    .original = (void (**)(void)) & real_write,
+};
+
 __attribute__((destructor)) static void say_hits(void)
 {
     if (hits)

@@ -212,9 +212,9 @@ static void hook_module(const struct dl_phdr_info *info)
     status = apply(plan, info->dlpi_addr, request.loader_hook);
     close(plan);
     if (status < 0)
-        lap_say("warning: %s no hooks: %s: %s",
-                request.loader_hook ? "libraries that are opened later get" : "a module gets",
-                request.name, explain(-status));
+        lap_say("warning: %s gets no hooks: %s",
+                request.loader_hook ? "a library that is opened later" : request.name,
+                explain(-status));
 }
 
 static int visit(struct dl_phdr_info *info, size_t size, void *unused)
