@@ -26,7 +26,7 @@ static size_t choose(const struct lap_dump *dump, struct lap_history *history)
     uint64_t time_left = lap_dump_time_left(dump);
     size_t count = history->ceiling;
 
-    while (count * history->chunks.items[0].size > FIRST_BYTES && count / GROWTH > history->written)
+    while (count / GROWTH > history->written && count * history->chunks.items[0].size > FIRST_BYTES)
         count /= GROWTH;
 
     uint64_t affordable = time_left / 4 * 3 / LAP_MAX(history->ns_per_chunk, 1);

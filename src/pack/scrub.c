@@ -176,10 +176,10 @@ static bool copy_packet(struct scrubbing *scrub, const struct lap_dump_packet *p
         good = scrub->out.used;
     if (scrub->out.error)
         return true;
-    if (whole || (cut && events.overrun)) {
-        scrub->out.used = good;
+    scrub->out.used = whole || (cut && events.overrun) ? good : 0;
+    /* Even an empty first packet stays, or the stream would count as missing. */
+    if (whole || scrub->out.used || !scrub->any_packet)
         finish_packet(scrub, *packet);
-    }
     return whole && !cut;
 }
 

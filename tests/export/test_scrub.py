@@ -114,9 +114,30 @@ def test_a_cut_ring_keeps_its_whole_events_and_the_loss_is_recorded(tmp_path):
 
 def test_a_field_of_an_unknown_type_is_not_passed_on(tmp_path):
     dump = record("secrets")
-    metadata = dump / "metadata"
-    metadata.write_text(metadata.read_text().replace("lastlap_reference", "newer_reference"))
+    rewrite_metadata(dump, "lastlap_reference", "newer_reference")
     assert MARK not in unpacked(pack(dump, tmp_path / "pack", "--scrub", status=3))
+
+
+def rewrite_metadata(dump, old, new):
+    metadata = dump / "metadata"
+    assert old in metadata.read_text()
+    metadata.write_text(metadata.read_text().replace(old, new))
+
+
+def test_a_known_structure_with_a_new_member_is_not_passed_on(tmp_path):
+    dump = record("secrets")
+    # A member of no size, so that the streams still match their metadata.
+    rewrite_metadata(dump, "x8 _bytes[size]; };", "x8 _bytes[size]; struct { } _later; };")
+    assert named(events(dump), "request")
+    assert not named(events(pack(dump, tmp_path / "pack", "--scrub", status=3)), "request")
+
+
+def test_an_own_field_that_is_not_known_to_be_public_is_blanked(tmp_path):
+    dump = record("secrets")
+    rewrite_metadata(dump, "string _hostname;", "string _later;")
+    (before,) = named(events(dump), "lastlap.process")
+    (after,) = named(events(pack(dump, tmp_path / "pack", "--scrub")), "lastlap.process")
+    assert before["later"] and after == before | {"later": ""}
 
 
 def test_a_damaged_byte_lets_no_memory_through(tmp_path):

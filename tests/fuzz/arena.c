@@ -130,6 +130,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char folder[] = "/dev/shm/lastlap.fuzz.XXXXXX";
     struct lap_dump_result result;
     struct lap_dump_request request = {
+        .no_sync = true,
         .arena_file = &(struct lap_memory){read_image},
         .memory = flags & ALIVE ? &(struct lap_memory){read_process} : NULL,
         .running = flags & ALIVE,
