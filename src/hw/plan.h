@@ -80,7 +80,8 @@ void lap_hw_plan_free(struct lap_hw_plan *plan);
 int lap_pt_plan(struct lap_hw_plan *plan, struct lap_error *err);
 int lap_etm_plan(struct lap_hw_plan *plan, struct lap_error *err);
 
-/* Whether libipt knows the recorded CPU. False in a build without it. */
+/* Whether libipt knows the recorded CPU, and finds a time in each buffer. False without libipt. */
 bool lap_pt_knows_errata(const struct lap_hw_recording *recording);
+bool lap_pt_has_timestamps(const struct lap_hw_recording *recording);
 
 #endif

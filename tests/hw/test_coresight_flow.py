@@ -130,7 +130,7 @@ def test_a_real_programs_flow_is_what_qemu_ran_and_what_perf_gives(emulated, raw
     records += [perf.auxtrace(data, cpu=-1, tid=7), perf.exit(7)]
     file = save(perf.as_file(records, arch="aarch64"))
     assert len(truth) > 5000 and addresses(file) == {7: truth}
-    if not raw:  # perf 6.1 does not decode a thread's raw trace.
+    if not raw:  # perf 6.1 finds no buffer for the raw record.
         assert perf_addresses(file) == {7: truth}
     calls = [line["function"] for line in flow("--calls", file)]
     assert calls.count("main") == 1 and calls.count("compare") > 100

@@ -98,7 +98,7 @@ def test_every_view_takes_samples_and_the_hardware_commands_say_why_not(save, tm
 def test_what_perf_recorded_of_a_real_program_is_read_as_perf_reads_it(functions, piped, save):
     """Page faults, unlike a clock's samples, are certain to happen."""
     need("perf")
-    options = ["-e", "page-faults:u", "-c", 1, "-g", "-N", "-B", "--no-bpf-event"]
+    options = ["-e", "page-faults:u", "-c", 1, "-N", "-B", "--no-bpf-event"]
     file = save(b"")
     output = "-" if piped else file
     result = run("perf", "record", *options, "-o", output, functions[0], status=None, text=False)
@@ -106,7 +106,16 @@ def test_what_perf_recorded_of_a_real_program_is_read_as_perf_reads_it(functions
         pytest.skip("perf cannot record here")
     if piped:
         file.write_bytes(result.stdout)
-    ours = [event for event in events(file) if event["name"] != "lastlap.lost"]
-    assert ours and [(*who_and_when(each), len(each["extra"]["callchain"])) for each in ours] == [
-        (*each[:4], len(each[5])) for each in script(file)
+    ours = [
+        f"{each['pid']}/{each['tid']} {each['time_ns']} {each['fields']['ip'][2:]} {each['comm']}"
+        for each in events(file)
+        if each["name"] != "lastlap.lost"
     ]
+    lines = run("perf", "script", "-f", "--ns", "-i", file, "-F", "comm,pid,tid,time,ip").stdout
+    theirs = [
+        f"{ids} {int(seconds + fraction)} {ip} {comm}"
+        for comm, ids, seconds, fraction, ip in re.findall(
+            r"(\S+) +(\d+/\d+) +(\d+)\.(\d+): +(\w+)", lines
+        )
+    ]
+    assert sorted(ours) == sorted(theirs) != []

@@ -18,3 +18,9 @@ bool lap_pt_knows_errata(const struct lap_hw_recording *recording)
     (void)recording;
     return false;
 }
+
+bool lap_pt_has_timestamps(const struct lap_hw_recording *recording)
+{
+    (void)recording;
+    return false;
+}

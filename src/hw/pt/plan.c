@@ -339,3 +339,22 @@ bool lap_pt_knows_errata(const struct lap_hw_recording *recording)
 
     return pt_cpu_errata(&config.errata, &config.cpu) == 0;
 }
+
+bool lap_pt_has_timestamps(const struct lap_hw_recording *recording)
+{
+    LAP_SCOPED(lap_pt_query_close) struct lap_pt_query query = {0};
+
+    LAP_VEC_FOR (buffer, &recording->buffers) {
+        struct lap_hw_fragment fragment = {buffer};
+        struct lap_pt_piece piece = {&fragment, buffer->data, buffer->size};
+        struct lap_hw_unit unit = {.size = buffer->size, .piece = &piece};
+
+        if (lap_pt_find_psb(buffer->data, buffer->size, 0) == buffer->size ||
+            !lap_pt_query_open(&query, recording, &unit))
+            continue;
+        lap_pt_query_skim(&query);
+        if (!query.counter)
+            return false;
+    }
+    return true;
+}

@@ -3,7 +3,7 @@
  */
 #include "hw/image.h"
 #include "hw/perf/write.h"
-#include "hw/pt/query.h"
+#include "hw/plan.h"
 #include "views/hw/export.h"
 
 #include <limits.h>
@@ -45,26 +45,6 @@ static bool add_region(struct translation *translation, struct lap_hw_image *ima
     return mapping.path && LAP_VEC_PUSH(&translation->recording.mappings, mapping);
 }
 
-/* A bundle does not say whether it has timestamps, and perf crashes if it waits for one in vain. */
-static bool has_timestamps(const struct lap_hw_recording *recording)
-{
-    LAP_SCOPED(lap_pt_query_close) struct lap_pt_query query = {0};
-
-    LAP_VEC_FOR (buffer, &recording->buffers) {
-        struct lap_hw_fragment fragment = {buffer};
-        struct lap_pt_piece piece = {&fragment, buffer->data, buffer->size};
-        struct lap_hw_unit unit = {.size = buffer->size, .piece = &piece};
-
-        if (lap_pt_find_psb(buffer->data, buffer->size, 0) == buffer->size ||
-            !lap_pt_query_open(&query, recording, &unit))
-            continue;
-        lap_pt_query_skim(&query);
-        if (!query.counter)
-            return false;
-    }
-    return true;
-}
-
 int lap_hw_export_perf(const struct lap_hw_recording *recording,
                        const struct lap_symbol_paths *paths, struct lap_problems *problems, int fd,
                        struct lap_error *err)
@@ -74,7 +54,8 @@ int lap_hw_export_perf(const struct lap_hw_recording *recording,
     size_t count;
 
     translation.recording.mappings = (__typeof__(recording->mappings)){0};
-    if (recording->kind == LAP_HW_INTEL_PT && !has_timestamps(recording))
+    /* A bundle does not say whether it has timestamps, and perf crashes if it waits in vain. */
+    if (recording->kind == LAP_HW_INTEL_PT && !lap_pt_has_timestamps(recording))
         translation.recording.config &= ~(uint64_t)LAP_PT_TSC;
     if (lap_hw_image_open(recording, paths, problems, &image, err) < 0)
         return LAP_NO_MEMORY;
