@@ -120,12 +120,15 @@ struct lap_own_class {
 
 #define LAP_OWN_PUBLIC(type, name) {#name, LAP_STORED_##type, offsetof(values, name), true},
 #define LAP_OWN_PRIVATE(type, name) {#name, LAP_STORED_##type, offsetof(values, name), false},
+/* NOLINTBEGIN(bugprone-macro-parentheses): `rows` is a list of initialisers. */
 #define LAP_OWN_CLASS(ID, name, rows)                                                              \
     case LAP_OWN_##ID: {                                                                           \
         typedef struct lap_own_##name values __attribute__((unused));                              \
         static const struct lap_own_field fields[] = {rows{0}};                                    \
         return (struct lap_own_class){LAP_OWN_PREFIX #name, fields};                               \
     }
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* For LAP_OWN_COUNT, which stands for an event of a later release, a class with no fields. */
 static inline struct lap_own_class lap_own_class(enum lap_own id)
