@@ -3,7 +3,9 @@ commands = [
     'triage', 'export', 'pack', 'watch', 'hw_packets', 'hw_flow', 'serve',
 ]
 
-cli_sources = files('commands.c', 'doctor_hw.c', 'main.c', 'messages.c', 'options.c', 'probes.c')
+cli_sources = files(
+    'commands.c', 'doctor_hw.c', 'filters.c', 'main.c', 'messages.c', 'options.c', 'probes.c',
+)
 foreach name : commands
     cli_sources += files(name + '.c')
 endforeach

@@ -1,6 +1,4 @@
-#include "cli/cli.h"
-
-#include "base/parse.h"
+#include "cli/filters.h"
 #include "open/open.h"
 #include "views/print/listing.h"
 
@@ -8,8 +6,7 @@
 
 struct settings {
     bool json, count, full, trace_clock;
-    struct lap_arguments names, pids, tids, conditions;
-    const char *since, *until, *last;
+    struct lap_filter_settings filters;
     struct lap_symbol_settings symbols;
 };
 
@@ -27,38 +24,6 @@ static void report(struct lap_problems *self, enum lap_severity severity,
 {
     lap_progress_clear(&LAP_CONTAINER(self, struct job, problems)->progress);
     lap_cli_problems.report(&lap_cli_problems, severity, problem);
-}
-
-static int read_moment(const char *option, const char *text, struct lap_moment *out,
-                       struct lap_error *err)
-{
-    if (!text || lap_parse_moment(text, out))
-        return 0;
-    return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET,
-                    "--%s: '%s' is not a time such as 2026-12-25T05:33:46Z, 05:33:46.5, 81.25, "
-                    "+10ms or -2s",
-                    option, text);
-}
-
-static int read_filters(const struct settings *settings, struct job *job, struct lap_error *err)
-{
-    struct lap_filter *filter = &job->filter;
-    int status = read_moment("since", settings->since, &filter->since, err);
-
-    if (status == 0)
-        status = read_moment("until", settings->until, &filter->until, err);
-    for (size_t i = 0; status == 0 && i < settings->names.count; i++)
-        status = lap_filter_add_names(filter, settings->names.items[i], err);
-    for (size_t i = 0; status == 0 && i < settings->pids.count; i++)
-        status = lap_filter_add_ids(&filter->pids, settings->pids.items[i], err);
-    for (size_t i = 0; status == 0 && i < settings->tids.count; i++)
-        status = lap_filter_add_ids(&filter->tids, settings->tids.items[i], err);
-    for (size_t i = 0; status == 0 && i < settings->conditions.count; i++)
-        status = lap_filter_add_condition(filter, settings->conditions.items[i], err);
-    if (status == 0 && settings->last && !lap_parse_uint(lap_text_of(settings->last), &job->last))
-        return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET, "--last: '%s' is not a number",
-                        settings->last);
-    return status;
 }
 
 static int read_once(struct job *job, struct lap_event_listing *listing, struct lap_error *err)
@@ -141,7 +106,7 @@ static int run(const void *opaque, const struct lap_arguments *operands)
         .problems.report = report,
     };
     struct lap_error err;
-    int status = read_filters(settings, &job, &err);
+    int status = lap_cli_read_filters(&settings->filters, &job.filter, &job.last, &err);
     bool misused = status == LAP_BAD_ARGUMENT;
 
     if (status == 0)
@@ -155,15 +120,9 @@ static int run(const void *opaque, const struct lap_arguments *operands)
 static const struct lap_option options[] = {
     {"json", 0, LAP_OPTION_FLAG, AT(json), NULL, "one JSON object a line"},
     {"count", 'c', LAP_OPTION_FLAG, AT(count), NULL, "decode every event, and print how many pass"},
-    {"event", 'e', LAP_OPTION_LIST, AT(names), "GLOBS",
-     "only these names, such as 'net.*,-net.idle'"},
-    {"pid", 'p', LAP_OPTION_LIST, AT(pids), "PID", "only these processes"},
-    {"tid", 't', LAP_OPTION_LIST, AT(tids), "TID", "only these threads"},
-    {"since", 0, LAP_OPTION_STRING, AT(since), "TIME", "only from this time on"},
-    {"until", 0, LAP_OPTION_STRING, AT(until), "TIME", "only up to this time"},
-    {"where", 'w', LAP_OPTION_LIST, AT(conditions), "FIELD=VALUE",
-     "only if so; also != < <= > >=, and ~ for a glob"},
-    {"last", 'n', LAP_OPTION_STRING, AT(last), "N", "only the last N of the events that pass"},
+    LAP_FILTER_OPTIONS(struct settings),
+    {"last", 'n', LAP_OPTION_STRING, AT(filters.last), "N",
+     "only the last N of the events that pass"},
     {"full", 0, LAP_OPTION_FLAG, AT(full), NULL, "do not shorten long values in text"},
     {"trace-clock", 0, LAP_OPTION_FLAG, AT(trace_clock), NULL,
      "show seconds on the trace's clock, not wall time"},

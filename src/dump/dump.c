@@ -127,8 +127,9 @@ static int load(struct lap_dump *dump)
         copy_arena(dump);
         lap_history_add_notes(dump);
         lap_history_name_threads(dump);
-        add_counted_losses(dump);
     }
+    if (source && !request->progress)
+        add_counted_losses(dump);
     dump->withhold_memory = (request->undumpable || dump->arena->undumpable == 1) &&
                             !(dump->arena->identity.flags & LAP_MEMORY_ALWAYS);
     lap_dump_lose(dump, -1, "stacks", dump->withhold_memory ? request->thread_count : 0,
@@ -208,7 +209,8 @@ static void write_rest(struct lap_dump *dump, struct lap_stream *process, struct
     lap_rounds_start(dump);
     lap_rounds_next(dump, stream, folder);
     lap_regions_write_contents(dump, process);
-    lap_regions_write_globals(dump, process);
+    if (!dump->request->progress)
+        lap_regions_write_globals(dump, process);
     end_part(dump, process, "globals");
     while (lap_rounds_next(dump, stream, folder))
         ;
@@ -281,7 +283,8 @@ int lap_dump_write(const struct lap_dump_request *request, struct lap_dump_resul
     int status = buffers ? load(&dump) : -ENOMEM;
     if (status == 0) {
         lap_timebase_fit(&dump);
-        lap_history_add_dpdk(&dump);
+        if (!request->progress)
+            lap_history_add_dpdk(&dump);
         lap_classes_load(&dump);
         settle_time(&dump);
         status = publish(&dump, buffers);

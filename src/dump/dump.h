@@ -49,6 +49,16 @@ struct lap_dump_mapping {
     bool readable, executable;
 };
 
+/* How far a series of dumps has come. It starts zeroed, and each dump brings it up to date. */
+struct lap_dump_progress {
+    size_t notes_size, ring_count;
+    struct lap_ring_progress {
+        uint64_t start, sequence; /* Where the ring is, and its newest packet that was seen, */
+        size_t size;              /* with this many bytes of records. */
+    } rings[LAP_MAX_RINGS];
+    uint64_t missed_packets, missed_events; /* The second is an estimate. */
+};
+
 struct lap_dump_request {
     /*
      * The arena: a file, or else an address in `memory`. With neither, the dump has only the cause,
@@ -78,6 +88,9 @@ struct lap_dump_request {
     uint64_t ref_budget, quota;
     uint64_t time_ns;   /* Of the cause. By default now if it is running, else its last event. */
     bool time_is_exact; /* It stands even if there are later events. */
+
+    /* If it is set, the dump has only the events that the series has not had, and no globals. */
+    struct lap_dump_progress *progress;
 
     int folder_fd;            /* If above 0, the folder itself, which was opened earlier. */
     struct lap_range reserve; /* Zeroed memory, for when mmap() fails. It is left zeroed. */

@@ -216,7 +216,8 @@ size_t lap_events_write(struct lap_dump *dump, const struct lap_history *history
             kind = write_loss(&writer, kind, &step);
             continue;
         }
-        started |= kind == LAP_STEP_EVENT && writer.walk.cursor.position > history->skipped;
+        started |= kind == LAP_STEP_EVENT &&
+                   writer.walk.cursor.position > LAP_MAX(history->skipped, writer.walk.chunk->seen);
         if (started && kind == LAP_STEP_EVENT)
             write_event(&writer, &step);
         else if (started)

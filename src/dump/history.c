@@ -138,9 +138,10 @@ struct copy {
     uint32_t capacity, room, count, lapped, damaged;
 };
 
-static void copy_packets(const struct ring *ring, uint64_t newest, bool running, struct copy *copy)
+static void copy_packets(const struct ring *ring, uint64_t first, uint64_t newest, bool running,
+                         struct copy *copy)
 {
-    uint32_t wanted = (uint32_t)LAP_MIN(newest, copy->capacity);
+    uint32_t wanted = (uint32_t)LAP_MIN(newest + 1 - LAP_MIN(first, newest + 1), copy->capacity);
 
     copy->count = copy->lapped = copy->damaged = 0;
     for (uint32_t age = 0; age < wanted; age++) {
@@ -210,19 +211,74 @@ static bool make_room(struct lap_dump *dump, const struct ring *ring, struct cop
     return true;
 }
 
+/* NULL unless the dump is one of a series. */
+static struct lap_ring_progress *progress_of(const struct lap_dump *dump, const struct ring *ring)
+{
+    struct lap_dump_progress *all = dump->request->progress;
+
+    for (size_t i = 0; all && i < LAP_MAX_RINGS; i++) {
+        if (i == all->ring_count)
+            all->rings[all->ring_count++].start = ring->start;
+        if (all->rings[i].start == ring->start)
+            return &all->rings[i];
+    }
+    return NULL;
+}
+
+/* How many events that many bytes of records hold, if they are like those of the chunk. */
+static uint64_t estimate_events(const struct lap_dump *dump, const struct lap_history *history,
+                                const struct lap_chunk *chunk, uint64_t bytes)
+{
+    const unsigned char *records = lap_chunk_records(dump, history, chunk);
+    struct lap_cursor cursor = lap_cursor_over(records, records ? chunk->size : 0);
+    uint64_t count = 0;
+
+    while (lap_cursor_left(&cursor) && !cursor.overrun) {
+        uint32_t header = lap_cursor_u32(&cursor);
+
+        count += header >> 16 >= LAP_FIRST_SCHEMA;
+        lap_cursor_skip(&cursor, (uint64_t)(header & 0xffff) - sizeof header);
+    }
+    return chunk->size ? bytes * count / chunk->size : 0;
+}
+
+/* Leaves out what the series has had, and counts what was overwritten before it could. */
+static void continue_series(struct lap_dump *dump, const struct ring *ring,
+                            struct lap_history *history, struct lap_ring_progress *progress)
+{
+    struct lap_chunk *oldest = history->chunks.items, *newest = oldest + history->chunks.count - 1;
+    struct lap_dump_progress *all = dump->request->progress;
+    uint64_t missed = progress->sequence ? oldest->sequence - progress->sequence : 0;
+
+    if (oldest->sequence == progress->sequence)
+        oldest->seen = progress->size;
+    if (missed) {
+        uint64_t bytes = missed * (ring->packet_size - sizeof(struct lap_packet)) - progress->size;
+
+        lap_dump_lose(dump, oldest->tid, "packets", missed, "overwritten before they were read");
+        all->missed_packets += missed;
+        all->missed_events += estimate_events(dump, history, oldest, bytes);
+    }
+    progress->sequence = newest->sequence;
+    progress->size = newest->size;
+}
+
 static void copy_ring(struct lap_dump *dump, const struct ring *ring)
 {
+    struct lap_ring_progress *progress = progress_of(dump, ring);
+    uint64_t first = progress && progress->sequence ? progress->sequence : 1;
     struct copy best = {0}, other = {0};
 
     for (int try = 0; try < COPY_TRIES && (!try || best.lapped > best.count); try++) {
         uint64_t newest = ask_newest(dump, ring);
 
-        if (!newest ||
-            !make_room(dump, ring, &other, (uint32_t)LAP_MIN(newest + 1, ring->packet_count)))
+        if (newest < first || !make_room(dump, ring, &other,
+                                         (uint32_t)LAP_MIN(newest + 2 - first, ring->packet_count)))
             break;
-        if (dump->request->running)
+        /* A series must go on where it was, and has the rest next time. */
+        if (dump->request->running && !progress)
             newest = ask_newest(dump, ring);
-        copy_packets(ring, newest, dump->request->running, &other);
+        copy_packets(ring, first, newest, dump->request->running, &other);
         if (other.count >= best.count) {
             struct copy worse = best;
 
@@ -232,7 +288,7 @@ static void copy_ring(struct lap_dump *dump, const struct ring *ring)
     }
 
     int32_t tid = best.count ? best.chunks[best.capacity - 1].tid : -1;
-    lap_dump_lose(dump, tid, "packets", best.lapped, LAP_LOSS_LAPPED);
+    lap_dump_lose(dump, tid, "packets", progress ? 0 : best.lapped, LAP_LOSS_LAPPED);
     lap_dump_lose(dump, tid, "packets", best.damaged, "the newest in a ring are damaged");
     dump->result->damaged |= best.damaged > 0;
 
@@ -242,6 +298,8 @@ static void copy_ring(struct lap_dump *dump, const struct ring *ring)
         history->chunks.items = best.chunks + best.capacity - best.count;
         history->chunks.count = history->chunks.capacity = best.count;
     }
+    if (history && progress)
+        continue_series(dump, ring, history, progress);
 }
 
 static bool is_placed(const struct lap_ring *entry)
@@ -326,10 +384,12 @@ static const struct lap_note *note_at(const struct lap_dump *dump, size_t offset
 
 void lap_history_add_notes(struct lap_dump *dump)
 {
+    struct lap_dump_progress *progress = dump->request->progress;
     LAP_LIST(struct lap_sort_item) order = {0};
 
     /* Sorted by the offset of the note that each belongs to, extras follow their notes. */
-    for (size_t offset = 0; offset < dump->notes_size; offset += 8) {
+    for (size_t offset = progress ? progress->notes_size : 0; offset < dump->notes_size;
+         offset += 8) {
         const struct lap_note *note = note_at(dump, offset);
         struct lap_sort_item *item = note ? LAP_LIST_ADD(&dump->scratch, &order) : NULL;
 
@@ -337,6 +397,8 @@ void lap_history_add_notes(struct lap_dump *dump)
             *item = (struct lap_sort_item){note->parent ? note->parent - 1 : offset, offset};
             offset += sizeof *note + LAP_ROUND_UP(note->size, 8) - 8;
         }
+        if (item && progress)
+            progress->notes_size = offset + 8;
     }
 
     struct lap_history *history = order.count && lap_sort(&dump->scratch, order.items, order.count)

@@ -42,6 +42,7 @@ struct lap_chunk {
     int32_t tid;
     char comm[LAP_COMM_SIZE];
     uint32_t damaged_before;    /* Packets that could not be read, just before this one. */
+    size_t seen;                /* Bytes of records that an earlier dump of a series has had. */
     uint64_t address, sequence; /* Of its packet, in the history's source. */
 
     /* Its entries in lap_dump.refs. Once it is `listed`, a reference that has none is recycled. */
