@@ -67,7 +67,7 @@ static struct census take_census(int folder)
             !is_our_orphan(folder, name, &status, &dumped))
             continue;
         if (unfinished || dumped) {
-            if (time(NULL) - status.st_mtime > ABANDONED_AFTER_S)
+            if (dumped || time(NULL) - status.st_mtime > ABANDONED_AFTER_S)
                 unlinkat(folder, name, 0);
             continue;
         }
@@ -89,7 +89,7 @@ void lap_arena_cap_orphans(int folder)
 
     /* A container's /dev/shm is small, and the living need it more. */
     if (fstatfs(folder, &space) == 0 && space.f_blocks)
-        most_bytes = LAP_MIN(most_bytes, (uint64_t)space.f_blocks * (uint64_t)space.f_bsize / 2);
+        most_bytes = LAP_MIN(most_bytes, (uint64_t)space.f_blocks * (uint64_t)space.f_bsize / 4);
     for (;;) {
         struct census census = take_census(folder);
 

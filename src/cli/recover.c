@@ -43,8 +43,10 @@ static int recover_if_orphan(struct lap_arena_file **file, void *context)
         !lap_arena_file_claim(*file))
         return 0;
     if (!lap_arena_file_is_spent(*file))
-        finish(recovery, lap_recover_arena(*file, 0, &recovery->settings.dump, &result, &err),
-               *file, &result, &err);
+        finish(
+            recovery,
+            lap_recover_arena(*file, LAP_STATUS_UNKNOWN, &recovery->settings.dump, &result, &err),
+            *file, &result, &err);
     else if (!recovery->settings.keep)
         lap_arena_file_remove(*file, NULL);
     return 0;

@@ -6,6 +6,7 @@ dump_sources = files(
     'dpdk_buffer.c',
     'dump.c',
     'events.c',
+    'failure.c',
     'folder.c',
     'history.c',
     'memory.c',

@@ -41,6 +41,9 @@ void lap_proc_mappings(int proc, struct lap_scratch *scratch, lap_mapping_list *
 {
     char *line = read_all(proc, IN_PROC(proc, "maps"), scratch);
 
+    /* /proc/self is the first thread's, and shows nothing once that has ended. */
+    if (proc == LAP_PROC_SELF && line && !*line)
+        line = read_all(proc, "/proc/thread-self/maps", scratch);
     for (char *end; line && (end = strchr(line, '\n')); line = end + 1) {
         struct lap_dump_mapping *mapping = LAP_LIST_ADD(scratch, out);
         struct lap_text rest = {line, (size_t)(end - line)};

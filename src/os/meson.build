@@ -1,3 +1,3 @@
 # These need libc alone, so the recorder has them too.
 os_sources = files('files.c', 'line.c', 'procfs.c')
-tool_sources += files('threads.c')
+tool_sources += files('seccomp.c', 'threads.c')

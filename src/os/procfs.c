@@ -15,6 +15,7 @@ enum {
     ARG_START = 48,
     ARG_END = 49,
     ENV_END = 51,
+    EXIT_CODE = 52,
 };
 
 int lap_procfs_open(pid_t id, const char *name, int flags)
@@ -52,7 +53,7 @@ uint64_t lap_procfs_number(const char *text, const char *name)
 
 bool lap_procfs_stat(int folder, const char *path, struct lap_procfs_stat *out)
 {
-    uint64_t fields[ENV_END + 1] = {0};
+    uint64_t fields[EXIT_CODE + 1] = {0};
     char text[1280];
 
     *out = (struct lap_procfs_stat){0};
@@ -66,9 +67,10 @@ bool lap_procfs_stat(int folder, const char *path, struct lap_procfs_stat *out)
 
     struct lap_text rest = lap_text_trim(lap_text_of(after + 1));
     out->state = rest.start[0];
-    for (size_t i = STATE; i <= ENV_END; i++)
+    for (size_t i = STATE; i <= EXIT_CODE; i++)
         lap_parse_uint(lap_text_split(&rest, " "), &fields[i]);
     out->parent = (int32_t)fields[PARENT];
+    out->wait_status = (int32_t)fields[EXIT_CODE];
     out->start_ticks = fields[START_TIME];
     out->stack_start = fields[START_STACK];
     out->arguments_start = fields[ARG_START];

@@ -23,6 +23,7 @@ struct lap_procfs_stat {
     char comm[16];
     char state;
     int32_t parent;
+    int32_t wait_status; /* Of a zombie. */
     uint64_t start_ticks;
     uint64_t stack_start, arguments_start, arguments_end, environment_end; /* 0: hidden from us. */
 };

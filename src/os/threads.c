@@ -3,11 +3,13 @@
 #include "arch/arch.h"
 #include "base/scope.h"
 #include "os/procfs.h"
+#include "os/seccomp.h"
 
 #include <elf.h>
 #include <errno.h>
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 
 enum {
@@ -27,7 +29,8 @@ int lap_threads_list(pid_t pid, lap_id_list *out, struct lap_error *err)
 
 bool lap_thread_interrupt(pid_t tid)
 {
-    return ptrace(PTRACE_SEIZE, tid, 0, 0) == 0 && ptrace(PTRACE_INTERRUPT, tid, 0, 0) == 0;
+    return !lap_system_call_is_fatal(SYS_ptrace) && ptrace(PTRACE_SEIZE, tid, 0, 0) == 0 &&
+           ptrace(PTRACE_INTERRUPT, tid, 0, 0) == 0;
 }
 
 /* Asking is how we learn that it has stopped: waitpid() could take the command's exit status. */

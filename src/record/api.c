@@ -66,9 +66,12 @@ uint32_t lap_add_schema_(const struct lap_schema *schema)
     return LAP_OWNER_HAS(add_schema) ? lap_owner()->add_schema(schema) : 0;
 }
 
-void lap_leaving_(bool leaving)
+/* A copy of the first release has no hooks. Ours, whose recorder never starts, then stand aside. */
+const struct lap_hooks *lap_hooks_(void)
 {
-    lap_owner()->leaving(leaving);
+    const struct lap_copy *owner = lap_owner();
+
+    return owner->size > offsetof(struct lap_copy, hooks) ? owner->hooks : &lap_own_hooks;
 }
 
 __attribute__((noinline)) void lap_emit_(struct lap_site_ *site, struct lap_value_ *values,

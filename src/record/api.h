@@ -13,10 +13,4 @@ LAP_API void *lap_annex_(void);
 /* The id for records of that schema, or 0. Async-signal-safe. */
 LAP_API uint32_t lap_add_schema_(const struct lap_schema *schema);
 
-/*
- * The process is about to call _exit() or exec, which must not pass for a kill; or, with false,
- * exec has failed. Async-signal-safe.
- */
-LAP_API void lap_leaving_(bool leaving);
-
 #endif

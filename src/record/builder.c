@@ -117,7 +117,7 @@ int lap_record_open(const char *description, struct lap_record **out)
 void lap_record_close(struct lap_record *record)
 {
     if (record)
-        munmap(record, sizeof *record);
+        lap_unmap(record, sizeof *record);
 }
 
 static int next_type(struct lap_record *record)

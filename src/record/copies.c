@@ -34,6 +34,7 @@ __attribute__((used)) const struct lap_copy lap_this_copy = {
     .annotate = lap_recorder_annotate,
     .annex = lap_session_annex,
     .add_schema = lap_site_add_schema,
+    .hooks = &lap_own_hooks,
 };
 
 /* Its content is the distance to lap_this_copy, which the linker works out. */

@@ -6,6 +6,7 @@
 #ifndef LAP_RECORD_COPIES_H
 #define LAP_RECORD_COPIES_H
 
+#include "record/hooks.h"
 #include "record/recorder.h"
 
 /* Copies of different releases meet through this: members are only ever added, at the end. */
@@ -29,9 +30,10 @@ struct lap_copy {
     void *(*annex)(void);
     uint32_t (*add_schema)(const struct lap_schema *schema);
     int (*annotate)(const char *key, const char *value);
+    const struct lap_hooks *hooks;
 };
 
-extern const struct lap_copy *lap_first_copy;
+extern const struct lap_copy lap_this_copy, *lap_first_copy;
 const struct lap_copy *lap_copies_find_first(void);
 
 static inline const struct lap_copy *lap_owner(void)

@@ -1,21 +1,32 @@
 subdir('unwind')
 record_sources = files(
+    '../arch/aarch64_signals.c',
+    '../arch/x86_64_signals.c',
     '../base/parse.c',
     'annotate.c',
     'api.c',
     'builder.c',
     'context.c',
     'copies.c',
-    'crash.c',
+    'crash/actions.c',
+    'crash/crash.c',
+    'crash/fault.c',
+    'crash/handler.c',
+    'crash/masks.c',
+    'crash/park.c',
+    'crash/reserve.c',
+    'crash/stacks.c',
+    'crash/words.c',
     'emit.c',
+    'ending.c',
     'extra.c',
+    'footprint.c',
     'format.c',
-    'handler.c',
+    'hooks.c',
     'modules.c',
     'notes.c',
     'notify.c',
     'packet.c',
-    'park.c',
     'session.c',
     'settings.c',
     'site.c',
@@ -29,7 +40,8 @@ record_sources = files(
 
 liblastlap = both_libraries(
     'lastlap',
-    [arch_sources, os_sources, arena_sources, dump_sources, record_sources, unwind_sources],
+    [arch_sources, os_sources, arena_sources, dump_sources, record_sources, unwind_sources]
+    + linked_wrappers,
     include_directories: includes,
     # Lazy binding would take kilobytes of a signal stack, and the loader's lock.
     c_args: '-fno-plt',
@@ -38,7 +50,7 @@ liblastlap = both_libraries(
         '-Wl,-z,now,-z,nodelete',
     ],
     link_depends: 'lastlap.map',
-    dependencies: dependency('threads'),
+    dependencies: [dependency('threads'), dependency('dl')],
     version: meson.project_version(),
     install: true,
 )
@@ -61,7 +73,9 @@ install_subdir('../../include/lastlap/inline', install_dir: get_option('included
 if get_option('tool')
     shared_module(
         'lastlap-preload',
-        'preload.c',
+        preloaded_wrappers,
+        c_args: ['-DLAP_PRELOAD', '-fno-plt'],
+        link_args: '-Wl,-z,now',
         include_directories: includes,
         dependencies: [lastlap_dep, dependency('dl')],
         install: true,

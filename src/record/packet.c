@@ -23,6 +23,7 @@ static void refresh(struct lap_writer *writer, uint64_t now_ns)
     session->arena->undumpable = prctl(PR_GET_DUMPABLE) != 1;
     if (session->crash_dumped_ns && !lap_crash_was_just_dumped(session))
         session->arena->crash_dumped = session->crash_dumped_ns = 0;
+    lap_fault_review();
     errno = saved;
 }
 

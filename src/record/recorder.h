@@ -15,6 +15,7 @@
 #include "arena/notice.h"
 #include "arena/schema.h"
 #include "dump/dump.h"
+#include "record/footprint.h"
 #include "record/unwind/unwind.h"
 
 #include <signal.h>
@@ -43,8 +44,16 @@ struct lap_plan {
     _Atomic bool watched; /* See extra.c. */
 };
 
+/* How the program's calls of libc reach the wrappers in interpose/. */
+enum lap_wrappers {
+    LAP_WRAPPERS_NONE,    /* They do not: it is static. */
+    LAP_WRAPPERS_REBOUND, /* Those of the modules that were there at lap_start(). */
+    LAP_WRAPPERS_PRELOADED,
+};
+
 struct lap_recorder {
     _Atomic bool started;
+    enum lap_wrappers wrappers;
     struct lap_settings settings;
     struct lap_identity identity; /* What each session starts from. */
 
@@ -57,6 +66,7 @@ struct lap_recorder {
     struct lap_wiped_page {
         struct lap_session *_Atomic session;
         _Atomic uint32_t failures;
+        _Atomic pid_t pid; /* Of the process whose memory this is, and not a child of vfork(). */
     } * wiped;
     struct lap_session *_Atomic latest_session; /* In a child, the parent's. */
 
@@ -160,7 +170,6 @@ enum {
 
 /* thread.c. Keeps signals, cancellation and changes of errno from a rare, longer piece of work. */
 struct lap_critical {
-    sigset_t mask;
     int cancel_state, saved_errno;
 };
 
@@ -170,7 +179,13 @@ void lap_critical_leave(const struct lap_critical *critical);
     __attribute__((cleanup(lap_critical_leave), unused)) const struct lap_critical critical =      \
         lap_critical_enter()
 
-void *lap_map_private(size_t size); /* Zeroed, or NULL. */
+/* The signals that a critical section blocks, and the real mask that it will go back to. */
+extern uint64_t lap_critical_signals;
+uint64_t lap_critical_outer_mask(void);
+void lap_critical_set_outer_mask(uint64_t mask);
+
+/* sigprocmask(), past any wrapper. Bit n - 1 is signal n. Returns the mask that it replaced. */
+uint64_t lap_mask_set(int how, uint64_t signals);
 int32_t lap_gettid(void);
 
 /* settings.c */
@@ -179,6 +194,8 @@ int lap_settings_read(const struct lap_config *given, struct lap_settings *out);
 /* start.c */
 int lap_recorder_start(const struct lap_config *config);
 int lap_recorder_secret(const void *start, size_t size);
+
+/* ending.c */
 void lap_recorder_leaving(bool leaving);
 
 /* session.c. NULL before lap_start(), or if no arena can be had. */
@@ -217,8 +234,11 @@ static inline struct lap_writer *lap_writer_own(void)
 
 /* The first of the thread's writers that is not in the middle of a record. */
 struct lap_writer *lap_writer_find_idle(struct lap_writer *writer, uintptr_t frame);
-void lap_signal_stack_ensure(void **stack);
 void lap_recorder_heartbeat(void);
+
+/* crash/stacks.c. Readies this thread for a fault. *stack is kept for the next that has none. */
+void lap_signal_stack_ensure(void **stack);
+stack_t lap_signal_stack(void); /* The kernel's answer. */
 
 /* packet.c */
 void lap_packet_begin(struct lap_writer *writer);

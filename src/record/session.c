@@ -1,9 +1,9 @@
 /*
  * Begins and ends a process's recording.
  *
- * A session begins at lap_start() or, in a forked child, at the first event: a child that only
- * calls exec costs nothing. Threads that race to begin one each make an arena, and all but one
- * discard it.
+ * A session begins at lap_start() or fork(); in a process that is static, or that a bare system
+ * call has forked, at the first event. Threads that race to begin one each make an arena, and all
+ * but one discard it.
  */
 #include "arena/check.h"
 #include "arena/clock.h"
@@ -110,7 +110,7 @@ static struct lap_session *make_session(void)
     session->identity.start = lap_instant_now(session->identity.ns_per_tick);
     lap_identity_set_machine(&session->identity);
     if (lap_storage_create(session) < 0) {
-        munmap(session, sizeof *session);
+        lap_unmap(session, sizeof *session);
         return NULL;
     }
     session->identity.address = (uintptr_t)session->arena;
@@ -119,7 +119,7 @@ static struct lap_session *make_session(void)
     if (inherit(session))
         return session;
     lap_storage_destroy(session);
-    munmap(session, sizeof *session);
+    lap_unmap(session, sizeof *session);
     return NULL;
 }
 
@@ -144,7 +144,7 @@ static struct lap_session *begin(void)
         lap_notify(session, LAP_NOTICE_ARENA, false, session->identity.path);
     } else if (made) {
         lap_storage_destroy(made);
-        munmap(made, sizeof *made);
+        lap_unmap(made, sizeof *made);
     }
     /* Whoever gets here does it, so that no thread has to wait for another. */
     if (lap_storage_show(session) < 0)

@@ -168,6 +168,9 @@ int lap_settings_read(const struct lap_config *given, struct lap_settings *out)
     if (lap_text_is(lap_text_trim(lap_text_of(from_environment(out, "LASTLAP_HANDLER"))), "0"))
         out->flags |= LAP_NO_HANDLER;
     read_sync(out);
+    if (lap_text_is(lap_text_trim(lap_text_of(from_environment(out, "LASTLAP_MEMORY_ALWAYS"))),
+                    "1"))
+        out->flags |= LAP_MEMORY_ALWAYS;
     read_numbers(&config, out);
     lap_default_dump_dir(out->dir);
     read_folder(out, "LASTLAP_DIR", config.dir, out->dir);

@@ -8,7 +8,7 @@
 #include <sys/prctl.h>
 
 enum {
-    READING_TIME_S = 5
+    WRITING_TIME_S = 10
 };
 
 void lap_self_dump_open(struct lap_self_dump *dump, struct lap_session *session, bool crash)
@@ -67,35 +67,70 @@ static void tell(const struct lap_self_dump *dump, int status, const struct lap_
     lap_notify(dump->session, LAP_NOTICE_DUMPED, dump->crash, status < 0 ? "" : result->path);
 }
 
+static int write_here(const struct lap_dump_request *given, struct lap_dump_result *result)
+{
+    struct lap_dump_request request = *given;
+    struct lap_own_memory own;
+    int status = lap_own_memory_open(&own);
+
+    request.memory = &own.memory;
+    if (status == 0)
+        status = lap_dump_write(&request, result);
+    lap_own_memory_close(&own);
+    return status;
+}
+
+/* Leaves *result as it was if it fails. */
+static bool write_in_reserve(const struct lap_dump_request *given, struct lap_dump_result *result)
+{
+    struct lap_dump_request request = *given;
+    struct lap_dump_result written;
+
+    request.folder_fd = lap_reserve_claim_folder();
+    if (request.folder_fd < 0 || write_here(&request, &written) < 0)
+        return false;
+    lap_reserve_publish(&written);
+    *result = written;
+    return true;
+}
+
 int lap_self_dump_write(struct lap_self_dump *dump)
 {
     struct lap_session *session = dump->session;
     struct lap_dump_result result = {0};
     lap_mapping_list mappings = {0};
-    struct lap_own_memory own;
     struct lap_dump_request request = {
         .arena_address = (uintptr_t)session->arena,
         .identity = &session->identity,
-        .memory = &own.memory,
         .undumpable = prctl(PR_GET_DUMPABLE) != 1,
         .running = !dump->crash,
         .causes = dump->causes,
         .cause_count = dump->cause_count,
         .time_ns = dump->time_ns,
-        .deadline_ns = dump->time_ns + READING_TIME_S * LAP_NS_PER_S,
+        .deadline_ns = lap_clock_ns(CLOCK_MONOTONIC) + WRITING_TIME_S * LAP_NS_PER_S,
+        .time_is_exact = dump->crash && dump->is_late,
+        .reserve = dump->reserve,
     };
 
     lap_session_publish(session);
     list_threads(dump, &request);
     lap_proc_mappings(LAP_PROC_SELF, &dump->scratch, &mappings);
     request.mappings = mappings.items;
-    request.mapping_count = mappings.count;
+    /* With a list that is cut short, the writer would take the stacks to be unmapped. */
+    request.mapping_count = dump->scratch.exhausted ? 0 : mappings.count;
 
-    int status = lap_own_memory_open(&own);
-    if (status == 0)
-        status = lap_dump_write(&request, &result);
-    lap_own_memory_close(&own);
-    tell(dump, status, &result);
+    /* In a chroot the folder's path leads somewhere else, and is the last resort. */
+    bool is_confined = dump->crash && lap_reserve_root_has_changed();
+    int status = is_confined ? -EXDEV : write_here(&request, &result);
+    if (status < 0 && dump->crash && lap_notify_handover(session, &request) == 0) {
+        status = 0;
+    } else {
+        if (status < 0 && dump->crash && write_in_reserve(&request, &result))
+            status = 0;
+        if (status < 0 && is_confined)
+            status = write_here(&request, &result);
+        tell(dump, status, &result);
+    }
     lap_scratch_free(&dump->scratch);
     atomic_fetch_sub(&session->arena->dumping, 1);
     return status < 0 ? status : -result.incomplete;
@@ -129,7 +164,7 @@ int lap_snapshot_for(struct lap_dump_cause cause)
 
     if (!snapshot.session)
         return -ENODEV;
-    LAP_THREAD_HERE(&snapshot.thread);
+    LAP_THREAD_HERE(&snapshot.thread, critical.saved_errno);
     snapshot.cause.tid = snapshot.thread.tid;
     lap_call_on_new_stack(take_snapshot, &snapshot);
     return snapshot.status;

@@ -1,4 +1,4 @@
-/* lap_start(), lap_secret(), and the end of the process. */
+/* lap_start() and lap_secret(). */
 #include "arena/clock.h"
 #include "arena/switches.h"
 #include "base/macros.h"
@@ -9,7 +9,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -18,14 +17,6 @@
 struct lap_recorder lap_recorder;
 
 extern void *__libc_stack_end; /* glibc's: where argc lies on the first stack. */
-
-/* For kernels before 4.14, and emulators, which ignore MADV_WIPEONFORK. */
-static void wipe_in_child(void)
-{
-    memset(lap_recorder.wiped, 0, sizeof *lap_recorder.wiped);
-    if (lap_own_writer)
-        memset(lap_own_writer, 0, sizeof *lap_own_writer);
-}
 
 static void extend_to_string(struct lap_range *range, const char *string)
 {
@@ -67,8 +58,9 @@ static int prepare(void)
 {
     struct lap_recorder *recorder = &lap_recorder;
 
+    lap_footprint_prepare();
     recorder->wiped = recorder->wiped ? recorder->wiped : lap_map_private(sizeof *recorder->wiped);
-    if (!recorder->wiped || pthread_atfork(NULL, NULL, wipe_in_child) != 0)
+    if (!recorder->wiped)
         return -ENOMEM;
     madvise(recorder->wiped, sizeof *recorder->wiped, MADV_WIPEONFORK);
     identify_process(&recorder->identity);
@@ -78,7 +70,7 @@ static int prepare(void)
     if (!(recorder->settings.flags & LAP_NO_ENVIRONMENT))
         lap_annotations_set_list(secure_getenv("LASTLAP_ANNOTATE"));
     lap_unwind_init(lap_module_seen);
-    lap_crash_prepare();
+    lap_process_prepare();
     atomic_store(&recorder->started, true);
     return 0;
 }
@@ -116,7 +108,7 @@ static int start(const struct lap_config *config)
     if (settings.flags & LAP_NO_HANDLER)
         lap_handler_remove();
     else if (!again || was_deferred || !lap_handler_is_installed())
-        lap_handler_install();
+        lap_handler_install(!(settings.flags & LAP_START_DEFERRED));
     lap_copies_start_sites();
     return (settings.flags & LAP_START_DEFERRED) || lap_session() ? 0 : -ENOMEM;
 }
@@ -160,25 +152,4 @@ int lap_recorder_secret(const void *start, size_t size)
     if (session)
         session->arena->secrets[count] = range;
     return 0;
-}
-
-void lap_recorder_leaving(bool leaving)
-{
-    if (!atomic_load(&lap_recorder.started))
-        return;
-    lap_handler_before_exit();
-
-    struct lap_session *session = lap_session_if_begun();
-    if (session && session->identity.pid == getpid()) {
-        lap_crash_wait(session);
-        session->arena->crash_dumped = leaving ? LAP_CRASH_DUMPED : 0;
-    }
-}
-
-/* Last of all, so that other destructors are still recorded. */
-__attribute__((destructor(101))) static void end_of_process(void)
-{
-    lap_recorder_leaving(true);
-    if (lap_session_if_begun())
-        lap_session_end(lap_session_if_begun());
 }

@@ -13,15 +13,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
-/* Out of the way of programs that count on getting the lowest descriptors. */
 enum {
-    PREFERRED_FD = 500
+    PREFERRED_FD = 500, /* Out of the way of programs that count on getting the lowest. */
+    KEPT_FREE = 512 << 20,
 };
 
 static uint64_t whole_pages(uint64_t size)
@@ -29,6 +31,22 @@ static uint64_t whole_pages(uint64_t size)
     uint64_t page = (uint64_t)getpagesize();
 
     return LAP_ROUND_UP(size, page);
+}
+
+/*
+ * The program may need the same tmpfs, and gets SIGBUS if it is full. So one arena takes at most a
+ * quarter of it, and none takes anything once half is in use, or on a large one all but KEPT_FREE.
+ */
+static bool is_within_share(int fd, uint64_t offset, uint64_t size)
+{
+    struct statfs space;
+
+    if (fstatfs(fd, &space) < 0 || space.f_type != TMPFS_MAGIC || !space.f_blocks)
+        return true;
+
+    uint64_t total = (uint64_t)space.f_blocks * (uint64_t)space.f_bsize;
+    uint64_t available = (uint64_t)space.f_bavail * (uint64_t)space.f_bsize;
+    return offset + size <= total / 4 && available >= size + LAP_MIN(total / 2, KEPT_FREE);
 }
 
 static int reserve(int fd, uint64_t offset, uint64_t size)
@@ -40,12 +58,10 @@ static int reserve(int fd, uint64_t offset, uint64_t size)
 
 static void *map_unforked(int fd, uint64_t offset, uint64_t size, int flags)
 {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, flags | (fd < 0 ? MAP_ANONYMOUS : 0),
-                        fd, (off_t)offset);
+    void *memory = lap_map(size, PROT_READ | PROT_WRITE, flags, fd, offset);
 
-    if (memory == MAP_FAILED)
-        return NULL;
-    madvise(memory, size, MADV_DONTFORK);
+    if (memory)
+        madvise(memory, size, MADV_DONTFORK);
     return memory;
 }
 
@@ -92,7 +108,9 @@ static int create_in(struct lap_session *session, int folder, const char *folder
     if (fd < 0)
         return -errno;
 
-    int status = flock(fd, LOCK_EX) < 0 ? -errno : reserve(fd, 0, LAP_ARENA_SIZE);
+    int status = flock(fd, LOCK_EX) < 0                   ? -errno
+                 : is_within_share(fd, 0, LAP_ARENA_SIZE) ? reserve(fd, 0, LAP_ARENA_SIZE)
+                                                          : -ENOSPC;
     if (status == 0)
         status = keep_descriptor(session, folder, name);
     if (status == 0 && !(session->arena = map_unforked(fd, 0, LAP_ARENA_SIZE, MAP_SHARED)))
@@ -156,10 +174,11 @@ void lap_storage_destroy(struct lap_session *session)
 {
     char path[LAP_MAX_PATH];
 
-    munmap(session->arena, LAP_ARENA_SIZE);
+    lap_unmap(session->arena, LAP_ARENA_SIZE);
     for (size_t i = 0; i < LAP_COUNT(session->claimed_parts); i++)
         if (session->claimed_parts[i].size)
-            munmap((void *)session->claimed_parts[i].place.address, session->claimed_parts[i].size);
+            lap_unmap((void *)session->claimed_parts[i].place.address,
+                      session->claimed_parts[i].size);
     if (session->fd < 0)
         return;
     unpublished_path(session, path);
@@ -185,6 +204,7 @@ static void *show(void *memory, size_t size, int fd, uint64_t offset, void *view
     }
     if (view == MAP_FAILED)
         return NULL;
+    lap_footprint_add(view, size);
     madvise(view, size, MADV_DONTDUMP);
     return view;
 }
@@ -244,7 +264,8 @@ static void *append(struct lap_session *session, int fd, uint64_t size, int anon
     void *memory = NULL;
 
     size = whole_pages(size);
-    if (fd >= 0) {
+    /* A piece that is refused would still move the file's end, and keep smaller ones out. */
+    if (fd >= 0 && is_within_share(fd, session->file_size, size)) {
         *offset = atomic_fetch_add(&session->file_size, size);
         if (reserve(fd, *offset, size) == 0)
             memory = map_unforked(fd, *offset, size, MAP_SHARED | MAP_POPULATE);

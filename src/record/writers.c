@@ -17,29 +17,11 @@ enum {
     KEPT_DEAD_RINGS = 8,
     PROBES = 32,
     MAX_NESTING = 4,
-    RETRY_AFTER = 4096,       /* Events, after a claim has failed. */
-    SIGNAL_STACK = 256 << 10, /* The handlers that we chain to run on it too. */
+    RETRY_AFTER = 4096, /* Events, after a claim has failed. */
 };
 
 LAP_THREAD_LOCAL struct lap_writer *lap_own_writer;
 static LAP_THREAD_LOCAL uint32_t refusals;
-
-void lap_signal_stack_ensure(void **stack)
-{
-    stack_t present;
-
-    if (sigaltstack(NULL, &present) < 0 || !(present.ss_flags & SS_DISABLE))
-        return;
-    if (!*stack) {
-        char *memory = lap_map_private(LAP_ARENA_ALIGNMENT + SIGNAL_STACK);
-
-        if (!memory)
-            return;
-        mprotect(memory, LAP_ARENA_ALIGNMENT, PROT_NONE);
-        *stack = memory + LAP_ARENA_ALIGNMENT;
-    }
-    sigaltstack(&(stack_t){.ss_sp = *stack, .ss_size = SIGNAL_STACK}, NULL);
-}
 
 static uint32_t writer_count(struct lap_session *session)
 {
@@ -91,7 +73,7 @@ static struct lap_writer *make_writer(struct lap_session *session, int32_t tid)
     if (!writer)
         return NULL;
     if (!lap_storage_add_ring(session, lap_recorder.settings.ring, &writer->place)) {
-        munmap(writer, sizeof *writer);
+        lap_unmap(writer, sizeof *writer);
         return NULL;
     }
 
@@ -167,10 +149,8 @@ struct lap_writer *lap_writer_claim_own(void)
  */
 static bool was_abandoned(const struct lap_writer *writer, uintptr_t frame)
 {
-    stack_t stack;
-
     return lap_depth_below(writer->fast.state, frame) < LAP_SIGNAL_FRAME &&
-           sigaltstack(NULL, &stack) == 0 && stack.ss_flags == 0;
+           lap_signal_stack().ss_flags == 0;
 }
 
 struct lap_writer *lap_writer_find_idle(struct lap_writer *writer, uintptr_t frame)

@@ -4,6 +4,7 @@
 #include "base/scope.h"
 #include "build_features.h"
 
+#include <dlfcn.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
@@ -53,9 +54,26 @@ static char *find_library(const char *built, const char *installed)
     return NULL;
 }
 
+/*
+ * A way to spell the root folder that only glibc's loader can follow, or "" if ours cannot. musl's
+ * passes over a library that it does not find, but refuses to run a program with one of glibc's.
+ */
+static const char *root_for_glibc(void)
+{
+    void *libc = dlopen("/$LIB/libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
+
+    if (!libc) {
+        dlerror();
+        return "";
+    }
+    dlclose(libc);
+    return "/$LIB/../../../..";
+}
+
 static int preload(char *path, struct lap_error *err)
 {
-    const char *name = path;
+    LAP_AUTO_FREE char *rooted = lap_path_join(root_for_glibc(), path + 1);
+    const char *name = *root_for_glibc() && rooted ? rooted : path;
 
     if (strpbrk(path, ":;"))
         return lap_fail_in(err, path,

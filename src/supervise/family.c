@@ -3,11 +3,14 @@
 #include "arena/clock.h"
 #include "arena/folders.h"
 #include "os/line.h"
+#include "os/procfs.h"
+#include "supervise/handover.h"
 #include "supervise/inbox.h"
 #include "supervise/recover.h"
 
 #include <libgen.h>
 #include <signal.h>
+#include <sys/wait.h>
 
 enum {
     MAX_HUNG_THREADS = 16,
@@ -63,6 +66,9 @@ static void admit(struct lap_family *family, struct lap_member member)
         discard_arena(earlier);
         forget(family, (size_t)(earlier - family->members.items));
     }
+    struct lap_procfs_stat stat;
+    member.parent = lap_procfs_stat_of(member.pid, &stat) ? stat.parent : 0;
+    member.wait_status = LAP_STATUS_UNKNOWN;
     if (family->hang_ns)
         lap_live_open(member.pid, &member.live, NULL);
     if (!(member.file || member.live) || !LAP_VEC_PUSH(&family->members, member))
@@ -130,23 +136,69 @@ static void finish_dump(struct lap_family *family, pid_t pid, const char *what, 
     lap_captures_resume(family->captures);
 }
 
-static void recover(struct lap_family *family, const struct lap_member *member, int signal_number)
+bool lap_family_dump_handover(struct lap_family *family, pid_t pid, const struct lap_notice *notice)
 {
     struct lap_dump_result result;
     struct lap_error err;
 
-    if (!lap_arena_file_claim(member->file))
-        return;
-    if (!lap_arena_file_is_spent(member->file)) {
-        lap_captures_pause(family->captures);
+    lap_captures_pause(family->captures);
 
-        int status =
-            lap_recover_arena(member->file, signal_number, &family->settings, &result, &err);
-        finish_dump(family, member->pid, "was killed", status, &result, &err);
-        if (status < 0 || result.incomplete)
-            return;
+    int status = lap_handover_dump(pid, notice, &family->settings, &result, &err);
+    finish_dump(family, pid, "crashed", status, &result, &err);
+    return status == 0;
+}
+
+/* These are how programs are usually ended, which is news only if there is a history to show. */
+static bool is_routine(int signal_number)
+{
+    return signal_number == SIGINT || signal_number == SIGTERM || signal_number == SIGHUP ||
+           signal_number == SIGPIPE;
+}
+
+static bool is_set(const struct lap_arena_file *file, size_t offset)
+{
+    uint32_t word = 0;
+
+    return pread(file->fd, &word, sizeof word, (off_t)offset) > 0 && word;
+}
+
+static bool is_worth_recovering(const struct lap_arena_file *file, int wait_status)
+{
+    bool has_events = is_set(file, offsetof(struct lap_arena, ring_count));
+
+    /* One that is spent belongs to a program that has since been replaced by exec. */
+    if (lap_arena_file_is_spent(file))
+        return false;
+    if (lap_arena_file_has_crashed(file, wait_status))
+        return true;
+    /* A runtime such as Go's gets its arena at a fault that it handles, and exits unseen by libc.
+     */
+    if (wait_status == LAP_STATUS_UNKNOWN)
+        return has_events || !is_set(file, offsetof(struct lap_arena, fault.tid));
+    return WIFSIGNALED(wait_status) && (has_events || !is_routine(WTERMSIG(wait_status)));
+}
+
+/* Returns whether there was anything to recover. The member's process has ended. */
+static bool recover(struct lap_family *family, const struct lap_member *member)
+{
+    struct lap_dump_result result;
+    struct lap_error err;
+
+    if (!member->file || !is_worth_recovering(member->file, member->wait_status)) {
+        discard_arena(member);
+        return false;
     }
-    lap_arena_file_remove(member->file, NULL);
+    if (!lap_arena_file_claim(member->file))
+        return true;
+    lap_captures_pause(family->captures);
+
+    bool crashed = lap_arena_file_has_crashed(member->file, member->wait_status);
+    int status =
+        lap_recover_arena(member->file, member->wait_status, &family->settings, &result, &err);
+    finish_dump(family, member->pid, crashed ? "crashed" : "was killed", status, &result, &err);
+    if (status == 0 && !result.incomplete)
+        lap_arena_file_remove(member->file, NULL);
+    return true;
 }
 
 static bool has_ended(const struct lap_member *member)
@@ -155,15 +207,50 @@ static bool has_ended(const struct lap_member *member)
                         : faccessat(member->live->proc, "stat", F_OK, 0) < 0;
 }
 
-void lap_family_sweep(struct lap_family *family)
+void lap_family_reaped(struct lap_family *family, pid_t parent, pid_t child, int wait_status)
 {
     for (size_t i = family->members.count; i-- > 0;) {
-        const struct lap_member *member = &family->members.items[i];
+        struct lap_member *member = &family->members.items[i];
+        /* A short-lived child may have gone before we could ask who its parent was. */
+        bool is_child = member->parent == parent || (!member->parent && member->pid == child);
+
+        if (!is_child || !member->file || member->file->identity.pid != child ||
+            member->pid == family->command || wait_status == LAP_STATUS_UNKNOWN)
+            continue;
+        member->wait_status = wait_status;
+        if (has_ended(member)) {
+            recover(family, member);
+            forget(family, i);
+        }
+    }
+}
+
+/* That of a child that its parent has yet to reap. */
+static int status_of_zombie(const struct lap_member *member)
+{
+    struct lap_procfs_stat stat;
+
+    /* It reads as 0 to those who may not trace the process. */
+    return lap_procfs_stat_of(member->pid, &stat) && stat.state == 'Z' &&
+                   stat.parent == member->parent && stat.wait_status
+               ? stat.wait_status
+               : LAP_STATUS_UNKNOWN;
+}
+
+void lap_family_sweep(struct lap_family *family, bool last)
+{
+    for (size_t i = family->members.count; i-- > 0;) {
+        struct lap_member *member = &family->members.items[i];
 
         if (member->pid == family->command || !has_ended(member))
             continue;
-        if (member->file)
-            recover(family, member, 0);
+        if (member->wait_status == LAP_STATUS_UNKNOWN)
+            member->wait_status = status_of_zombie(member);
+        if (member->wait_status == LAP_STATUS_UNKNOWN && !last && !member->seen_ended) {
+            member->seen_ended = true;
+            continue;
+        }
+        recover(family, member);
         forget(family, i);
     }
 }
@@ -205,31 +292,6 @@ void lap_family_check_hangs(struct lap_family *family, uint64_t elapsed_ns)
     }
 }
 
-/* These are how programs are usually ended, which is news only if there is a history to show. */
-static bool is_routine(int signal_number)
-{
-    return signal_number == SIGINT || signal_number == SIGTERM || signal_number == SIGHUP ||
-           signal_number == SIGPIPE;
-}
-
-static bool is_set(const struct lap_arena_file *file, size_t offset)
-{
-    uint32_t word = 0;
-
-    return pread(file->fd, &word, sizeof word, (off_t)offset) > 0 && word;
-}
-
-static bool is_worth_recovering(const struct lap_arena_file *file, int signal_number)
-{
-    /* One that is spent belongs to a program that the command has since replaced by exec. */
-    if (lap_arena_file_is_spent(file))
-        return false;
-    /* Another crash handler, such as a sanitizer's, may have ended the process with a status. */
-    if (!signal_number)
-        return is_set(file, offsetof(struct lap_arena, fault.tid));
-    return !is_routine(signal_number) || is_set(file, offsetof(struct lap_arena, schemas_used));
-}
-
 /* For a program that the recorder could not reach: the cause, and what the captures have. */
 static void dump_bare(struct lap_family *family, const char *program, int signal_number)
 {
@@ -253,21 +315,19 @@ static void dump_bare(struct lap_family *family, const char *program, int signal
                 status, &result, &err);
 }
 
-void lap_family_bury_command(struct lap_family *family, const char *program, int signal_number)
+void lap_family_bury_command(struct lap_family *family, const char *program, int wait_status)
 {
-    const struct lap_member *member = member_of(family, family->command);
-    const struct lap_arena_file *file = member ? member->file : NULL;
+    struct lap_member *member = member_of(family, family->command);
 
-    for (int i = 0; file && i < RELEASE_TRIES && !has_ended(member); i++)
+    for (int i = 0; member && member->file && i < RELEASE_TRIES && !has_ended(member); i++)
         usleep(RELEASE_PAUSE_US);
-    if (file && is_worth_recovering(file, signal_number)) {
-        recover(family, member, signal_number);
-        return;
+    if (member) {
+        member->wait_status = wait_status;
+        if (recover(family, member))
+            return;
     }
-    if (file)
-        discard_arena(member);
-    if (signal_number && !is_routine(signal_number))
-        dump_bare(family, program, signal_number);
+    if (WIFSIGNALED(wait_status) && !is_routine(WTERMSIG(wait_status)))
+        dump_bare(family, program, WTERMSIG(wait_status));
 }
 
 void lap_family_free(struct lap_family *family)

@@ -2,6 +2,7 @@
 #ifndef LAP_SUPERVISE_FAMILY_H
 #define LAP_SUPERVISE_FAMILY_H
 
+#include "arena/notice.h"
 #include "supervise/captures.h"
 #include "supervise/heartbeats.h"
 
@@ -11,6 +12,9 @@ struct lap_member {
     struct lap_live *live;       /* Only while hangs are watched for. */
     struct lap_heartbeats heartbeats;
     uint64_t hang_dumped_ns;
+    pid_t parent;    /* As it was at first. */
+    int wait_status; /* LAP_STATUS_UNKNOWN until its parent has told us. */
+    bool seen_ended; /* By the last sweep. */
 };
 
 struct lap_family {
@@ -27,14 +31,24 @@ void lap_family_add(struct lap_family *family, pid_t pid, uid_t uid, const char 
 /* Looks for live descendants whose notices were lost. */
 void lap_family_search(struct lap_family *family);
 
-/* Recovers the descendants that have been killed, and forgets all that have ended. */
-void lap_family_sweep(struct lap_family *family);
+/* A parent says how its child has ended. The child's pid is that of the parent's namespace. */
+void lap_family_reaped(struct lap_family *family, pid_t parent, pid_t child, int wait_status);
+
+/*
+ * Recovers the descendants that have been killed, and forgets all that have ended. Unless it is the
+ * last sweep, one whose status is not known yet is left until the next.
+ */
+void lap_family_sweep(struct lap_family *family, bool last);
+
+/* Dumps the crash of a process that cannot, and is waiting. Returns whether it could. */
+bool lap_family_dump_handover(struct lap_family *family, pid_t pid,
+                              const struct lap_notice *notice);
 
 /* Counts `elapsed_ns` against silent threads, and dumps the processes that hang. */
 void lap_family_check_hangs(struct lap_family *family, uint64_t elapsed_ns);
 
 /* The command has ended: dumps it if a signal killed it and it has not dumped that itself. */
-void lap_family_bury_command(struct lap_family *family, const char *program, int signal_number);
+void lap_family_bury_command(struct lap_family *family, const char *program, int wait_status);
 
 /* Adds the captures' traces to a dump, within the quota. They must be paused. */
 void lap_family_complete_dump(struct lap_family *family, pid_t pid, const char *dump);

@@ -51,7 +51,8 @@ static void *hold_and_work(void *argument)
             await_stop(&tasks[i], deadline);
     hold->work(hold->context);
     for (size_t i = 0; i < count; i++)
-        lap_thread_release(tasks[i].id);
+        if (hold->interrupted[i])
+            lap_thread_release(tasks[i].id);
     return NULL;
 }
 

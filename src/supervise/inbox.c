@@ -26,19 +26,31 @@ static bool make_folder(struct lap_inbox *inbox)
     return false;
 }
 
-int lap_inbox_open(struct lap_inbox *inbox, struct lap_error *err)
+static int listen_at(const struct sockaddr_un *address)
 {
+    LAP_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     const int on = 1;
 
-    *inbox = (struct lap_inbox){.fd = -1, .address.sun_family = AF_UNIX};
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &on, sizeof on) < 0 ||
+        bind(fd, (const struct sockaddr *)address, sizeof *address) < 0)
+        return -1;
+    return lap_take_fd(&fd);
+}
+
+int lap_inbox_open(struct lap_inbox *inbox, struct lap_error *err)
+{
+    *inbox = (struct lap_inbox){.fd = -1, .abstract_fd = -1, .address.sun_family = AF_UNIX};
     if (!make_folder(inbox))
         return lap_fail_errno(err, NULL,
                               "cannot make a folder for a socket in /dev/shm, /tmp or /run");
     LAP_FORMAT(inbox->address.sun_path, "%s/socket", inbox->folder);
-    inbox->fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (inbox->fd < 0 || setsockopt(inbox->fd, SOL_SOCKET, SO_PASSCRED, &on, sizeof on) < 0 ||
-        bind(inbox->fd, (struct sockaddr *)&inbox->address, sizeof inbox->address) < 0)
+    inbox->fd = listen_at(&inbox->address);
+    if (inbox->fd < 0)
         return lap_fail_errno(err, inbox->address.sun_path, "cannot make the socket");
+
+    struct sockaddr_un abstract = {.sun_family = AF_UNIX};
+    lap_format(abstract.sun_path + 1, sizeof abstract.sun_path - 1, "%s", inbox->address.sun_path);
+    inbox->abstract_fd = listen_at(&abstract);
     /* Root's children often become other users. */
     if (geteuid() == 0 && chmod(inbox->address.sun_path, 0666) == 0)
         chmod(inbox->folder, 0711);
@@ -48,6 +60,7 @@ int lap_inbox_open(struct lap_inbox *inbox, struct lap_error *err)
 void lap_inbox_close(struct lap_inbox *inbox)
 {
     lap_close_at_exit(&inbox->fd);
+    lap_close_at_exit(&inbox->abstract_fd);
     if (!inbox->folder[0])
         return;
     unlink(inbox->address.sun_path);
@@ -69,29 +82,55 @@ bool lap_is_descendant(pid_t pid)
     return false;
 }
 
-bool lap_inbox_take(const struct lap_inbox *inbox, struct lap_letter *out)
+/* Returns whether the sender is known. Of several descriptors, the last is kept. */
+static bool read_control(struct msghdr *message, struct lap_letter *out)
+{
+    bool signed_by_kernel = false;
+
+    for (struct cmsghdr *header = CMSG_FIRSTHDR(message); header;
+         header = CMSG_NXTHDR(message, header)) {
+        if (header->cmsg_type == SCM_CREDENTIALS) {
+            memcpy(&out->sender, CMSG_DATA(header), sizeof out->sender);
+            signed_by_kernel = true;
+        }
+        for (size_t at = 0; header->cmsg_type == SCM_RIGHTS && CMSG_LEN(at) < header->cmsg_len;
+             at += sizeof out->enclosed) {
+            lap_close_at_exit(&out->enclosed);
+            memcpy(&out->enclosed, CMSG_DATA(header) + at, sizeof out->enclosed);
+        }
+    }
+    return signed_by_kernel;
+}
+
+static bool take_from(int fd, struct lap_letter *out)
 {
     for (;;) {
-        /* With room for the credentials alone, the kernel closes any descriptor that is sent. */
-        _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof out->sender)];
+        _Alignas(
+            struct cmsghdr) char control[CMSG_SPACE(sizeof out->sender) + CMSG_SPACE(sizeof fd)];
         struct iovec body = {&out->notice,
                              offsetof(struct lap_notice, path) + sizeof out->notice.path - 1};
         struct msghdr message = {&out->reply_to, sizeof out->reply_to, &body, 1,
                                  control,        sizeof control};
 
-        memset(out, 0, sizeof *out);
-        if (recvmsg(inbox->fd, &message, 0) < 0)
+        *out = (struct lap_letter){.enclosed = -1};
+        if (recvmsg(fd, &message, MSG_CMSG_CLOEXEC) < 0)
             return false;
-
-        const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-        if (!header || header->cmsg_type != SCM_CREDENTIALS ||
-            out->notice.version != LAP_NOTICE_VERSION)
-            continue;
-        memcpy(&out->sender, CMSG_DATA(header), sizeof out->sender);
         out->reply_size = message.msg_namelen;
-        if (out->sender.uid == getuid() || lap_is_descendant(out->sender.pid))
+
+        bool welcome = read_control(&message, out) && out->notice.version == LAP_NOTICE_VERSION &&
+                       (out->sender.uid == getuid() || lap_is_descendant(out->sender.pid));
+        if (!welcome || out->notice.kind != LAP_NOTICE_HANDOVER) {
+            lap_close_at_exit(&out->enclosed);
+            out->enclosed = -1;
+        }
+        if (welcome)
             return true;
     }
+}
+
+bool lap_inbox_take(const struct lap_inbox *inbox, struct lap_letter *out)
+{
+    return take_from(inbox->fd, out) || take_from(inbox->abstract_fd, out);
 }
 
 void lap_inbox_reply(const struct lap_inbox *inbox, const struct lap_letter *letter)

@@ -9,7 +9,7 @@
 #include <sys/un.h>
 
 struct lap_inbox {
-    int fd;
+    int fd, abstract_fd; /* The second is for processes in a chroot. It may be -1. */
     char folder[64];
     struct sockaddr_un address;
 };
@@ -19,6 +19,7 @@ struct lap_letter {
     struct ucred sender; /* From the kernel. */
     struct sockaddr_un reply_to;
     socklen_t reply_size;
+    int enclosed; /* The socket of a handover, which the taker closes; else -1. */
 };
 
 int lap_inbox_open(struct lap_inbox *inbox, struct lap_error *err);

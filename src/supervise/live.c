@@ -90,7 +90,7 @@ static bool find_file(struct lap_live *live, const struct lap_dump_mapping *mapp
 
     if (mapping->offset || !lap_arena_path_of_mapping(mapping->path, path))
         return false;
-    LAP_FORMAT(rooted, "/proc/%d/root%s", live->pid, path);
+    LAP_FORMAT(rooted, "/proc/%d/root%s", live->task, path);
     if (lap_arena_file_open(rooted, &file, NULL) < 0 && lap_arena_file_open(path, &file, NULL) < 0)
         return false;
     if (file->whole)
@@ -139,12 +139,17 @@ int lap_live_open(pid_t pid, struct lap_live **out, struct lap_error *err)
         return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET,
                         "there is no process %d; if it was killed, try 'lastlap recover'", pid);
     live->uid = status.st_uid;
+    live->task = live->tasks.items[0].id;
+    if (live->task != pid) {
+        close(live->proc);
+        live->proc = lap_procfs_open(live->task, "", O_RDONLY);
+    }
     live->identity.pid = inner_pid(live->proc);
     lap_identity_set_machine(&live->identity);
     lap_proc_identify(live->proc, &live->identity);
     lap_read_text(live->proc, "comm", live->identity.program, sizeof live->identity.program);
     lap_proc_mappings(live->proc, &live->scratch, &live->mappings);
-    live->readable = lap_remote_memory_open(&live->memory, pid, live->proc, &live->mappings);
+    live->readable = lap_remote_memory_open(&live->memory, live->task, live->proc, &live->mappings);
 
     if (find_arena(live)) {
         live->file_memory = lap_file_memory(live->file ? live->file->fd : -1);
@@ -197,25 +202,29 @@ static void write_with_tasks(void *context)
                                  job->settings, job->result, job->err);
 }
 
-int lap_live_dump(struct lap_live *live, const struct lap_dump_cause *causes, size_t cause_count,
-                  bool hold, const struct lap_dump_settings *settings,
-                  struct lap_dump_result *result, struct lap_error *err)
+static struct lap_dump_request request_for(struct lap_live *live)
 {
-    struct dump_job job = {.live = live, .settings = settings, .result = result, .err = err};
-
-    job.request = (struct lap_dump_request){
+    return (struct lap_dump_request){
         .arena_file = live->arena.file,
         .arena_address = live->identity.address,
         .identity = &live->identity,
         .memory = live->readable ? &live->memory.memory : NULL,
         .memory_denied = !live->readable,
-        .undumpable = lap_process_is_undumpable(live->pid, live->proc),
-        .running = true,
-        .causes = causes,
-        .cause_count = cause_count,
+        .undumpable = lap_process_is_undumpable(live->task, live->proc),
         .mappings = live->mappings.items,
         .mapping_count = live->mappings.count,
     };
+}
+
+int lap_live_dump(struct lap_live *live, const struct lap_dump_cause *causes, size_t cause_count,
+                  bool hold, const struct lap_dump_settings *settings,
+                  struct lap_dump_result *result, struct lap_error *err)
+{
+    struct dump_job job = {live, request_for(live), settings, result, err};
+
+    job.request.running = true;
+    job.request.causes = causes;
+    job.request.cause_count = cause_count;
     if (!live->readable)
         lap_problem(settings->problems, LAP_WARNING, NULL, LAP_NO_OFFSET,
                     "may not read the memory of process %d, so the dump has no stacks, and of "
@@ -225,5 +234,23 @@ int lap_live_dump(struct lap_live *live, const struct lap_dump_cause *causes, si
         lap_hold_tasks(&live->tasks, write_with_tasks, &job);
     else
         write_with_tasks(&job);
+    return job.status;
+}
+
+int lap_live_dump_failure(struct lap_live *live, const struct lap_failure *failure,
+                          struct lap_memory *saved, const struct lap_dump_settings *settings,
+                          struct lap_dump_result *result, struct lap_error *err)
+{
+    struct dump_job job = {live, request_for(live), settings, result, err};
+
+    job.request.saved_memory = saved;
+    job.request.causes = &failure->cause;
+    job.request.cause_count = 1;
+    job.request.time_ns = failure->time_ns;
+    job.request.time_is_exact = true;
+    for (size_t i = 0; i < live->tasks.count; i++)
+        if (live->tasks.items[i].thread.tid == failure->thread.tid)
+            live->tasks.items[i].thread = failure->thread;
+    write_with_tasks(&job);
     return job.status;
 }

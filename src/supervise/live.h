@@ -3,13 +3,15 @@
 #define LAP_SUPERVISE_LIVE_H
 
 #include "dump/arena.h"
+#include "dump/failure.h"
 #include "supervise/arenas.h"
 #include "supervise/remote_memory.h"
 #include "supervise/writing.h"
 
 struct lap_live {
     pid_t pid;
-    int proc; /* /proc/PID */
+    pid_t task; /* A thread that has not ended: the first, unless that has. */
+    int proc;   /* /proc/TASK, since that of a thread that has ended shows no memory. */
     uid_t uid;
     struct lap_identity identity; /* From the arena if that is whole, else from /proc. */
 
@@ -36,6 +38,11 @@ LAP_DEFINE_AUTO(struct lap_live, lap_live_close)
 int lap_live_dump(struct lap_live *live, const struct lap_dump_cause *causes, size_t cause_count,
                   bool hold, const struct lap_dump_settings *settings,
                   struct lap_dump_result *result, struct lap_error *err);
+
+/* For a process whose threads are stopped. Where its memory is denied, `saved` gives the stack. */
+int lap_live_dump_failure(struct lap_live *live, const struct lap_failure *failure,
+                          struct lap_memory *saved, const struct lap_dump_settings *settings,
+                          struct lap_dump_result *result, struct lap_error *err);
 
 /* Turns events on or off. Returns how many of the events seen so far match, or a lap_status. */
 int lap_live_switch(struct lap_live *live, const char *globs, bool on, struct lap_error *err);

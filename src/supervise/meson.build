@@ -4,6 +4,7 @@ tool_sources += files(
     'child.c',
     'environment.c',
     'family.c',
+    'handover.c',
     'heartbeats.c',
     'hold.c',
     'inbox.c',

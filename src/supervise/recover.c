@@ -3,24 +3,81 @@
 #include "arena/clock.h"
 #include "base/macros.h"
 #include "base/search.h"
+#include "dump/arena.h"
+#include "dump/failure.h"
 #include "os/line.h"
 #include "symbols/core.h"
 
 #include <elf.h>
 #include <signal.h>
+#include <sys/wait.h>
 
-int lap_recover_arena(const struct lap_arena_file *file, int signal_number,
+/* The arena's head in the present layout, to be freed; NULL when out of memory. */
+static struct lap_arena *read_head(const struct lap_arena_file *file)
+{
+    struct lap_file_memory bytes = lap_file_memory(file->fd);
+    struct lap_arena_source source = {&bytes.memory, NULL, file->identity.address,
+                                      file->whole ? file->identity.version : LAP_ARENA_VERSION};
+    struct lap_arena *head = calloc(1, sizeof *head);
+
+    if (head)
+        lap_arena_copy_head(&source, head);
+    return head;
+}
+
+static int signal_in(int wait_status)
+{
+    return wait_status != LAP_STATUS_UNKNOWN && WIFSIGNALED(wait_status) ? WTERMSIG(wait_status)
+                                                                         : 0;
+}
+
+static bool find_crash(const struct lap_arena *head, int wait_status, struct lap_failure *out)
+{
+    if (!head || !lap_failure_load(&head->fault, out))
+        return false;
+    /* A handler may return with its signal raised again, or into abort(), and not be seen again. */
+    if (head->fault.flags & LAP_FAULT_HANDLED)
+        return signal_in(wait_status) == out->cause.signal &&
+               ((head->fault.flags & LAP_FAULT_GAVE_UP) || out->cause.signal == SIGABRT);
+    return true;
+}
+
+bool lap_arena_file_has_crashed(const struct lap_arena_file *file, int wait_status)
+{
+    struct lap_failure failure;
+    int32_t tid = 0;
+
+    if (pread(file->fd, &tid, sizeof tid, offsetof(struct lap_arena, fault.tid)) <= 0 || !tid)
+        return false;
+
+    LAP_AUTO_FREE struct lap_arena *head = read_head(file);
+    return find_crash(head, wait_status, &failure);
+}
+
+int lap_recover_arena(const struct lap_arena_file *file, int wait_status,
                       const struct lap_dump_settings *settings, struct lap_dump_result *result,
                       struct lap_error *err)
 {
+    LAP_AUTO_FREE struct lap_arena *head = read_head(file);
     struct lap_file_memory bytes = lap_file_memory(file->fd);
+    struct lap_saved_stack saved = lap_saved_stack_of(head ? &head->fault : NULL);
+    struct lap_failure failure;
     struct lap_dump_request request = {
         .arena_file = &bytes.memory,
         .identity = file->whole ? &file->identity : NULL,
-        .causes = &(struct lap_dump_cause){"killed", "", -1, signal_number},
+        .causes = &(struct lap_dump_cause){"killed", "", -1, signal_in(wait_status)},
         .cause_count = 1,
     };
 
+    if (find_crash(head, wait_status, &failure)) {
+        failure.cause.reason = "no dump was made at the time";
+        request.causes = &failure.cause;
+        request.threads = &failure.thread;
+        request.thread_count = 1;
+        request.saved_memory = &saved.memory;
+        request.time_ns = failure.time_ns;
+        request.time_is_exact = true;
+    }
     return lap_write_dump(&request, file->status.st_uid, settings, result, err);
 }
 

@@ -5,8 +5,15 @@
 #include "supervise/arenas.h"
 #include "supervise/writing.h"
 
-/* Dumps an orphan. `signal_number` is what killed it, or 0 if that is not known. */
-int lap_recover_arena(const struct lap_arena_file *file, int signal_number,
+enum {
+    LAP_STATUS_UNKNOWN = -1 /* In place of a wait status. */
+};
+
+/* Whether an orphan's process, which ended in this way, died of the fault that it had noted. */
+bool lap_arena_file_has_crashed(const struct lap_arena_file *file, int wait_status);
+
+/* Dumps an orphan: as a crash if it has crashed, and else as killed. */
+int lap_recover_arena(const struct lap_arena_file *file, int wait_status,
                       const struct lap_dump_settings *settings, struct lap_dump_result *result,
                       struct lap_error *err);
 

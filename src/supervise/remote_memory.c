@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "base/scope.h"
+#include "os/seccomp.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -70,7 +71,8 @@ bool lap_remote_memory_open(struct lap_remote_memory *remote, pid_t pid, int pro
     struct iovec to = {&byte, 1}, nowhere = {NULL, 1};
 
     *remote = (struct lap_remote_memory){{read_in_batches}, pid, -1, mappings};
-    if (process_vm_readv(pid, &to, 1, &nowhere, 1, 0) >= 0 || errno == EFAULT)
+    if (!lap_system_call_is_fatal(SYS_process_vm_readv) &&
+        (process_vm_readv(pid, &to, 1, &nowhere, 1, 0) >= 0 || errno == EFAULT))
         return true;
     remote->memory.read = read_through_proc;
     remote->fd = mappings->count ? openat(proc, "mem", O_RDONLY | O_CLOEXEC) : -1;

@@ -14,7 +14,7 @@
 enum {
     LOOKS_PER_LIMIT = 8,
     LONGEST_TICK_MS = 250,
-    DUMP_TIME_S = 10, /* After this, a process that began a dump is taken to have died in it. */
+    DUMP_TIME_S = 15, /* After this, a process that began a dump is taken to have died in it. */
     SMALLEST_BACKLOG = 10, /* net.unix.max_dgram_qlen: once this many wait, the next may be lost. */
     LETTERS_PER_ROUND = 256, /* So that a flood cannot hold up signals. */
 };
@@ -71,6 +71,26 @@ static void on_dumped(struct supervisor *supervisor, const struct lap_letter *le
     release_dumpers(supervisor, pid, 0);
 }
 
+static void on_handover(struct supervisor *supervisor, const struct lap_letter *letter)
+{
+    LAP_AUTO_CLOSE int reply = letter->enclosed;
+    pid_t pid = letter->sender.pid;
+
+    if (!lap_family_dump_handover(&supervisor->family, pid, &letter->notice))
+        return;
+    supervisor->command_dumped_crash |= pid == supervisor->family.command;
+    release_dumpers(supervisor, pid, 0);
+    send(reply, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+static void on_reaped(struct supervisor *supervisor, const struct lap_letter *letter)
+{
+    struct lap_reaped reaped;
+
+    memcpy(&reaped, letter->notice.content, sizeof reaped);
+    lap_family_reaped(&supervisor->family, letter->sender.pid, reaped.pid, reaped.wait_status);
+}
+
 static void read_letters(struct supervisor *supervisor)
 {
     struct lap_letter letter;
@@ -82,6 +102,10 @@ static void read_letters(struct supervisor *supervisor)
                            letter.notice.path);
         } else if (letter.notice.kind == LAP_NOTICE_DUMPED) {
             on_dumped(supervisor, &letter);
+        } else if (letter.notice.kind == LAP_NOTICE_HANDOVER) {
+            on_handover(supervisor, &letter);
+        } else if (letter.notice.kind == LAP_NOTICE_REAPED) {
+            on_reaped(supervisor, &letter);
         } else if (letter.notice.kind == LAP_NOTICE_DUMPING) {
             if (LAP_VEC_PUSH(&supervisor->dumpers,
                              (struct dumper){letter.sender.pid, lap_clock_ns(CLOCK_MONOTONIC)}))
@@ -102,7 +126,7 @@ static void tick(struct supervisor *supervisor)
     if (supervisor->may_have_lost_notices)
         lap_family_search(&supervisor->family);
     supervisor->may_have_lost_notices = false;
-    lap_family_sweep(&supervisor->family);
+    lap_family_sweep(&supervisor->family, false);
     /* If we were held up, the program may have been too. */
     if (supervisor->family.hang_ns)
         lap_family_check_hangs(&supervisor->family, LAP_MIN(elapsed_ns, 2 * supervisor->tick_ns));
@@ -127,9 +151,10 @@ static int time_to_tick_ms(const struct supervisor *supervisor)
 static void wait_for_work(struct supervisor *supervisor)
 {
     struct lap_captures *captures = supervisor->family.captures;
-    struct pollfd waits[LAP_MAX_CAPTURES + 3] = {
+    struct pollfd waits[LAP_MAX_CAPTURES + 4] = {
         [LAP_MAX_CAPTURES] = {lap_plan_server_fd(supervisor->plans), POLLIN},
         {supervisor->inbox.fd, POLLIN},
+        {supervisor->inbox.abstract_fd, POLLIN},
         {supervisor->child.signals, POLLIN},
     };
 
@@ -193,9 +218,9 @@ static void follow(struct supervisor *supervisor, const char *program)
         tick(supervisor);
 
     int status = supervisor->child.wait_status;
-    bool killed = WIFSIGNALED(status) && !supervisor->command_dumped_crash;
-    lap_family_bury_command(&supervisor->family, program, killed ? WTERMSIG(status) : 0);
-    lap_family_sweep(&supervisor->family);
+    lap_family_bury_command(&supervisor->family, program,
+                            supervisor->command_dumped_crash ? 0 : status);
+    lap_family_sweep(&supervisor->family, true);
 }
 
 int lap_supervise(struct lap_supervision *supervision, int *wait_status, struct lap_error *err)

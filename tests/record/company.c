@@ -54,6 +54,8 @@ static void reporter(int number, siginfo_t *info, void *context)
         exit(9);
     if (is(manner, "_exit"))
         _exit(9);
+    if (is(manner, "bare_exit"))
+        syscall(SYS_exit_group, 9);
     if (is(manner, "abort"))
         abort();
     if (is(manner, "later_calls")) {

@@ -28,6 +28,7 @@ def test_a_handler_that_recovers_causes_no_dump(subject, order):
         ("own_and_ours", SEGV),
         ("abort", -signal.SIGABRT),
         ("exit", 9),
+        ("_exit", 9),
     ],
 )
 def test_another_crash_reporter_still_runs(native, manner, status):
@@ -44,10 +45,10 @@ def test_a_later_reporter_goes_on_after_calling_ours(native):
 
 
 def test_a_reporter_that_never_returns_leaves_the_crash_to_recover(native):
-    native.run("reporter", "_exit", status=9)
+    native.run("reporter", "bare_exit", status=9)
     lastlap("recover")
     dump = Dump(dumps()[0])
-    assert [cause["signal"] for cause in dump.fields("lastlap.cause")] == [0, signal.SIGSEGV]
+    assert [cause["signal"] for cause in dump.fields("lastlap.cause")] == [signal.SIGSEGV]
     assert "scenario_reporter" in lastlap("report", dump.path).stdout
 
 

@@ -92,7 +92,7 @@ def test_two_threads_that_crash_at_once_share_one_dump(native):
 
 def test_a_crash_inside_a_record_leaves_no_half_event(subject):
     dump = subject.crash("inside_record")
-    assert dump.values("copy", "i") == [0, 1] and dump.losses == []
+    assert dump.values("copy", "i") == [0, 1] and dump.losses == [("events", 1)]
 
 
 @pytest.mark.parametrize("lack", ["descriptors", "address_space", "stderr"])

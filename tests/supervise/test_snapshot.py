@@ -116,7 +116,7 @@ def test_a_process_is_found_whatever_its_arena_folder(tmp_path):
 
 def test_a_forked_child_is_not_given_its_parents_history():
     with serving("start trace child") as process:
-        assert "not recording" in lastlap("snapshot", process.subject, status=1).stderr
+        assert not named("sample", snapshot(process))
         request(process)
         dump = snapshot(process)
         finish(process)

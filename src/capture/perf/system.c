@@ -1,5 +1,7 @@
 #include "capture/perf/system.h"
 
+#include "os/seccomp.h"
+
 #include "arch/arch.h"
 
 #include <errno.h>
@@ -26,6 +28,8 @@ int lap_system_perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsig
 {
     long fd;
 
+    if (lap_system_call_is_fatal(SYS_perf_event_open))
+        return -1;
     do
         fd = syscall(SYS_perf_event_open, attr, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
     while (fd < 0 && errno == EMFILE && allow_more_files());

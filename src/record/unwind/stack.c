@@ -1,5 +1,7 @@
 #include "record/unwind/stack.h"
 
+#include "os/valgrind.h"
+
 #include <errno.h>
 #include <linux/futex.h>
 #include <pthread.h>
@@ -59,9 +61,11 @@ static bool page_is_readable(uintptr_t page)
 {
     int saved_errno = errno;
     uint32_t unused = 0;
+
+    LAP_VALGRIND_MUTE();
     bool readable = syscall(SYS_futex, page, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L, &unused, 0) >= 0 ||
                     errno == EAGAIN;
-
+    LAP_VALGRIND_UNMUTE();
     errno = saved_errno;
     return readable;
 }
