@@ -3,6 +3,7 @@
 
 extern const struct lap_command lap_command_run;
 extern const struct lap_command lap_command_snapshot;
+extern const struct lap_command lap_command_tail;
 extern const struct lap_command lap_command_recover;
 extern const struct lap_command lap_command_ps;
 extern const struct lap_command lap_command_enable;
@@ -21,23 +22,9 @@ extern const struct lap_command lap_command_hw_flow;
 extern const struct lap_command lap_command_serve;
 
 const struct lap_command *const lap_commands[] = {
-    &lap_command_run,
-    &lap_command_snapshot,
-    &lap_command_recover,
-    &lap_command_ps,
-    &lap_command_enable,
-    &lap_command_disable,
-    &lap_command_probe,
-    &lap_command_doctor,
-    &lap_command_report,
-    &lap_command_print,
-    &lap_command_follow,
-    &lap_command_triage,
-    &lap_command_export,
-    &lap_command_pack,
-    &lap_command_watch,
-    &lap_command_hw_packets,
-    &lap_command_hw_flow,
-    &lap_command_serve,
-    NULL,
+    &lap_command_run,        &lap_command_snapshot, &lap_command_tail,    &lap_command_recover,
+    &lap_command_ps,         &lap_command_enable,   &lap_command_disable, &lap_command_probe,
+    &lap_command_doctor,     &lap_command_report,   &lap_command_print,   &lap_command_follow,
+    &lap_command_triage,     &lap_command_export,   &lap_command_pack,    &lap_command_watch,
+    &lap_command_hw_packets, &lap_command_hw_flow,  &lap_command_serve,   NULL,
 };

@@ -1,6 +1,6 @@
 commands = [
-    'run', 'snapshot', 'recover', 'ps', 'enable', 'disable', 'probe', 'doctor', 'report', 'print', 'follow',
-    'triage', 'export', 'pack', 'watch', 'hw_packets', 'hw_flow', 'serve',
+    'run', 'snapshot', 'tail', 'recover', 'ps', 'enable', 'disable', 'probe', 'doctor', 'report',
+    'print', 'follow', 'triage', 'export', 'pack', 'watch', 'hw_packets', 'hw_flow', 'serve',
 ]
 
 cli_sources = files(

@@ -38,14 +38,23 @@ static inline int lap_cli_complete_dump_settings(struct lap_dump_settings *setti
     return status;
 }
 
-static inline int lap_cli_open_process(const char *word, struct lap_live **out)
+static inline int lap_cli_read_pid(const char *word, pid_t *out)
 {
-    struct lap_error err;
     uint64_t pid;
 
     if (!lap_parse_uint(lap_text_trim(lap_text_of(word)), &pid) || !pid || pid > INT32_MAX)
         return lap_cli_usage("'%s' is not a process id; 'lastlap ps' lists them", word);
-    return lap_live_open((pid_t)pid, out, &err) < 0 ? lap_cli_fail(&err) : 0;
+    *out = (pid_t)pid;
+    return 0;
+}
+
+static inline int lap_cli_open_process(const char *word, struct lap_live **out)
+{
+    struct lap_error err;
+    pid_t pid = 0;
+    int status = lap_cli_read_pid(word, &pid);
+
+    return status == 0 && lap_live_open(pid, out, &err) < 0 ? lap_cli_fail(&err) : status;
 }
 
 /* `enable` and `disable`. */

@@ -124,7 +124,7 @@ static bool find_arena(struct lap_live *live)
     return !live->mappings.count && lap_arenas_visit(NULL, NULL, take_if_its_own, live);
 }
 
-int lap_live_open(pid_t pid, struct lap_live **out, struct lap_error *err)
+static int open_process(pid_t pid, bool must_record, struct lap_live **out, struct lap_error *err)
 {
     LAP_AUTO(lap_live_close) struct lap_live *live = calloc(1, sizeof *live);
     struct stat status;
@@ -159,11 +159,31 @@ int lap_live_open(pid_t pid, struct lap_live **out, struct lap_error *err)
         *out = LAP_TAKE(live);
         return 0;
     }
+    if (live->readable && !must_record) {
+        live->identity.start.clock_ns = lap_clock_ns(CLOCK_MONOTONIC);
+        *out = LAP_TAKE(live);
+        return 0;
+    }
     if (!live->readable && live->uid != geteuid())
         return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET, "process %d belongs to another user",
                         pid);
+    if (!must_record)
+        return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET,
+                        "process %d is not recording, and its memory may not be read; see "
+                        "'lastlap doctor'",
+                        pid);
     return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET,
                     "process %d is not recording: it needs lap_start(), or 'lastlap run'", pid);
+}
+
+int lap_live_open(pid_t pid, struct lap_live **out, struct lap_error *err)
+{
+    return open_process(pid, true, out, err);
+}
+
+int lap_live_open_any(pid_t pid, struct lap_live **out, struct lap_error *err)
+{
+    return open_process(pid, false, out, err);
 }
 
 void lap_live_close(struct lap_live *live)
@@ -202,7 +222,7 @@ static void write_with_tasks(void *context)
                                  job->settings, job->result, job->err);
 }
 
-static struct lap_dump_request request_for(struct lap_live *live)
+struct lap_dump_request lap_live_request(struct lap_live *live)
 {
     return (struct lap_dump_request){
         .arena_file = live->arena.file,
@@ -220,7 +240,7 @@ int lap_live_dump(struct lap_live *live, const struct lap_dump_cause *causes, si
                   bool hold, const struct lap_dump_settings *settings,
                   struct lap_dump_result *result, struct lap_error *err)
 {
-    struct dump_job job = {live, request_for(live), settings, result, err};
+    struct dump_job job = {live, lap_live_request(live), settings, result, err};
 
     job.request.running = true;
     job.request.causes = causes;
@@ -241,7 +261,7 @@ int lap_live_dump_failure(struct lap_live *live, const struct lap_failure *failu
                           struct lap_memory *saved, const struct lap_dump_settings *settings,
                           struct lap_dump_result *result, struct lap_error *err)
 {
-    struct dump_job job = {live, request_for(live), settings, result, err};
+    struct dump_job job = {live, lap_live_request(live), settings, result, err};
 
     job.request.saved_memory = saved;
     job.request.causes = &failure->cause;

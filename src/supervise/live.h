@@ -28,8 +28,17 @@ struct lap_live {
 
 /* The mappings and tasks are those of this moment, so open it anew for each dump. */
 int lap_live_open(pid_t pid, struct lap_live **out, struct lap_error *err);
+int lap_live_open_any(pid_t pid, struct lap_live **out, struct lap_error *err); /* Or no arena. */
 void lap_live_close(struct lap_live *live);
 LAP_DEFINE_AUTO(struct lap_live, lap_live_close)
+
+static inline bool lap_live_is_recording(const struct lap_live *live)
+{
+    return live->arena.file || live->arena.memory;
+}
+
+/* The part of a request that says where the process's arena and memory are. */
+struct lap_dump_request lap_live_request(struct lap_live *live);
 
 /*
  * Without `hold`, only threads that are blocked have a stack in the dump. With it all are stopped

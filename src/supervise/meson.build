@@ -13,6 +13,7 @@ tool_sources += files(
     'remote_memory.c',
     'supervisor.c',
     'switching.c',
+    'tail.c',
     'test_child.c',
     'writing.c',
 )

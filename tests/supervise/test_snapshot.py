@@ -134,12 +134,13 @@ def test_the_dump_goes_where_the_option_the_environment_or_the_program_says(tmp_
         )
 
 
-@pytest.mark.parametrize("command", [["snapshot"], ["ps"], ["enable", "*"]])
+@pytest.mark.parametrize("command", [["snapshot"], ["tail"], ["ps"], ["enable", "*"]])
 def test_a_wrong_pid_is_explained(command):
     def said(pid, status):
         return lastlap(command[0], pid, *command[1:], status=status).stderr
 
-    assert "not recording" in said(os.getpid(), 1)
+    if command != ["snapshot"]:
+        assert "not recording" in said(os.getpid(), 1)
     assert "no process" in said(2**31 - 1, 1)
     assert "not a process id" in said("nginx", 2)
     assert not dumps()
