@@ -1,4 +1,6 @@
 /* Programs for the dump writer to be tested on. The first argument names one. */
+#undef NDEBUG
+#include <assert.h>
 #include <err.h>
 #include <errno.h>
 #include <lastlap.h>
@@ -218,5 +220,6 @@ int main(int count, char **words)
         return sealed_blocks();
     if (strcmp(name, "regions") == 0)
         return regions();
+    assert(strcmp(name, "assertion") != 0 && "last words");
     errx(2, "no such program");
 }
