@@ -38,6 +38,24 @@ liblastlap_read = both_libraries(
     install: true,
 )
 pkgconfig.generate(liblastlap_read, description: 'Read lastlap dumps, CTF, ftrace and perf traces')
+
+# For a program that only reads live kernel events: these files, and what they need of the rest.
+liblastlap_kernel = shared_library(
+    'lastlap-kernel',
+    files('kernel/live.c', 'timeline/access.c', 'timeline/reader.c'),
+    include_directories: includes,
+    link_with: liblastlap_read.get_static_lib(),
+    link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'lastlap-kernel.map',
+    link_depends: 'lastlap-kernel.map',
+    version: meson.project_version(),
+    install: true,
+)
+pkgconfig.generate(
+    name: 'lastlap-kernel',
+    description: 'Read live kernel events, each with its process',
+    libraries: ['-L${libdir}', '-llastlap-kernel'],
+)
+install_subdir('../rust', install_dir: get_option('datadir') / 'lastlap', exclude_directories: 'target')
 install_headers('../include/lastlap/error.h', '../include/lastlap/read.h', subdir: 'lastlap')
 
 # Everything below the command line, hidden functions included: for the program and its tests.

@@ -1,7 +1,7 @@
 /*
  * Says of each new task, at once, whether it is a thread or a process.
  *
- *     cc births.c $(pkg-config --cflags --libs lastlap-read) -o births
+ *     cc births.c $(pkg-config --cflags --libs lastlap-kernel) -o births
  *     sudo ./births [PID]
  *
  * With a PID it follows that process and its descendants, until the process exits.

@@ -3,6 +3,6 @@ if get_option('tool')
         'births',
         'births.c',
         include_directories: public_includes,
-        link_with: liblastlap_read,
+        link_with: liblastlap_kernel,
     )
 endif

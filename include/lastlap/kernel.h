@@ -1,6 +1,6 @@
 /*
  * Live kernel events, each with the process that its threads belonged to at that moment.
- * pkg-config: lastlap-read. docs/kernel.md is the manual.
+ * pkg-config: lastlap-kernel, or lastlap-read to read files too. docs/kernel.md is the manual.
  *
  *     struct lap_reader *reader;
  *     lap_kernel_open(NULL, &reader, &err);

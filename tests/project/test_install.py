@@ -1,5 +1,6 @@
 """lastlap as a user has it: installed outside the checkout."""
 
+import os
 import re
 import shutil
 import signal
@@ -37,6 +38,15 @@ def test_the_demo_builds_crashes_and_is_reported(prefix, tmp_path, system):
     libraries = {"LD_LIBRARY_PATH": prefix / "lib"}
     run("build/flowmeter", cwd=tmp_path, env=libraries, status=-signal.SIGSEGV)
     assert "decode_udp" in run(prefix / "bin/lastlap", "report").stdout
+
+
+def test_a_reader_of_kernel_events_loads_under_5_mb(prefix, tmp_path):
+    command = "cc $0 $(pkg-config --cflags --libs lastlap-kernel) -o births"
+    run("sh", "-c", command, ROOT / "examples/kernel/births.c", cwd=tmp_path)
+    listed = run("ldd", "-r", tmp_path / "births", env={"LD_LIBRARY_PATH": prefix / "lib"})
+    libraries = re.findall(r"(/\S+) \(0x", listed.stdout)
+    assert "undefined" not in listed.stdout and any("lastlap-kernel" in path for path in libraries)
+    assert sum(map(os.path.getsize, libraries)) < 5_000_000
 
 
 def test_cmake_names_a_component_that_is_missing(prefix, tmp_path):
