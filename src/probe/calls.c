@@ -1,6 +1,7 @@
 #include "probe/calls.h"
 
 #include "base/macros.h"
+#include "base/map.h"
 #include "base/parse.h"
 #include "base/pool.h"
 #include "base/vec.h"
@@ -43,6 +44,19 @@ struct choice {
 struct omissions {
     size_t count, selected;
     char names[NAMES_IN_WARNING * 64];
+};
+
+/* A function that a hooked one jumps to. The caller's span ends when this returns. */
+struct callee {
+    uint64_t address;
+    bool stays_on;
+};
+
+/* The work on one module. */
+struct hooking {
+    struct lap_patcher *patcher;
+    struct lap_map tried; /* By address. */
+    LAP_VEC(struct callee) callees;
 };
 
 static bool is_runtime_library(const struct lap_patch_module *module)
@@ -96,22 +110,42 @@ static struct choice choose(struct calls *calls, const struct lap_patch_function
     return choice;
 }
 
-static int hook(struct lap_patcher *patcher, struct choice choice, struct lap_error *err)
+/* Without a name, it records nothing of its own. */
+static int hook(struct hooking *hooking, uint64_t address, const char *name, bool stays_on,
+                struct lap_error *err)
 {
-    const struct lap_patch_function *function = choice.function;
-    char data[sizeof(struct lap_plan_call) + sizeof "call." + LONGEST_NAME];
+    char data[sizeof(struct lap_plan_call) + sizeof "call." + LONGEST_NAME] = {0};
     char *event = data + offsetof(struct lap_plan_call, event);
-
-    memcpy(data, &(struct lap_plan_call){choice.is_exact}, sizeof(struct lap_plan_call));
-
     size_t size =
-        (size_t)(event - data) + sprintf(event, "call.%.*s", LONGEST_NAME, function->name);
+        (size_t)(event - data) + (*name ? sprintf(event, "call.%.*s", LONGEST_NAME, name) : 0);
     const struct lap_hook_request hooks[] = {
-        {LAP_HOOK_ENTRY, function->address, function->name, LAP_CALL_HANDLER, data, size,
-         LAP_PLAN_CALL_STATE},
-        {LAP_HOOK_RETURN, function->address, function->name, LAP_CALL_HANDLER, data, size},
+        {LAP_HOOK_ENTRY, address, name, LAP_CALL_HANDLER, data, size, LAP_PLAN_CALL_STATE},
+        {LAP_HOOK_RETURN, address, name, LAP_CALL_HANDLER, data, size},
     };
-    return lap_patcher_add(patcher, hooks, LAP_COUNT(hooks), choice.is_exact, err);
+    const uint64_t *callees;
+
+    memcpy(data, &(struct lap_plan_call){stays_on}, sizeof(struct lap_plan_call));
+    if (!lap_map_put(&hooking->tried, address, hooking))
+        return lap_fail_memory(err);
+
+    int status = lap_patcher_add(hooking->patcher, hooks, LAP_COUNT(hooks), stays_on && *name, err);
+    for (size_t i = status < 0 ? 0 : lap_patcher_tail_callees(hooking->patcher, &callees); i-- > 0;)
+        if (!LAP_VEC_PUSH(&hooking->callees, (struct callee){callees[i], stays_on}))
+            return lap_fail_memory(err);
+    return status;
+}
+
+/* Where that cannot be done, the caller's span ends at its jump. */
+static int hook_callees(struct hooking *hooking, struct lap_error *err)
+{
+    for (size_t i = 0; i < hooking->callees.count; i++) {
+        struct callee callee = hooking->callees.items[i];
+
+        if (!lap_map_get(&hooking->tried, callee.address) &&
+            hook(hooking, callee.address, "", callee.stays_on, err) == LAP_NO_MEMORY)
+            return LAP_NO_MEMORY;
+    }
+    return 0;
 }
 
 static void omit(struct omissions *omissions, const char *name)
@@ -123,13 +157,12 @@ static void omit(struct omissions *omissions, const char *name)
                  used ? ", " : "", name);
 }
 
-static int add_hooks(struct lap_hook_source *source, const struct lap_patch_module *module,
-                     struct lap_patcher *patcher, struct lap_problems *problems,
-                     struct lap_error *err)
+static int hook_selected(struct calls *calls, const struct lap_patch_module *module,
+                         struct hooking *hooking, struct lap_problems *problems,
+                         struct lap_error *err)
 {
-    struct calls *calls = LAP_CONTAINER(source, struct calls, source);
     const struct lap_patch_function *all = NULL;
-    size_t count = apply_to(calls, module) ? lap_patcher_functions(patcher, &all) : 0;
+    size_t count = apply_to(calls, module) ? lap_patcher_functions(hooking->patcher, &all) : 0;
     struct omissions omissions = {0};
 
     for (size_t first = 0, end = 0; first < count; first = end) {
@@ -141,7 +174,8 @@ static int add_hooks(struct lap_hook_source *source, const struct lap_patch_modu
         if (!choice.function || (!choice.is_exact && !choice.function->size))
             continue;
 
-        int status = hook(patcher, choice, err);
+        int status =
+            hook(hooking, choice.function->address, choice.function->name, choice.is_exact, err);
         omissions.selected++;
         if (status == LAP_HOOK_BY_TRAP)
             lap_problem(problems, LAP_WARNING, module->name, LAP_NO_OFFSET,
@@ -161,6 +195,21 @@ static int add_hooks(struct lap_hook_source *source, const struct lap_patch_modu
                     omissions.count, omissions.selected, omissions.names,
                     omissions.count > NAMES_IN_WARNING ? ", …" : "");
     return 0;
+}
+
+static int add_hooks(struct lap_hook_source *source, const struct lap_patch_module *module,
+                     struct lap_patcher *patcher, struct lap_problems *problems,
+                     struct lap_error *err)
+{
+    struct hooking hooking = {patcher};
+    int status =
+        hook_selected(LAP_CONTAINER(source, struct calls, source), module, &hooking, problems, err);
+
+    if (status == 0)
+        status = hook_callees(&hooking, err);
+    lap_map_free(&hooking.tried);
+    LAP_VEC_FREE(&hooking.callees);
+    return status;
 }
 
 static void finish(struct lap_hook_source *source, struct lap_problems *problems)

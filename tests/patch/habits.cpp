@@ -211,9 +211,54 @@ FUNCTION void habit_request()
     NO_TAIL_CALL;
 }
 
+FUNCTION void habit_hand_over()
+{
+    habit_mark();
+    habit_sleep();
+}
+
+FUNCTION void habit_pong(int left);
+
+/* NOLINTBEGIN(misc-no-recursion) */
+FUNCTION void habit_ping(int left)
+{
+    sink = left;
+    if (left)
+        habit_pong(left - 1);
+    else
+        habit_jump();
+}
+
+FUNCTION void habit_pong(int left)
+{
+    sink = left;
+    if (left)
+        habit_ping(left - 1);
+}
+/* NOLINTEND(misc-no-recursion) */
+
+FUNCTION void habit_relay()
+{
+    if (!setjmp(back)) // NOLINT(cert-err52-cpp)
+        habit_ping(2);
+    habit_pong(6);
+    NO_TAIL_CALL;
+}
+
+FUNCTION void habit_flood_and_fork()
+{
+    habit_flood();
+    if (fork() == 0) {
+        habit_mark();
+        abort();
+    }
+    wait(nullptr);
+    exit(0);
+}
+
 FUNCTION void habit_late()
 {
-    habit_sleep();
+    habit_hand_over();
     habit_request();
     exit(0);
 }

@@ -41,8 +41,11 @@ def executed_calls(program):
     for match in re.finditer(r"PC=(\w+).*?X30=(\w+) +SP=(\w+)", log.read_text(), re.DOTALL):
         pc, link, sp = (int(word, 16) for word in match.groups())
         # Both a return and a tail call leave with the stack as it was at the entry.
-        while stack and sp >= stack[-1].sp and (pc == stack[-1].link or pc not in stack[-1].code):
-            found.append("-" + stack.pop().name)
+        top = stack[-1] if stack else None
+        has_left = top and sp >= top.sp and (pc == top.link or pc not in top.code)
+        if has_left and not (pc in starts and top.name != "shape_tail_by_pointer"):
+            while stack and (stack[-1].sp, stack[-1].link) == (top.sp, top.link):
+                found.append("-" + stack.pop().name)
         if pc in starts and not (stack and (stack[-1].sp, stack[-1].code.start) == (sp, pc)):
             size, name = starts[pc]
             stack.append(Call(name, sp, link & 0xFFFFFFFF, range(pc, pc + size)))

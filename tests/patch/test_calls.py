@@ -33,9 +33,13 @@ def stepped_calls(program):
     for pc, sp in ((int(word, 16) for word in step.split()) for step in steps):
         start, size, name = parts[bisect.bisect(parts, (pc + 1,)) - 1]
         owner = name.removesuffix(".cold") if 0 <= pc - start < size else ""
-        while stack and (sp > stack[-1][0] or (sp == stack[-1][0] and owner != stack[-1][1])):
-            found.append("-" + stack.pop()[1])
         is_entry = pc == start and name == owner and name.startswith("shape_")
+        has_left = stack and (sp > stack[-1][0] or (sp == stack[-1][0] and owner != stack[-1][1]))
+        # A direct tail call is part of its caller's span.
+        if has_left and not (is_entry and stack[-1][1] != "shape_tail_by_pointer"):
+            frame = stack[-1][0]
+            while stack and stack[-1][0] == frame:
+                found.append("-" + stack.pop()[1])
         if is_entry and stack[-1:] != [(sp, name)]:
             stack.append((sp, name))
             found.append("+" + name)
@@ -67,7 +71,7 @@ def test_functions_without_easy_room_get_jumps_traps_or_a_reason():
         + ["+cramped_loop", "-cramped_loop"] * 4
         + ["+cramped_flags", "+cramped_carry", "-cramped_carry", "-cramped_flags"] * 4
         + tail
-        + (tail + shared) * 3
+        + [tail[0], *shared, tail[1]] * 3
         + ["+cramped_call_first", "-cramped_call_first"] * 4
         + shared * 4
     )
@@ -166,6 +170,25 @@ def test_the_programs_handler_unwinds_from_moved_code_and_resumes_it():
         *("+habit_recover", "+habit_fault", "+habit_load"),
         *("-habit_load", "-habit_fault", "-habit_recover"),
     ]
+
+
+def test_tail_calls_nest_even_in_a_cycle_and_after_a_longjmp_out_of_them():
+    habit("relay")
+    assert tree() == [
+        *("relay", " ping!", "  pong!", "   ping!", "    jump!"),
+        *(" pong", "  ping", "   pong", "    ping", "     pong", "      ping", "      pong"),
+    ]
+
+
+def test_a_span_lasts_through_a_tail_call_to_a_function_that_is_not_recorded():
+    habit("late", globs="habit_hand_over", status=0, options=["--slow", "call.*=25ms"])
+    assert calls_in() == ["+habit_hand_over", "-habit_hand_over"]
+    assert report()["late_span"]["duration_ns"] > 29e6
+
+
+def test_a_forked_child_says_what_its_parent_switched_off():
+    habit("flood_and_fork", status=0)
+    assert switched_off() == ["habit_hot"]
 
 
 def test_a_late_span_says_which_calls_took_its_time():

@@ -160,6 +160,13 @@ static size_t hook_count(const struct lap_plan_header *plan)
     return plan->parts[LAP_PLAN_HOOKS].size / sizeof(struct lap_plan_hook);
 }
 
+void lap_applied_visit_hooks(void (*visit)(const struct lap_hook *hook))
+{
+    LAP_APPLIED_FOR(applied)
+    for (size_t i = 0; applied->is_active && i < hook_count(applied->plan); i++)
+        visit(hook_at(applied, applied->plan, i));
+}
+
 static int make_hooks(const struct lap_applied *applied, const struct lap_plan_header *plan)
 {
     const char *data = (const char *)plan + plan->parts[LAP_PLAN_DATA].at;
@@ -253,7 +260,7 @@ int lap_applied_load(const void *given, size_t size, uintptr_t bias, struct lap_
 static void disconnect(const struct lap_applied *applied, struct lap_hook *hook)
 {
     hook->stub = hook->planned->kind == LAP_PLAN_WRAP
-                     ? (void (*)(void))(applied->mapping + hook->planned->original)
+                     ? (void (*)(void))(applied->mapping + hook->planned->onward)
                      : lap_native_idle_stub;
 }
 

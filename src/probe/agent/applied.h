@@ -45,6 +45,9 @@ int lap_applied_load(const void *plan, size_t size, uintptr_t bias, struct lap_a
 int lap_applied_activate(struct lap_applied *applied);
 int lap_applied_deactivate(struct lap_applied *applied);
 
+/* Visits the hooks of the plans that are applied. */
+void lap_applied_visit_hooks(void (*visit)(const struct lap_hook *hook));
+
 /* The module has been unmapped. */
 void lap_applied_forget(struct lap_applied *applied);
 
@@ -70,5 +73,6 @@ void lap_hook_connect(struct lap_hook *hook);
 
 /* modules.c and calls.c */
 extern const struct lap_hook_handler lap_loader_handler, lap_call_handler;
+void lap_call_connect(struct lap_hook *hook);
 
 #endif

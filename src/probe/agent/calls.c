@@ -6,9 +6,12 @@
  */
 #include "probe/agent/calls.h"
 
+#include "base/macros.h"
 #include "probe/agent/applied.h"
+#include "probe/agent/native.h"
 
 #include <time.h>
+#include <unistd.h>
 
 enum {
     SAMPLE_PERIOD = 64,
@@ -21,7 +24,11 @@ _Static_assert(sizeof(struct lap_traced_function) <= LAP_PLAN_CALL_STATE, "the p
 
 __thread int32_t lap_calls_to_sample;
 
+struct lap_tail_chain lap_tail_chains[1 << LAP_TAIL_CHAIN_BITS];
+
+static const uint32_t never;
 static _Atomic uint32_t all_samples;
+static _Atomic pid_t noted_in; /* The process whose notes say which functions are off. */
 
 static const char *event_of(const struct lap_hook *hook)
 {
@@ -36,22 +43,76 @@ static bool attach(struct lap_hook *hook)
     if (!function->begin.word) {
         function->begin = (struct lap_site_){&lap_unregistered_, LAP_SITE_VERSION_, LAP_KIND_BEGIN_,
                                              .name = event_of(hook), .fields = fields};
+        if (!*event_of(hook))
+            function->begin.word = &never;
         function->end = function->begin;
         function->end.kind = LAP_KIND_END_;
     }
     return true;
 }
 
-static void switch_off(const struct lap_hook *hook, uint64_t calls_per_second)
+/* A chain must not outlive the call sites that it holds. */
+static void detach(struct lap_hook *hook)
 {
-    static const uint32_t off;
     struct lap_traced_function *function = hook->state;
 
-    if (__atomic_exchange_n(&function->begin.word, &off, __ATOMIC_RELAXED) == &off)
+    for (size_t i = 0;
+         hook->is_unloaded && function->is_tail_called && i < LAP_COUNT(lap_tail_chains); i++)
+        if (lap_tail_chains[i].expected == function)
+            lap_tail_chain_free(&lap_tail_chains[i]);
+}
+
+/* The function that the hook's tail call goes to, if that is hooked. */
+static struct lap_traced_function *callee_of(const struct lap_hook *hook)
+{
+    const struct lap_plan_hook *planned = hook->planned;
+
+    return planned->onward ? (void *)((char *)hook->state - planned->state + planned->onward)
+                           : NULL;
+}
+
+void lap_call_connect(struct lap_hook *hook)
+{
+    struct lap_traced_function *callee = callee_of(hook);
+
+    if (callee)
+        callee->is_tail_called = true;
+    else
+        hook->stub = hook->planned->kind == LAP_PLAN_ENTRY ? lap_native_call_entry_stub
+                                                           : lap_native_call_exit_stub;
+}
+
+static void note_if_off(const struct lap_hook *hook)
+{
+    const struct lap_traced_function *function = hook->state;
+
+    if (hook->handler == &lap_call_handler && hook->planned->kind == LAP_PLAN_ENTRY &&
+        function->off_at_rate && *event_of(hook))
+        LAP_NOTE("calls.switched_off", LAP_STR("function", event_of(hook) + strlen("call.")),
+                 LAP_U64("calls_per_second", function->off_at_rate));
+}
+
+/* A forked child has its parent's functions off, but not its notes. */
+static void inherit_notes(void)
+{
+    if (!noted_in || noted_in == getpid() || !lap_agent_try_lock())
         return;
-    __atomic_store_n(&function->end.word, &off, __ATOMIC_RELAXED);
-    LAP_NOTE("calls.switched_off", LAP_STR("function", event_of(hook) + strlen("call.")),
-             LAP_U64("calls_per_second", calls_per_second));
+    noted_in = getpid();
+    lap_applied_visit_hooks(note_if_off);
+    lap_agent_unlock();
+}
+
+static void switch_off(const struct lap_hook *hook, uint32_t calls_per_second)
+{
+    struct lap_traced_function *function = hook->state;
+
+    inherit_notes();
+    if (__atomic_exchange_n(&function->off_at_rate, calls_per_second, __ATOMIC_RELAXED))
+        return;
+    __atomic_store_n(&function->begin.word, &never, __ATOMIC_RELAXED);
+    __atomic_store_n(&function->end.word, &never, __ATOMIC_RELAXED);
+    noted_in = getpid();
+    note_if_off(hook);
     lap_text_remove_own(function);
 }
 
@@ -70,7 +131,7 @@ static void judge(void *argument)
     uint64_t rate = ns_per_s * SAMPLES_TO_JUDGE * SAMPLE_PERIOD / (now_ns - function->since_ns + 1);
     if (function->since_ns && rate >= HOT_CALLS_PER_SECOND &&
         all - function->all_samples_before <= SAMPLES_TO_JUDGE * HOT_SHARE)
-        switch_off(hook, rate);
+        switch_off(hook, (uint32_t)LAP_MIN(rate, UINT32_MAX));
     function->since_ns = now_ns;
     function->all_samples_before = all;
 }
@@ -82,7 +143,7 @@ static void sample(struct lap_hook *hook)
 
     random = random * 1664525 + 1013904223;
     lap_calls_to_sample = SAMPLE_PERIOD / 2 + (int32_t)(random >> 16) % (SAMPLE_PERIOD + 1);
-    if (!*function->begin.word)
+    if (function->off_at_rate)
         return;
     atomic_fetch_add_explicit(&all_samples, 1, memory_order_relaxed);
     if (!((const struct lap_plan_call *)hook->data)->stays_on &&
@@ -100,20 +161,78 @@ static void emit(void *argument)
     const struct event *event = argument;
     struct lap_value_ frame = lap_integer_(event->frame);
 
+    inherit_notes();
     if (lap_word_(event->site))
         lap_emit_(event->site, &frame, lap_frame_());
 }
 
-static void hit(struct lap_hook *hook, const struct lap_hook_registers *registers)
+static void record(struct lap_site_ *site, uintptr_t frame)
 {
-    struct lap_traced_function *function = hook->state;
-    bool is_entry = hook->planned->kind == LAP_PLAN_ENTRY;
-    struct event event = {is_entry ? &function->begin : &function->end, registers->r[LAP_HOOK_SP]};
-
-    if (is_entry && --lap_calls_to_sample <= 0)
-        sample(hook);
-    if (!lap_call_try_event(event.site, LAP_KIND_BEGIN_, event.frame))
-        lap_hook_shelter(emit, &event);
+    if (!lap_call_try_event(site, LAP_KIND_BEGIN_, frame))
+        lap_hook_shelter(emit, &(struct event){site, frame});
 }
 
-const struct lap_hook_handler lap_call_handler = {hit, .bare = true, .attach = attach};
+/* A tail call's frame is stated one byte below its caller's, so that readers nest it inside. */
+static uintptr_t frame_in(const struct lap_tail_chain *chain, uintptr_t sp)
+{
+    return chain ? sp - chain->count : sp;
+}
+
+static void end_chain(struct lap_tail_chain *chain, uintptr_t sp)
+{
+    while (chain->count) {
+        struct lap_site_ *end = chain->ends[--chain->count];
+
+        record(end, frame_in(chain, sp));
+    }
+    lap_tail_chain_free(chain);
+}
+
+static void enter(struct lap_hook *hook, struct lap_tail_chain *chain, uintptr_t sp)
+{
+    struct lap_traced_function *function = hook->state;
+
+    if (--lap_calls_to_sample <= 0)
+        sample(hook);
+    if (chain && (chain->expected != function || chain->has_arrived)) {
+        lap_tail_chain_free(chain);
+        chain = NULL;
+    }
+    record(&function->begin, frame_in(chain, sp));
+    if (chain)
+        chain->has_arrived = true;
+    if (chain && function->off_at_rate)
+        end_chain(chain, sp);
+}
+
+static void leave(struct lap_hook *hook, struct lap_tail_chain *chain, uintptr_t sp)
+{
+    struct lap_traced_function *function = hook->state, *callee = callee_of(hook);
+    bool goes_on = callee && !callee->off_at_rate && (chain || (chain = lap_tail_chain_begin(sp)));
+
+    if (!goes_on || chain->count == LAP_LONGEST_TAIL_CHAIN)
+        record(&function->end, frame_in(chain, sp));
+    else if (function->end.word != &never)
+        chain->ends[chain->count++] = &function->end;
+    if (goes_on) {
+        chain->expected = callee;
+        chain->has_arrived = false;
+    } else if (chain) {
+        end_chain(chain, sp);
+    }
+}
+
+static void hit(struct lap_hook *hook, const struct lap_hook_registers *registers)
+{
+    const struct lap_traced_function *function = hook->state;
+    uintptr_t sp = registers->r[LAP_HOOK_SP];
+    struct lap_tail_chain *chain = function->is_tail_called ? lap_tail_chain_at(sp) : NULL;
+
+    if (hook->planned->kind == LAP_PLAN_ENTRY)
+        enter(hook, chain, sp);
+    else if (!function->off_at_rate)
+        leave(hook, chain && chain->expected == function ? chain : NULL, sp);
+}
+
+const struct lap_hook_handler lap_call_handler = {hit, .bare = true, .attach = attach,
+                                                  .detach = detach};

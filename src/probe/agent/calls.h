@@ -4,9 +4,12 @@
 
 #include "probe/agent/hook.h"
 #include "probe/agent/inside.h"
+#include "probe/agent/tail_calls.h"
 
 struct lap_traced_function {
     struct lap_site_ begin, end;
+    bool is_tail_called;  /* By some hooked function. */
+    uint32_t off_at_rate; /* In calls a second; 0 while it is on. */
 
     /* Since its rate was last judged. Threads race for these, which at worst loses a sample. */
     uint32_t samples, all_samples_before;
@@ -33,18 +36,27 @@ LAP_INLINE_ bool lap_call_try_event(const struct lap_site_ *site, int kind, uint
     return true;
 }
 
+LAP_INLINE_ bool lap_call_is_plain(const struct lap_traced_function *function, uintptr_t frame)
+{
+    return __builtin_expect(!lap_inside_ && !(function->is_tail_called && lap_tail_chain_at(frame)),
+                            1);
+}
+
 /* Each returns false if the hook's hit() must be called after all. */
 LAP_INLINE_ bool lap_call_try_entry(const struct lap_hook *hook, uintptr_t frame)
 {
-    return !lap_inside_ && __builtin_expect(--lap_calls_to_sample > 0, 1) &&
-           lap_call_try_event(&((struct lap_traced_function *)hook->state)->begin, LAP_KIND_BEGIN_,
-                              frame);
+    struct lap_traced_function *function = hook->state;
+
+    return lap_call_is_plain(function, frame) && __builtin_expect(--lap_calls_to_sample > 0, 1) &&
+           lap_call_try_event(&function->begin, LAP_KIND_BEGIN_, frame);
 }
 
 LAP_INLINE_ bool lap_call_try_exit(const struct lap_hook *hook, uintptr_t frame)
 {
-    return !lap_inside_ && lap_call_try_event(&((struct lap_traced_function *)hook->state)->end,
-                                              LAP_KIND_END_, frame);
+    struct lap_traced_function *function = hook->state;
+
+    return lap_call_is_plain(function, frame) &&
+           lap_call_try_event(&function->end, LAP_KIND_END_, frame);
 }
 
 #endif

@@ -88,10 +88,8 @@ void lap_hook_connect(struct lap_hook *hook)
     hook->hit = handler->bare ? handler->hit : hit_sheltered;
     if (hook->planned->kind == LAP_PLAN_WRAP)
         hook->stub = handler->wrapper;
-    else if (handler != &lap_call_handler)
-        hook->stub = lap_native_hook_stub;
-    else if (hook->planned->kind == LAP_PLAN_ENTRY)
-        hook->stub = lap_native_call_entry_stub;
     else
-        hook->stub = lap_native_call_exit_stub;
+        hook->stub = lap_native_hook_stub;
+    if (handler == &lap_call_handler)
+        lap_call_connect(hook);
 }

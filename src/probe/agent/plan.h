@@ -112,7 +112,11 @@ struct lap_plan_hook {
     uint64_t address;
     uint32_t handler, data, data_size; /* In LAP_PLAN_DATA. */
     uint32_t state;                    /* An offset. */
-    uint32_t original;                 /* For LAP_PLAN_WRAP, the offset of the real function. */
+    /*
+     * An offset, or 0. For LAP_PLAN_WRAP, that of the real function. For LAP_PLAN_TAIL_CALL, that
+     * of the state of the same handler's hook at the callee's entry.
+     */
+    uint32_t onward;
     uint8_t kind;
     uint8_t is_first; /* Of the hooks that one request became: it is attached and detached. */
     uint16_t reserved;
@@ -121,7 +125,7 @@ struct lap_plan_hook {
 /* The data of LAP_CALL_HANDLER. */
 struct lap_plan_call {
     uint8_t stays_on; /* However hot it is. */
-    char event[];     /* "call.NAME" */
+    char event[]; /* "call.NAME"; empty if it is hooked only to end the calls that jump to it. */
 };
 
 static inline size_t lap_link_size(enum lap_link link)

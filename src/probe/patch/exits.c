@@ -62,11 +62,23 @@ static void add_parts_that_branch_into(struct reading *reading, const struct lap
     }
 }
 
+static bool is_stub(const struct lap_flow_map *map, uint64_t address)
+{
+    return strstr(lap_image_section_at(&map->image, address)->name, "plt");
+}
+
+static void note_tail_call(struct reading *reading, const struct lap_instruction *jump,
+                           const struct lap_region *callee)
+{
+    note(reading, &reading->shape->tail_calls, jump->address);
+    if (callee && callee->start == jump->target && !is_stub(reading->map, jump->target))
+        note(reading, &reading->shape->callees, jump->target);
+}
+
 static bool leads_to_part(const struct lap_flow_map *map, const struct lap_region *region,
                           uint64_t target)
 {
-    if (!region || (region->is_named && target == region->start) ||
-        strstr(lap_image_section_at(&map->image, target)->name, "plt"))
+    if (!region || (region->is_named && target == region->start) || is_stub(map, target))
         return false;
     return region->is_cold || (!region->is_named && target != region->start) ||
            frame_at(map, target) == LAP_FRAME_IN_USE;
@@ -85,7 +97,7 @@ static void follow_direct(struct reading *reading, const struct lap_instruction 
         add_part(reading, region);
     /* A case that cannot happen is sent just past the end. */
     else if (instruction->target != shape->parts.items[0]->end || region)
-        note(reading, &shape->tail_calls, instruction->address);
+        note_tail_call(reading, instruction, region);
 }
 
 static enum lap_jump_source source_of(const struct reading *reading, size_t index)
@@ -149,6 +161,7 @@ bool lap_function_shape_read(const struct lap_flow_map *map, struct lap_region *
     struct lap_instruction first;
 
     shape->parts.count = shape->returns.count = shape->tail_calls.count = shape->loops.count = 0;
+    shape->callees.count = 0;
     shape->doubt = NULL;
     shape->entry = region->start;
     if (lap_flow_decode(map, region->start, &first) && first.is_landing &&
@@ -165,6 +178,7 @@ void lap_function_shape_free(struct lap_function_shape *shape)
     LAP_VEC_FREE(&shape->parts);
     LAP_VEC_FREE(&shape->returns);
     LAP_VEC_FREE(&shape->tail_calls);
+    LAP_VEC_FREE(&shape->callees);
     LAP_VEC_FREE(&shape->loops);
     LAP_VEC_FREE(&shape->scratch);
 }

@@ -62,8 +62,9 @@ struct lap_function_shape {
     uint64_t entry; /* Its first instruction, after any that must stay first. */
     LAP_VEC(struct lap_region *) parts;
     lap_addresses returns, tail_calls;
-    lap_addresses loops; /* Its own branches to its start, which are no new calls. */
-    const char *doubt;   /* Why its ways out are not known for certain, or NULL. */
+    lap_addresses callees; /* The functions of this binary that its tail calls go to. */
+    lap_addresses loops;   /* Its own branches to its start, which are no new calls. */
+    const char *doubt;     /* Why its ways out are not known for certain, or NULL. */
     lap_instructions scratch;
 };
 

@@ -103,7 +103,7 @@ static void put_hooks(struct generator *generator, uint64_t address,
         begin_piece(generator, address);
         if (hook->planned.kind == LAP_PLAN_WRAP) {
             generator->processor->enter_wrapper(&generator->code, target);
-            hook->planned.original = (uint32_t)generator->code.bytes.count;
+            hook->planned.onward = (uint32_t)generator->code.bytes.count;
         } else {
             generator->processor->call_hook(&generator->code, target);
         }
@@ -275,6 +275,30 @@ static bool put_in_order(struct generator *generator)
     return true;
 }
 
+/* The same handler's hook at the entry of the function that a tail call goes to, or NULL. */
+static const struct lap_placed_hook *hook_of_callee(const struct generator *generator,
+                                                    const struct lap_placed_hook *tail_call)
+{
+    const struct lap_placed_hook *all = generator->set->hooks.items;
+    const size_t *order = generator->order.items, count = generator->order.count;
+    const char *data = (const char *)generator->set->data.items;
+    struct lap_instruction jump;
+
+    if (tail_call->planned.kind != LAP_PLAN_TAIL_CALL ||
+        !lap_flow_decode(generator->moves->map, tail_call->at, &jump) || !jump.target)
+        return NULL;
+    /* The hook may be on the callee's second instruction. */
+    for (size_t i = LAP_PARTITION(k, count, all[order[k]].at < jump.target);
+         i < count && all[order[i]].at - jump.target <= LAP_PLAN_MAX_PATCH; i++) {
+        const struct lap_plan_hook *planned = &all[order[i]].planned;
+
+        if (planned->kind == LAP_PLAN_ENTRY && planned->address == jump.target &&
+            strcmp(data + planned->handler, data + tail_call->planned.handler) == 0)
+            return &all[order[i]];
+    }
+    return NULL;
+}
+
 /* Gives the hooks and their states their places behind the code. */
 static void lay_out(struct generator *generator)
 {
@@ -288,7 +312,11 @@ static void lay_out(struct generator *generator)
     parts->mapping_size = LAP_ROUND_UP(states + generator->set->state_size, page);
     LAP_VEC_FOR (hook, &generator->set->hooks) {
         struct lap_plan_hook planned = hook->planned;
+        const struct lap_placed_hook *callee =
+            generator->failed ? NULL : hook_of_callee(generator, hook);
 
+        if (callee)
+            planned.onward = (uint32_t)states + callee->planned.state;
         planned.state += (uint32_t)states;
         generator->failed |= !LAP_VEC_PUSH(&parts->hooks, planned);
     }

@@ -291,6 +291,12 @@ int lap_patcher_add(struct lap_patcher *patcher, const struct lap_hook_request *
     return status;
 }
 
+size_t lap_patcher_tail_callees(const struct lap_patcher *patcher, const uint64_t **out)
+{
+    *out = patcher->shape.callees.items;
+    return patcher->shape.callees.count;
+}
+
 int lap_patcher_finish(struct lap_patcher *patcher, struct lap_plan_bytes *out,
                        struct lap_error *err)
 {

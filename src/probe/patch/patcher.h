@@ -66,6 +66,9 @@ enum lap_hook_means {
 int lap_patcher_add(struct lap_patcher *patcher, const struct lap_hook_request *hooks, size_t count,
                     bool allow_traps, struct lap_error *err);
 
+/* After a LAP_HOOK_RETURN was added: the functions of this binary that its tail calls go to. */
+size_t lap_patcher_tail_callees(const struct lap_patcher *patcher, const uint64_t **out);
+
 /* Call once. A plan without hooks is valid: applying it takes the module's earlier plan out. */
 int lap_patcher_finish(struct lap_patcher *patcher, struct lap_plan_bytes *out,
                        struct lap_error *err);
