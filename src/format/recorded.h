@@ -34,7 +34,11 @@ enum lap_recorded {
 /* A descriptor's path or addresses. Scrubbing empties it, as it does references. */
 #define LAP_RECORDED_FILE "file"
 
-/* A socket's is "PROTOCOL LOCAL", followed by this and the peer if it has one. */
+/* How many bytes of each read and write are kept, if not 256. */
+#define LAP_IO_HEAD_VARIABLE "LASTLAP_IO_HEAD"
+#define LAP_LARGEST_IO_HEAD 4080
+
+/* A socket's `file` is "PROTOCOL LOCAL", followed by this and the peer if it has one. */
 #define LAP_PEER_MARK "->"
 
 /* The `reason` of a hang that `run --hang` found by the locks, and not by heartbeats. */

@@ -36,6 +36,9 @@ extern const struct lap_hooks *lap_recorder_hooks;
 /* Sets wrapped->next, which stays NULL if no later library defines the name. Keeps errno. */
 void lap_find_next(struct lap_wrapped *wrapped);
 
+/* Starts the recorder, unless that has been done. It may be called before the constructor. */
+LAP_API void lap_preload_start_(void);
+
 #define LAP_NEXT(name)                                                                             \
     ((__typeof__(name) *)(lap_wrapped_##name.next ? (void)0 : lap_find_next(&lap_wrapped_##name),  \
                           lap_wrapped_##name.next))

@@ -1,5 +1,6 @@
 #include "record/hooks.h"
 
+#include "record/copies.h"
 #include "record/crash/signals.h"
 #include "record/footprint.h"
 
@@ -33,6 +34,11 @@ static void throwing(const void *exception, const struct lap_unwind_start *wrapp
     lap_words_note_throw(exception, wrapper);
 }
 
+static const int *inside(void)
+{
+    return lap_owner()->started == &lap_recorder.started ? &lap_inside_ : NULL;
+}
+
 const struct lap_hooks lap_own_hooks = {
     .size = sizeof(struct lap_hooks),
     .add_filter = lap_handler_add_filter,
@@ -54,4 +60,5 @@ const struct lap_hooks lap_own_hooks = {
     .confining = lap_reserve_folder,
     .throwing = throwing,
     .rust_wrote = lap_words_note_rust,
+    .inside = inside,
 };

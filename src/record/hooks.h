@@ -86,6 +86,12 @@ struct lap_hooks {
     void (*throwing)(const void *exception, const struct lap_unwind_start *wrapper);
     /* A Rust program has written this to standard error. */
     void (*rust_wrote)(const char *text, size_t size, const struct lap_unwind_start *wrapper);
+
+    /*
+     * The calling thread's lap_inside_ as the recorder has it, which is another variable if that is
+     * linked into the executable. NULL if the recorder is of the first release.
+     */
+    const int *(*inside)(void);
 };
 
 /* Those of the process's recorder. Never NULL. The first call is not async-signal-safe. */

@@ -160,7 +160,6 @@ static int open_process(pid_t pid, bool must_record, struct lap_live **out, stru
         return 0;
     }
     if (live->readable && !must_record) {
-        live->identity.start.clock_ns = lap_clock_ns(CLOCK_MONOTONIC);
         *out = LAP_TAKE(live);
         return 0;
     }

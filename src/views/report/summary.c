@@ -94,9 +94,11 @@ static void write_when(const struct lap_report_page *page)
 
     lap_page_label(page, "when");
     lap_print_wall_time(page->out, lap_process_wall_ns(process, report->end_ns));
-    lap_page_line(page, "%s, %s into the recording",
-                  report->end_ns == process->dump_ns ? "" : " (its last event)",
-                  lap_duration(lap_report_age(report, process->start_ns)).text);
+    lap_page_say(page, "%s", report->end_ns == process->dump_ns ? "" : " (its last event)");
+    if (process->start_ns)
+        lap_page_say(page, ", %s into the recording",
+                     lap_duration(lap_report_age(report, process->start_ns)).text);
+    lap_out_char(page->out, '\n');
 }
 
 void lap_page_summary(const struct lap_report_page *page)
