@@ -21,6 +21,12 @@ static const char *const runtime_libraries[] = {
     "libc++*", "ld-*", "lib?san",    "libubsan", "libjemalloc", "libtcmalloc*",
 };
 
+/*
+ * And these functions. On a crash, Redis and its kin test memory by overwriting all of it for a
+ * moment, the hooks' own included.
+ */
+static const char memory_tests[] = "memtest_*";
+
 struct rule {
     const char *text, *module; /* The module may be NULL. */
     struct lap_text glob;
@@ -87,6 +93,12 @@ static bool names(const struct rule *rule, const struct lap_patch_function *func
 
     return lap_glob_match(rule->glob, name) || lap_text_is(rule->glob, function->symbol) ||
            (strncmp(name, rule->glob.start, rule->glob.size) == 0 && name[rule->glob.size] == '.');
+}
+
+/* Symbols without a size are labels, such as those of the C runtime's start files. */
+static bool suits_wildcards(const struct lap_patch_function *function)
+{
+    return function->size && !lap_glob_match(lap_text_of(memory_tests), function->name);
 }
 
 /* The last rule that matches any of the function's names decides. */
@@ -170,8 +182,7 @@ static int hook_selected(struct calls *calls, const struct lap_patch_module *mod
             end++;
 
         struct choice choice = choose(calls, &all[first], end - first);
-        /* Symbols without a size are labels, such as those of the C runtime's start files. */
-        if (!choice.function || (!choice.is_exact && !choice.function->size))
+        if (!choice.function || (!choice.is_exact && !suits_wildcards(choice.function)))
             continue;
 
         int status =

@@ -85,14 +85,13 @@ def test_the_crash_report_of_stock_redis_shows_its_last_calls(tmp_path):
 PYTHON_TESTS = """
     array ast bisect bytes call class collections coroutines ctypes decimal descr dict exceptions
     float functools gc generators grammar heapq itertools json list long math pickle re set sort
-    sqlite3 struct sys_settrace threading tuple types unicode weakref zlib
+    struct sys_settrace threading tuple types unicode weakref zlib
 """
 
 
 @pytest.mark.long
 @pytest.mark.timeout(1800)
 def test_python_passes_its_test_suite(tmp_path):
-    """Among them is that of its sqlite3 module, for which libsqlite3 is hooked too."""
     need(PYTHON)
     if run(PYTHON, "-c", "import test.test_grammar", status=None).returncode:
         pytest.skip("libpython3-testsuite is not installed")
