@@ -30,6 +30,16 @@ static void end_call(struct lap_last_calls *calls, enum lap_span_change fate)
     }
 }
 
+/* What the program's own handler did after the fault is not what led to it. */
+static bool follows_fault(const struct lap_report *report, const struct lap_report_thread *thread,
+                          const struct lap_event *event)
+{
+    const uint64_t clock_error_ns = 2000;
+
+    return lap_cause_is(thread->cause, LAP_CAUSE_SIGNAL) && !event->class->trace->calls_from &&
+           lap_elapsed(report->end_ns, event->time_ns) > clock_error_ns;
+}
+
 /* A call that goes on is listed again, where it does. */
 static bool change_call(struct lap_report_part *part, struct lap_report_thread *thread,
                         const struct lap_span *span, enum lap_span_change change,
@@ -37,6 +47,8 @@ static bool change_call(struct lap_report_part *part, struct lap_report_thread *
 {
     if (span->tid != thread->tid)
         thread = lap_report_thread(part->report, span->tid);
+    if (follows_fault(part->report, thread, event))
+        return true;
 
     struct lap_last_calls *calls = lap_part_thread(part, thread);
     calls->end_in_gap = false;

@@ -73,9 +73,11 @@ int LAP_WRAPPER(thrd_create)(thrd_t *thread, thrd_start_t function, void *argume
 
 MASKS(DEFINE_MASK)
 
+/* A signal handler that jumps may leave a hook that it interrupted, which had turned hooks off. */
 #define DEFINE_JUMP(name)                                                                          \
     void LAP_WRAPPER(name)(jmp_buf target, int value)                                              \
     {                                                                                              \
+        lap_inside_ = 0;                                                                           \
         LAP_TELL(jumping);                                                                         \
         LAP_NEXT(name)(target, value);                                                             \
         __builtin_unreachable();                                                                   \

@@ -34,9 +34,11 @@ static void call_keeping_errno(void *argument)
 
 void lap_hook_shelter(void (*function)(void *argument), void *argument)
 {
-    lap_inside_++;
+    /* It is restored and not counted down, since longjmp() clears it. */
+    int before = lap_inside_++;
+
     lap_native_keep_vectors(call_keeping_errno, &(struct call){function, argument});
-    lap_inside_--;
+    lap_inside_ = before;
 }
 
 struct hit {
