@@ -83,7 +83,8 @@ static bool change_call(struct lap_report_part *part, struct lap_report_thread *
     } else if ((change == LAP_SPAN_ENDED || change == LAP_SPAN_LEFT) && times->current) {
         times->current = times->current->caller;
     }
-    if (lap_report_age(report, event->time_ns) > report->cause->duration_ns + LONGEST_DELAY_NS)
+    if (lap_elapsed(event->time_ns, report->process->dump_ns) >
+        report->cause->duration_ns + LONGEST_DELAY_NS)
         times->turns.count = 0;
     return LAP_VEC_PUSH(&times->turns, (struct lap_call_turn){event->time_ns, times->current,
                                                               change == LAP_SPAN_BEGAN});

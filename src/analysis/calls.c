@@ -37,7 +37,7 @@ static bool follows_fault(const struct lap_report *report, const struct lap_repo
     const uint64_t clock_error_ns = 2000;
 
     return lap_cause_is(thread->cause, LAP_CAUSE_SIGNAL) && !event->class->trace->calls_from &&
-           lap_elapsed(report->end_ns, event->time_ns) > clock_error_ns;
+           lap_elapsed(report->process->dump_ns, event->time_ns) > clock_error_ns;
 }
 
 /* A call that goes on is listed again, where it does. */
