@@ -107,7 +107,8 @@ def test_other_files_in_a_dump_are_ignored(recorded):
 
 def test_a_dump_reads_without_its_process_stream(recorded):
     (recorded[0] / "process").unlink()
-    assert named(recorded[0], "stack")[0]["fields"]["frames"][0]["function"] is None
+    stack = events("--event", "stack", recorded[0], status=3)[0]
+    assert stack["fields"]["frames"][0]["function"] is None
 
 
 def test_dumps_of_one_boot_keep_their_order_when_the_wall_clock_steps(recorded, tmp_path):

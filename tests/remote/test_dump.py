@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support import ROOT, built, cross, dumps, lastlap, run
+from support import ROOT, built, cross, dumps, events, lastlap, run
 from support.gdb_remote import Refused, connected, gdb, lldb
 from support.reports import compile_program
 
@@ -94,11 +94,16 @@ def test_both_unwind_out_of_the_vdso():
 def test_a_snapshot_is_served_from_its_pack_too(tmp_path):
     dump, text = make_dump("snapshot")
     lastlap("pack", "-o", tmp_path / "pack.tar.zst", dump)
+    # The frames may point to the text too, and then the dump has some more of the block.
+    size = len(TEXT)
+    for event in events("-e", "lastlap.region", dump):
+        start, held = int(event["fields"]["address"], 16), len(event["fields"]["memory"]) // 2
+        size = max(size, start + held - text) if start <= text + size else size
     for path in dump, tmp_path / "pack.tar.zst":
         with connected(path) as client:
             assert len(client.threads()) == 2
-            assert client.ask(f"m{text:x},1000") == TEXT.hex()
-            assert client.ask(f"m{text + len(TEXT):x},1").startswith("E")
+            assert client.ask(f"m{text:x},1000") == TEXT.ljust(size, b"x").hex()
+            assert client.ask(f"m{text + size:x},1").startswith("E")
             assert client.ask(f"M{text:x},1:00").startswith("E")
             with pytest.raises(Refused, match="no hardware trace"):
                 client.trace_state()
