@@ -40,7 +40,8 @@ static const char *parse_extra(struct lap_text rule, struct lap_text *glob, unsi
         if (i < LAP_BUILTIN_EXTRAS)
             *extras |= 1U << i;
         else if (item.size)
-            return "only backtrace, cpu, numa_node and errno can be appended";
+            return "only backtrace, cpu, numa_node and errno can be appended, or with `lastlap run "
+                   "--extra` a $variable";
     }
     return NULL;
 }

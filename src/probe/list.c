@@ -1,6 +1,7 @@
 #include "probe/list.h"
 
 #include "probe/compile/compiler.h"
+#include "probe/compile/program.h"
 
 #include <dwarf.h>
 #include <inttypes.h>
@@ -130,8 +131,10 @@ static int put_places(struct listing *listing, const struct lap_probe *probe,
     if (!lap_places_find(&listing->module, probe, true, &points, nearest))
         return lap_fail_memory(listing->err);
     LAP_VEC_SORT(&points, compare_names);
-    for (size_t i = 0; i < points.count && !listing->out->error; i++)
+    for (size_t i = 0; i < points.count && !listing->out->error; i++) {
+        lap_point_settle(&listing->module, &points.items[i]);
         put_point(listing, &points.items[i]);
+    }
     return points.count != 0;
 }
 

@@ -102,7 +102,7 @@ static struct lap_hook_request request_for(const struct lap_point *point)
         request.place = LAP_HOOK_DATA;
     else if (point->kind == LAP_PLACE_RETURN)
         request.place = LAP_HOOK_RETURN;
-    else if (point->kind == LAP_PLACE_ENTRY && !point->is_inlined)
+    else if (point->kind == LAP_PLACE_ENTRY && !point->is_inlined && !point->is_after_prologue)
         request.place = LAP_HOOK_ENTRY;
     return request;
 }
@@ -115,6 +115,9 @@ static int hook_points(struct job *job, struct tally *tally, const struct lap_po
     size_t traps = 0, refused = 0;
 
     LAP_VEC_FOR (point, points) {
+        if (probe->field_count || probe->condition)
+            lap_point_settle(&job->module, point);
+
         struct lap_hook_request request = request_for(point);
         const struct lap_program *program;
         int status = lap_program_compile(&job->module, probe, point, &tally->verdicts, &program,

@@ -2,7 +2,11 @@
 #include <cstdlib>
 #include <string>
 
+#ifdef __clang__
 #define SUBJECT __attribute__((noinline))
+#else
+#define SUBJECT __attribute__((noipa))
+#endif
 
 static volatile long sink;
 

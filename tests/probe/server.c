@@ -36,7 +36,7 @@ __attribute__((noinline)) double mix(const struct job *job, double weight)
     double sum = job->share * weight;
 
     for (unsigned long i = 0; i < job->number % 4; i++)
-        sum += (double)(sink & 0) + 1;
+        sum += (double)(sink & 0) + 1; /* line: sum */
     return sum;
 }
 

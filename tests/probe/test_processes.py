@@ -3,13 +3,13 @@
 import pytest
 
 from support import dumps, run
-from support.probes import server, subject
+from support.probes import line, server, subject
 from support.recording import Dump, counts_up
 
 CHURNED = [
     "mix { $job->number, $weight }",
     "mix.return { $return }",
-    "server.c:42 { $sum, backtrace }",
+    line("sum", "server.c") + " { $sum, backtrace }",
 ]
 
 

@@ -97,7 +97,7 @@ def test_results_and_memory(build):
     assert rows(dump, "make_mixed.return") == [[1.5, 6]]
     assert rows(dump, "fail_softly.return") == [[-1, 2]]
     assert rows(dump, "hand_over.return") == [[None if "O2" in build else -9]]
-    assert rows(dump, "scale") == [[0.1, -5, 65535, 2.5]]
+    assert rows(dump, "scale") == [[SINGLE, -5, 65535, 2.5]]
 
     (event,) = dump.named("probe.alloc_page")
     page = event["fields"]
@@ -184,7 +184,7 @@ def test_a_stripped_program_has_arguments_results_and_exported_variables():
         "parse.return { $return }",
     )
     assert dump.fields("probe.many") == [{"arg1": 1, "b": -2, "g": -7, "arg8": 8}]
-    assert rows(dump, "scale") == [[0.1, 2.5]]
+    assert rows(dump, "scale") == [[SINGLE, 2.5]]
     assert rows(dump, "scale.return") == [[SINGLE * 2.5 - 5 + 65535]]
     assert rows(dump, "alloc_page") == [[2, "dma", 8]]
     assert rows(dump, "parse.return") == [[5], [-9]]

@@ -71,6 +71,7 @@ SUBJECT long alloc_page(struct zone *zone, int order, bool urgent)
     long pages = 1L << order;
     int sum = 0;
 
+#pragma GCC unroll 1
     for (int i = 0; i < order; i++) {
         sum += zone->corners[i % 2].x;
         sink = sum; /* line: loop */

@@ -2,16 +2,13 @@
 
 #include "probe/agent/guarded.h"
 
+#include <lastlap.h>
+
 #include <errno.h>
 #include <sched.h>
 
 #define SIGN (UINT64_C(1) << 63)
 #define INFINITE UINT64_C(0x7ff0000000000000)
-
-struct value {
-    uint64_t bits;
-    bool is_null;
-};
 
 /* The same in every thread. Asking libc at each hit could run into another hook. */
 static uintptr_t errno_offset;
@@ -106,110 +103,155 @@ static enum lap_order order_of_reals(uint64_t a, uint64_t b)
     return order_of(a & SIGN ? SIGN - a : a, b & SIGN ? SIGN - b : b, true);
 }
 
-static struct value divide(uint64_t a, uint64_t b, bool is_signed, bool remainder)
+static uint64_t divide(uint64_t a, uint64_t b, bool is_signed, bool remainder)
 {
     bool a_negative = is_signed && a & SIGN, b_negative = is_signed && b & SIGN;
 
-    if (!b)
-        return (struct value){0, true};
     a = a_negative ? -a : a;
     b = b_negative ? -b : b;
+    if (!b)
+        return 0;
     if (remainder)
-        return (struct value){a_negative ? -(a % b) : a % b};
-    return (struct value){a_negative != b_negative ? -(a / b) : a / b};
+        return a_negative ? -(a % b) : a % b;
+    return a_negative != b_negative ? -(a / b) : a / b;
 }
 
-static struct value text_is(uint64_t address, uint64_t limit, const unsigned char *text)
+/* 1 or 0; -1 if the string cannot be read. */
+static int text_is(uint64_t address, uint64_t limit, const unsigned char *text)
 {
     for (uint64_t byte; limit; limit--, text++) {
         if (!lap_guarded_load(address++, 1, false, &byte))
-            return (struct value){0, true};
+            return -1;
         if (byte != *text || !byte)
-            return (struct value){byte == *text};
+            return byte == *text;
     }
-    return (struct value){!*text};
+    return !*text;
 }
 
-static struct value combine(const struct lap_hit *hit, const struct lap_op *op, struct value left,
-                            struct value right)
-{
-    uint64_t a = left.bits, b = right.bits, settles = op->code == LAP_OP_EITHER;
+/*
+ * The stack. It is a ring that starts full of nulls, so that an expression from damaged DWARF can
+ * neither reach outside it nor give a number.
+ */
+struct machine {
+    uint64_t top;
+    uint64_t known; /* Bit n: the value n below the top is not null. */
+    size_t depth;
+    uint64_t *below;
+    bool is_lost; /* It is not known which way the program should go on. */
+};
 
-    /* One known side may settle these, whatever the other is. */
-    if (op->code == LAP_OP_BOTH || op->code == LAP_OP_EITHER)
-        return (!left.is_null && a == settles) || (!right.is_null && b == settles)
-                   ? (struct value){settles}
-                   : (struct value){!settles, left.is_null || right.is_null};
-    if (left.is_null || right.is_null)
-        return (struct value){0, true};
+LAP_INLINE_ void push(struct machine *machine, uint64_t value, bool is_known)
+{
+    machine->below[machine->depth++ % LAP_PROGRAM_DEPTH] = machine->top;
+    machine->top = value;
+    machine->known = machine->known << 1 | is_known;
+}
+
+LAP_INLINE_ void pop(struct machine *machine)
+{
+    machine->known >>= 1;
+    machine->top =
+        machine->known & 1 ? machine->below[(machine->depth - 1) % LAP_PROGRAM_DEPTH] : 0;
+    machine->depth--;
+}
+
+LAP_INLINE_ void keep_if(struct machine *machine, bool is_known)
+{
+    machine->known &= ~UINT64_C(1) | is_known;
+}
+
+/* Pops the right operand of two. The left one, now on top, becomes null if that was. */
+LAP_INLINE_ uint64_t take_right(struct machine *machine)
+{
+    uint64_t right = machine->top;
+    bool is_known = machine->known & 1;
+
+    pop(machine);
+    keep_if(machine, is_known);
+    return right;
+}
+
+/* One known side may settle "and" or "or", whatever the other is. */
+LAP_INLINE_ void join(struct machine *machine, uint64_t settling)
+{
+    bool both_known = (machine->known & 3) == 3;
+    bool is_settled = machine->known & 1 && machine->top == settling;
+
+    pop(machine);
+    is_settled |= machine->known & 1 && machine->top == settling;
+    machine->top = is_settled ? settling : !settling;
+    machine->known |= 1;
+    keep_if(machine, is_settled || both_known);
+}
+
+/* For LAP_OP_PICK and LAP_OP_SINK, which take the values off and put them back. */
+LAP_INLINE_ void shuffle(struct machine *machine, size_t places, bool copies)
+{
+    uint64_t values[LAP_PROGRAM_DEPTH], known = machine->known;
+
+    for (size_t i = 0; i <= places; i++) {
+        values[i] = machine->top;
+        pop(machine);
+    }
+    if (!copies)
+        push(machine, values[0], known & 1);
+    for (size_t i = places + 1; i-- > !copies;)
+        push(machine, values[i], known >> i & 1);
+    if (copies)
+        push(machine, values[places], known >> places & 1);
+}
+
+LAP_INLINE_ void combine(struct machine *machine, const struct lap_hit *hit,
+                         const struct lap_op *op)
+{
+    uint64_t b = take_right(machine), a = machine->top;
+    int same;
+
     switch (op->code) {
     case LAP_OP_ADD:
-        return (struct value){a + b};
+        machine->top = a + b;
+        break;
     case LAP_OP_SUBTRACT:
-        return (struct value){a - b};
+        machine->top = a - b;
+        break;
     case LAP_OP_MULTIPLY:
-        return (struct value){a * b};
+        machine->top = a * b;
+        break;
     case LAP_OP_DIVIDE:
     case LAP_OP_REMAINDER:
-        return divide(a, b, op->operand, op->code == LAP_OP_REMAINDER);
+        machine->top = divide(a, b, op->operand, op->code == LAP_OP_REMAINDER);
+        keep_if(machine, b);
+        break;
     case LAP_OP_SHIFT_RIGHT:
-        if (op->operand)
-            return (struct value){(uint64_t)((int64_t)a >> (b < 64 ? b : 63))};
-        return (struct value){b < 64 ? a >> b : 0};
+        machine->top = op->operand ? (uint64_t)((int64_t)a >> (b < 64 ? b : 63))
+                       : b < 64    ? a >> b
+                                   : 0;
+        break;
     case LAP_OP_SHIFT_LEFT:
-        return (struct value){b < 64 ? a << b : 0};
-    case LAP_OP_COMPARE:
-        return (struct value){(op->size & order_of(a, b, op->operand)) != 0};
+        machine->top = b < 64 ? a << b : 0;
+        break;
     case LAP_OP_COMPARE_REALS:
-        return (struct value){(op->size & order_of_reals(a, b)) != 0};
+        machine->top = (op->size & order_of_reals(a, b)) != 0;
+        break;
     case LAP_OP_AND:
-        return (struct value){a & b};
+        machine->top = a & b;
+        break;
     case LAP_OP_OR:
-        return (struct value){a | b};
+        machine->top = a | b;
+        break;
     case LAP_OP_XOR:
-        return (struct value){a ^ b};
-    default:
-        return text_is(a, b, lap_program_part(hit->program, op->operand));
-    }
-}
-
-/* Returns false for null. */
-static bool transform(const struct lap_hit *hit, const struct lap_op *op, uint64_t *value)
-{
-    unsigned unused = (64 - op->operand) % 64;
-
-    switch (op->code) {
-    case LAP_OP_LOAD:
-    case LAP_OP_LOAD_OWN:
-        return lap_guarded_load(*value + op->operand, op->size, op->code == LAP_OP_LOAD_OWN, value);
-    case LAP_OP_LIVE:
-        return *value + op->operand >= hit->registers->r[LAP_HOOK_SP];
-    case LAP_OP_IF_RETURNED:
-        return !hit->is_tail_call;
-    case LAP_OP_UNSIGNED:
-        *value = *value << unused >> unused;
-        break;
-    case LAP_OP_SIGNED:
-        *value = (uint64_t)((int64_t)(*value << unused) >> unused);
-        break;
-    case LAP_OP_WIDEN:
-        *value = widen(*value);
-        break;
-    case LAP_OP_TO_REAL:
-        *value =
-            op->operand && *value & SIGN ? make_real(SIGN, -*value, 0) : make_real(0, *value, 0);
+        machine->top = a ^ b;
         break;
     default:
-        *value = *value != 0;
+        same = machine->known & 1 ? text_is(a, b, lap_program_part(hit->program, op->operand)) : -1;
+        machine->top = same > 0;
+        keep_if(machine, same >= 0);
     }
-    return true;
 }
 
 static uint64_t produce(const struct lap_hit *hit, const struct lap_op *op)
 {
     switch (op->code) {
-    case LAP_OP_REGISTER:
-        return hit->registers->r[op->size % LAP_HOOK_REGISTERS] + op->operand;
     case LAP_OP_ADDRESS:
         return hit->bias + op->operand;
     case LAP_OP_VECTOR:
@@ -217,68 +259,98 @@ static uint64_t produce(const struct lap_hit *hit, const struct lap_op *op)
     case LAP_OP_THREAD:
         return thread_pointer() + op->operand;
     case LAP_OP_ERRNO:
-        return (uint64_t) * (const int *)(thread_pointer() + errno_offset);
-    case LAP_OP_CPU:
-    case LAP_OP_NUMA_NODE:
-        return read_cpu(op->code == LAP_OP_NUMA_NODE);
+        return (uint64_t)((const int *)(thread_pointer() + errno_offset))[0];
     default:
-        return op->operand;
+        return read_cpu(op->code == LAP_OP_NUMA_NODE);
     }
 }
 
-/* How far below the top an operation looks. */
-static uint64_t reach_of(const struct lap_op *op)
+/* Returns how many operations to skip. */
+LAP_INLINE_ uint64_t step(struct machine *machine, const struct lap_hit *hit,
+                          const struct lap_op *op)
 {
-    if (op->code == LAP_OP_PICK || op->code == LAP_OP_SINK)
-        return op->operand;
-    return op->code >= LAP_OP_ADD && op->code < LAP_OP_DROP;
-}
+    uint64_t value = machine->top, n = op->operand, loaded = 0;
+    bool is_known = machine->known & 1;
 
-/* The stack is a ring, so that an expression from damaged DWARF cannot reach outside it. */
-#define BELOW(n) stack[(depth - 1 - (n)) % LAP_PROGRAM_DEPTH]
+    switch (op->code) {
+    case LAP_OP_NULL:
+    case LAP_OP_CONSTANT:
+        push(machine, n, op->code == LAP_OP_CONSTANT);
+        break;
+    case LAP_OP_REGISTER:
+        push(machine, hit->registers->r[op->size % LAP_HOOK_REGISTERS] + n, true);
+        break;
+    case LAP_OP_ADDRESS ... LAP_OP_NUMA_NODE:
+        push(machine, produce(hit, op), true);
+        break;
+    case LAP_OP_LOAD:
+    case LAP_OP_LOAD_OWN:
+        keep_if(machine, is_known && lap_guarded_load(value + n, op->size,
+                                                      op->code == LAP_OP_LOAD_OWN, &loaded));
+        machine->top = loaded;
+        break;
+    case LAP_OP_LIVE:
+        keep_if(machine, value + n >= hit->registers->r[LAP_HOOK_SP]);
+        break;
+    case LAP_OP_IF_RETURNED:
+        keep_if(machine, !hit->is_tail_call);
+        break;
+    case LAP_OP_UNSIGNED:
+        machine->top = value << -n % 64 >> -n % 64;
+        break;
+    case LAP_OP_SIGNED:
+        machine->top = (uint64_t)((int64_t)(value << -n % 64) >> -n % 64);
+        break;
+    case LAP_OP_WIDEN:
+        machine->top = widen(value);
+        break;
+    case LAP_OP_TO_REAL:
+        machine->top = n && value & SIGN ? make_real(SIGN, -value, 0) : make_real(0, value, 0);
+        break;
+    case LAP_OP_TRUTH:
+        machine->top = value != 0;
+        break;
+    case LAP_OP_COMPARE:
+        value = take_right(machine);
+        machine->top = (op->size & order_of(machine->top, value, n)) != 0;
+        break;
+    case LAP_OP_BOTH:
+    case LAP_OP_EITHER:
+        join(machine, op->code == LAP_OP_EITHER);
+        break;
+    case LAP_OP_PICK:
+    case LAP_OP_SINK:
+        shuffle(machine, n % LAP_PROGRAM_DEPTH, op->code == LAP_OP_PICK);
+        break;
+    case LAP_OP_DROP:
+        pop(machine);
+        break;
+    case LAP_OP_SKIP:
+        return n;
+    case LAP_OP_SKIP_IF:
+        pop(machine);
+        machine->is_lost |= !is_known;
+        return value ? n : 0;
+    case LAP_OP_SETTLED:
+        return is_known && value == op->size ? n : 0;
+    default:
+        combine(machine, hit, op);
+    }
+    return 0;
+}
 
 void lap_evaluate(const struct lap_hit *hit, uint32_t code, struct lap_outcome *out)
 {
-    struct value stack[LAP_PROGRAM_DEPTH], top;
-    size_t depth = 0;
+    uint64_t below[LAP_PROGRAM_DEPTH];
+    struct machine machine = {.below = below, .is_lost = hit->is_blind};
 
-    *out = (struct lap_outcome){.is_null = true};
-    if (hit->is_blind)
-        return;
-    for (const struct lap_op *op = lap_program_part(hit->program, code); op->code; op++) {
-        if (op->code < LAP_OP_PICK) {
-            depth++;
-            BELOW(0) = (struct value){produce(hit, op), op->code == LAP_OP_NULL};
-        } else if (op->code == LAP_OP_SKIP) {
-            op += op->operand;
-        } else if (depth <= reach_of(op)) {
-            return;
-        } else if (op->code == LAP_OP_PICK) {
-            top = BELOW(op->operand);
-            depth++;
-            BELOW(0) = top;
-        } else if (op->code < LAP_OP_ADD) {
-            BELOW(0).is_null = BELOW(0).is_null || !transform(hit, op, &BELOW(0).bits);
-        } else if (op->code < LAP_OP_DROP) {
-            BELOW(1) = combine(hit, op, BELOW(1), BELOW(0));
-            depth--;
-        } else if (op->code == LAP_OP_SINK) {
-            for (size_t i = 0; i < op->operand; i++) {
-                top = BELOW(i);
-                BELOW(i) = BELOW(i + 1);
-                BELOW(i + 1) = top;
-            }
-        } else if (op->code == LAP_OP_SETTLED) {
-            op += !BELOW(0).is_null && BELOW(0).bits == op->size ? op->operand : 0;
-        } else {
-            top = BELOW(0);
-            depth--;
-            if (op->code == LAP_OP_SKIP_IF && top.is_null)
-                return;
-            op += op->code == LAP_OP_SKIP_IF && top.bits ? op->operand : 0;
-        }
+    for (const struct lap_op *op = lap_program_part(hit->program, code);
+         op->code && !machine.is_lost; op++)
+        op += step(&machine, hit, op);
+    out->first = out->last = machine.top;
+    if (machine.depth > 1) {
+        take_right(&machine);
+        out->first = machine.top;
     }
-    if (depth)
-        *out = (struct lap_outcome){BELOW(0).bits, BELOW(depth > 1).bits,
-                                    BELOW(0).is_null || BELOW(depth > 1).is_null};
+    out->is_null = machine.is_lost || !(machine.known & 1);
 }

@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "probe/agent/extra.h"
+#include "probe/agent/guarded.h"
 
 LAP_API extern struct lap_probe_link *lap_probe_list_;
 struct lap_probe_link *lap_probe_list_;
@@ -15,49 +16,103 @@ __attribute__((noinline)) static void evaluate(struct lap_hook *hook,
     lap_probe_record(&state->site, &hit, hook->return_address);
 }
 
-static void on_hit(struct lap_hook *hook, const struct lap_hook_registers *registers)
+/* Each store is of 8 bytes, and the next overwrites what was too much, so the last needs room. */
+LAP_INLINE_ bool open_direct(const struct lap_probe_state *state, struct lap_draft_ *draft)
 {
-    const struct lap_probe_state *state = hook->state;
     const struct lap_site_ *site = &state->site.site;
     uint32_t word = __atomic_load_n(site->word, __ATOMIC_RELAXED);
+
+    return lap_open_(draft, lap_thread_writer_, site, word, LAP_KIND_POINT_,
+                     state->site.fixed_size) &&
+           (LAP_LIKELY(lap_spare_room_(draft) >= (ptrdiff_t)sizeof(uint64_t)) ||
+            lap_resize_(draft, NULL, -1));
+}
+
+/* A load that fails is left to the evaluator, which knows how to record a null. */
+__attribute__((noinline)) static void load_and_record(struct lap_hook *hook,
+                                                      const struct lap_hook_registers *registers)
+{
+    const struct lap_probe_state *state = hook->state;
+    uint64_t values[LAP_PROBE_FIELDS];
+    size_t count = 0, total = state->count;
     struct lap_draft_ draft;
 
-    /* Each store is of a whole register, and the next one overwrites what was too much. */
-    if (LAP_UNLIKELY(!state->is_direct) ||
-        !lap_open_(&draft, lap_thread_writer_, site, word, LAP_KIND_POINT_,
-                   state->site.fixed_size) ||
-        (LAP_UNLIKELY(lap_spare_room_(&draft) < (ptrdiff_t)sizeof(uint64_t)) &&
-         !lap_resize_(&draft, NULL, -1))) {
+    for (; state->way == LAP_BY_LOADS && count < total && *state->site.site.word; count++) {
+        const struct lap_direct_field *field = &state->fields[count];
+
+        values[count] = registers->r[field->number];
+        if (field->load_size &&
+            !lap_guarded_load(values[count] + field->displacement, field->load_size,
+                              field->is_mapped, &values[count]))
+            break;
+    }
+    if (!count || count < total || !open_direct(state, &draft)) {
         evaluate(hook, registers);
         return;
     }
-    for (size_t i = 0, count = state->count; i < count; i++) {
-        size_t width = state->registers[i].width;
-
-        lap_put_(draft.fields, registers->r[state->registers[i].number], sizeof(uint64_t));
-        draft.fields += width;
-    }
+    lap_put_(draft.fields, 0, sizeof(uint16_t)); /* None is null. */
+    for (size_t i = 0; i < count; i++)
+        lap_put_(draft.fields + state->fields[i].offset, values[i], sizeof *values);
     lap_commit_(&draft);
 }
 
-static bool find_registers(const struct lap_program *program, struct lap_probe_state *state)
+LAP_INLINE_ void store(const struct lap_direct_field *field,
+                       const struct lap_hook_registers *registers, unsigned char *fields)
 {
-    for (state->count = 0; state->count < program->field_count; state->count++) {
-        const struct lap_program_field *field = &program->fields[state->count];
-        const struct lap_op *first = lap_program_part(program, field->code), *op = first + 1;
-        size_t width = lap_width_(field->type);
+    lap_put_(fields + field->offset, registers->r[field->number], sizeof(uint64_t));
+}
 
-        if (first->code != LAP_OP_REGISTER || first->operand || first->size >= LAP_HOOK_REGISTERS)
-            return false;
-        while ((op->code == LAP_OP_SIGNED || op->code == LAP_OP_UNSIGNED) &&
-               op->operand >= 8 * width)
-            op++;
-        if (op->code != LAP_OP_END || !width)
-            return false;
-        state->registers[state->count].number = first->size;
-        state->registers[state->count].width = (uint8_t)width;
+static void on_hit(struct lap_hook *hook, const struct lap_hook_registers *registers)
+{
+    const struct lap_probe_state *state = hook->state;
+    struct lap_draft_ draft;
+
+    if (LAP_UNLIKELY(state->way != LAP_BY_REGISTERS) || !open_direct(state, &draft)) {
+        load_and_record(hook, registers);
+        return;
     }
-    return !program->condition && !state->site.has_nulls;
+    /* Two stores cost less than asking. One that is too many lands past the record's end. */
+    store(&state->fields[0], registers, draft.fields);
+    store(&state->fields[1], registers, draft.fields);
+    for (size_t i = 2; LAP_UNLIKELY(i < state->count); i++)
+        store(&state->fields[i], registers, draft.fields);
+    lap_commit_(&draft);
+}
+
+static bool find_direct(const struct lap_op *op, size_t width, struct lap_direct_field *out)
+{
+    uint64_t displacement = op->operand;
+
+    if (op->code != LAP_OP_REGISTER || op->size >= LAP_HOOK_REGISTERS || !width)
+        return false;
+    out->number = op++->size;
+    if ((op->code == LAP_OP_LOAD || op->code == LAP_OP_LOAD_OWN) && op->size == width) {
+        out->load_size = op->size;
+        out->is_mapped = op->code == LAP_OP_LOAD_OWN;
+        displacement += op++->operand;
+        out->displacement = (int32_t)displacement;
+    }
+    while ((op->code == LAP_OP_SIGNED || op->code == LAP_OP_UNSIGNED) && op->operand >= 8 * width)
+        op++;
+    return op->code == LAP_OP_END && displacement == (uint64_t)out->displacement;
+}
+
+static void choose_way(const struct lap_program *program, struct lap_probe_state *state)
+{
+    size_t offset = state->site.has_nulls ? sizeof(uint16_t) : 0;
+
+    state->fields[0].offset = state->fields[1].offset = (uint8_t)state->site.fixed_size;
+    for (; state->count < program->field_count; state->count++) {
+        const struct lap_program_field *field = &program->fields[state->count];
+        struct lap_direct_field *direct = &state->fields[state->count];
+
+        if (!find_direct(lap_program_part(program, field->code), lap_width_(field->type), direct))
+            return;
+        direct->offset = (uint8_t)offset;
+        offset += lap_width_(field->type);
+    }
+    if (!program->condition)
+        state->way = state->site.has_nulls ? LAP_BY_LOADS : LAP_BY_REGISTERS;
 }
 
 /* A marker's arguments are worked out only while its semaphore counts a listener. */
@@ -79,7 +134,7 @@ static bool attach(struct lap_hook *hook)
         return false;
     if (!state->site.site.word) {
         lap_probe_site_init(&state->site, program);
-        state->is_direct = find_registers(program, state);
+        choose_way(program, state);
     }
     if (!program->is_extra)
         count_listener(hook, 1);

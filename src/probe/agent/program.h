@@ -25,8 +25,8 @@ enum lap_opcode {
     /* These push a value. */
     LAP_OP_NULL,
     LAP_OP_CONSTANT,
-    LAP_OP_ADDRESS,  /* n is an address in the file. */
     LAP_OP_REGISTER, /* The general register numbered `size`, plus n. */
+    LAP_OP_ADDRESS,  /* n is an address in the file. */
     LAP_OP_VECTOR,   /* The low half of the vector register numbered `size`. */
     LAP_OP_THREAD,   /* The thread pointer plus n. */
     LAP_OP_ERRNO,

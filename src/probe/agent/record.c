@@ -210,7 +210,7 @@ static bool write_in_place(const struct event *event)
 {
     const struct lap_site_ *site = &event->site->site;
     uint32_t word = __atomic_load_n(site->word, __ATOMIC_RELAXED);
-    struct lap_draft_ draft;
+    struct lap_draft_ draft = {0};
 
     if (!lap_is_inline_(site->kind, word) ||
         !lap_open_(&draft, lap_thread_writer_, site, word, site->kind, event->site->fixed_size))

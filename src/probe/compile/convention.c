@@ -7,6 +7,7 @@
 #include "probe/compile/compiler.h"
 
 #include "base/macros.h"
+#include "probe/compile/program.h"
 
 #include <dwarf.h>
 
@@ -283,7 +284,7 @@ bool lap_convention_holds(struct lap_compiler *compiler)
 {
     Dwarf_Die *function = &compiler->scope.dies[0], unit;
 
-    if (compiler->point->is_inlined ||
+    if (compiler->point->is_inlined || compiler->point->is_after_prologue ||
         lap_module_clone_at(compiler->module, compiler->point->address))
         return false;
     if (!compiler->scope.count)
@@ -299,4 +300,48 @@ bool lap_convention_holds(struct lap_compiler *compiler)
         if (is_passed(variable) && !agrees(compiler, &variable->die))
             return false;
     return true;
+}
+
+/* Where clang says that the function's body begins; 0 if it does not say. */
+static uint64_t end_of_prologue(Dwarf_Die *function)
+{
+    Dwarf_Addr base, start, end, address;
+    Dwarf_Lines *lines;
+    Dwarf_Die unit;
+    size_t count;
+
+    if (dwarf_ranges(function, 0, &base, &start, &end) <= 0 ||
+        dwarf_getsrclines(dwarf_diecu(function, &unit, NULL, NULL), &lines, &count) != 0)
+        return 0;
+    for (size_t i = 0; i < count; i++) {
+        bool is_end = false;
+
+        if (dwarf_lineprologueend(dwarf_onesrcline(lines, i), &is_end) == 0 && is_end &&
+            dwarf_lineaddr(dwarf_onesrcline(lines, i), &address) == 0 && address > start &&
+            address < end)
+            return address;
+    }
+    return 0;
+}
+
+void lap_point_settle(struct lap_probe_module *module, struct lap_point *point)
+{
+    LAP_SCOPED(lap_compiler_release) struct lap_compiler compiler = {module, point};
+    bool is_uncertain = false;
+    uint64_t body;
+
+    if (point->kind != LAP_PLACE_ENTRY || point->is_inlined || !point->function.addr)
+        return;
+    /* clang describes the calls of every function that it has optimised. */
+    if (dwarf_hasattr(&point->function, DW_AT_call_all_calls) ||
+        dwarf_hasattr(&point->function, DW_AT_GNU_all_call_sites))
+        return;
+    lap_compiler_enter_scope(&compiler);
+    LAP_VEC_FOR (variable, &compiler.variables)
+        is_uncertain |= variable->is_parameter && variable->name &&
+                        !lap_convention_parameter(&compiler, &variable->die).expression.count;
+    if (is_uncertain && (body = end_of_prologue(&point->function))) {
+        point->address = body;
+        point->is_after_prologue = true;
+    }
 }

@@ -48,8 +48,11 @@ struct lap_operand lap_compile_value(struct lap_compiler *compiler, const struct
 
 void lap_compile_truth(struct lap_compiler *compiler, const struct lap_term *term)
 {
-    struct lap_probe_type type = lap_compile_value(compiler, term).type;
+    struct lap_operand operand = lap_compile_term(compiler, term);
+    struct lap_probe_type type = lap_operand_load(compiler, term, operand).type;
 
+    if (operand.where == LAP_IN_VALUE && type.sort == LAP_SORT_BOOLEAN)
+        return;
     if (type.sort == LAP_SORT_FLOAT) /* -0.0 is false too. */
         lap_emit_op(compiler, LAP_OP_UNSIGNED, 0, 8 * type.size - 1);
     lap_emit_op(compiler, LAP_OP_TRUTH, 0, 0);

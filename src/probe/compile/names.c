@@ -23,7 +23,8 @@ void lap_compiler_enter_scope(struct lap_compiler *compiler)
     }
     compiler->at_entry =
         point->kind != LAP_PLACE_RETURN &&
-        (point->address == entry || (point->kind == LAP_PLACE_ENTRY && !point->is_inlined));
+        (point->address == entry ||
+         (point->kind == LAP_PLACE_ENTRY && !point->is_inlined && !point->is_after_prologue));
 }
 
 static struct lap_storage constant_storage(Dwarf_Die *variable)
@@ -56,6 +57,8 @@ struct lap_storage lap_variable_storage(struct lap_compiler *compiler, Dwarf_Die
 
     /* One program serves all of a function's returns, so it cannot go by their addresses. */
     if (point->kind == LAP_PLACE_RETURN && storage.expression.is_listed)
+        return (struct lap_storage){0};
+    if (point->is_after_prologue && in_frame && dwarf_tag(variable) != DW_TAG_formal_parameter)
         return (struct lap_storage){0};
     if (!compiler->at_entry || (found && !in_frame))
         return found ? storage : (struct lap_storage){0};

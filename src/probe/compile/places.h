@@ -13,6 +13,7 @@ struct lap_point {
     /* The function whose variables are meant, and the one that it was inlined into, or the same. */
     Dwarf_Die function, outer; /* Zeroed if they have yet to be looked up. */
     bool is_inlined;
+    bool is_after_prologue; /* An entry that was moved there. */
 
     const struct lap_module_marker *marker;
     uint64_t site; /* A tracepoint's struct lap_site_. The address is where its call returns to. */

@@ -24,6 +24,13 @@ struct lap_verdicts {
 void lap_verdicts_free(struct lap_verdicts *verdicts);
 
 /*
+ * Where a parameter's type is only declared, it is not known how the arguments arrive. This moves
+ * such an entry past the prologue, if the function is unoptimised and so has them in its frame
+ * then.
+ */
+void lap_point_settle(struct lap_probe_module *module, struct lap_point *point);
+
+/*
  * A field with a mistake is null at this point; with one in the condition, *out is NULL. The
  * program lives as long as the module. It fails only for want of memory.
  */

@@ -273,7 +273,7 @@ static void put_other_value(const struct lap_printing *printing, const struct la
 
     switch (field->class->type) {
     case LAP_TYPE_NULL:
-        lap_out_char(out, '?');
+        lap_out_string(out, "null");
         break;
     case LAP_TYPE_BOOL:
         lap_out_string(out, field->uint ? "true" : "false");
