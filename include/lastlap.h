@@ -6,7 +6,8 @@
  *
  * Tracepoints may be used on any thread and in signal handlers. They never allocate from the heap,
  * lock or change errno. Their arguments are evaluated once, and not at all while the event is off
- * or before lap_start(). Names are string literals. Define LAP_DISABLE to compile everything out.
+ * or before lap_start(). Names are string literals, or __func__. Define LAP_DISABLE to compile
+ * everything out.
  *
  * A name that ends in an underscore is not part of the interface.
  */
@@ -76,6 +77,12 @@ LAP_API int lap_snapshot(const char *reason);
  */
 LAP_API int lap_crash(int signal_number, const void *info, const void *context);
 
+/**
+ * Does now what this thread's first event would, and touches all of its ring, so that no later
+ * event waits for a page. Returns 0, -ENODEV before lap_start(), or -ENOMEM. Async-signal-safe.
+ */
+LAP_API int lap_prepare_thread(void);
+
 /** Says that this thread is alive, for `lastlap run --hang`. Async-signal-safe. */
 LAP_API void lap_heartbeat(void);
 
@@ -102,7 +109,13 @@ LAP_API int lap_annotate(const char *key, const char *value);
 /** Reads no clock: it takes the time of the thread's previous event. */
 #define LAP_TRACE_BURST(...) LAP_EVENT_(LAP_KIND_BURST_, __VA_ARGS__)
 
-/** For what is rare: it is kept where floods of other events cannot overwrite it. */
+/**
+ * LAP_TRACE_EACH(name, i, count, fields...) records `count` burst events for one reading of the
+ * clock. It declares i, of the count's type, and evaluates the fields for each value from 0.
+ */
+#define LAP_TRACE_EACH(name, index, ...) LAP_TRACE_EACH_(name, index, __VA_ARGS__)
+
+/** For what must never be overwritten, such as the configuration: every occurrence is kept. */
 #define LAP_NOTE(...) LAP_EVENT_(LAP_KIND_NOTE_, __VA_ARGS__)
 
 /** Appends to this thread's last event if that has this name; else it is dropped and counted. */
@@ -110,6 +123,13 @@ LAP_API int lap_annotate(const char *key, const char *value);
 
 #define LAP_BEGIN(...) LAP_EVENT_(LAP_KIND_BEGIN_, __VA_ARGS__)
 #define LAP_END(...) LAP_EVENT_(LAP_KIND_END_, __VA_ARGS__)
+
+/** LAP_BEGIN_ID(name, id, fields...) pairs by its id: such spans may overlap and change threads. */
+#define LAP_BEGIN_ID(name, ...) LAP_KEYED_(LAP_KIND_BEGIN_, name, LAP_SPAN_ID_, __VA_ARGS__)
+#define LAP_END_ID(name, ...) LAP_KEYED_(LAP_KIND_END_, name, LAP_SPAN_ID_, __VA_ARGS__)
+
+/** LAP_BEGIN_AT(name, ns, fields...) began at that CLOCK_MONOTONIC time. LAP_END ends it. */
+#define LAP_BEGIN_AT(name, ...) LAP_KEYED_(LAP_KIND_BEGIN_, name, LAP_SPAN_START_, __VA_ARGS__)
 
 /** Begins here and ends with the scope. It is a declaration: goto and longjmp must not cross it. */
 #define LAP_SPAN(...) LAP_SPAN_(__COUNTER__, __VA_ARGS__)
@@ -123,20 +143,28 @@ LAP_API int lap_annotate(const char *key, const char *value);
 #define LAP_U16(name, ...) LAP_INTEGER_(LAP_FIELD_U16_, name, __VA_ARGS__)
 #define LAP_U32(name, ...) LAP_INTEGER_(LAP_FIELD_U32_, name, __VA_ARGS__)
 #define LAP_U64(name, ...) LAP_INTEGER_(LAP_FIELD_U64_, name, __VA_ARGS__)
-#define LAP_I8(name, ...) LAP_INTEGER_(LAP_FIELD_I8_, name, LAP_CAST_(int64_t, __VA_ARGS__))
-#define LAP_I16(name, ...) LAP_INTEGER_(LAP_FIELD_I16_, name, LAP_CAST_(int64_t, __VA_ARGS__))
-#define LAP_I32(name, ...) LAP_INTEGER_(LAP_FIELD_I32_, name, LAP_CAST_(int64_t, __VA_ARGS__))
-#define LAP_I64(name, ...) LAP_INTEGER_(LAP_FIELD_I64_, name, LAP_CAST_(int64_t, __VA_ARGS__))
+#define LAP_I8(name, ...) LAP_INTEGER_(LAP_FIELD_I8_, name, LAP_NUMBER_(int64_t, __VA_ARGS__))
+#define LAP_I16(name, ...) LAP_INTEGER_(LAP_FIELD_I16_, name, LAP_NUMBER_(int64_t, __VA_ARGS__))
+#define LAP_I32(name, ...) LAP_INTEGER_(LAP_FIELD_I32_, name, LAP_NUMBER_(int64_t, __VA_ARGS__))
+#define LAP_I64(name, ...) LAP_INTEGER_(LAP_FIELD_I64_, name, LAP_NUMBER_(int64_t, __VA_ARGS__))
 #define LAP_BOOL(name, ...) LAP_INTEGER_(LAP_FIELD_BOOL_, name, !!(__VA_ARGS__))
 #define LAP_PTR(name, ...) LAP_INTEGER_(LAP_FIELD_PTR_, name, __VA_ARGS__)
-#define LAP_F64(name, ...) (LAP_FIELD_F64_, name, "", lap_real_(LAP_CAST_(double, __VA_ARGS__)))
+#define LAP_F64(name, ...) (LAP_FIELD_F64_, name, "", lap_real_(LAP_NUMBER_(double, __VA_ARGS__)))
 
-/** Copies a string, which may be NULL, up to LAP_MAX_STRING bytes. */
-#define LAP_STR(name, ...) (LAP_FIELD_STR_, name, "", lap_string_(__VA_ARGS__))
+/** Copies a string, which may be NULL, up to LAP_MAX_STRING bytes. In C++, also a string or view.
+ */
+#define LAP_STR(name, ...) (LAP_FIELD_STR_, name, "", LAP_STRING_(__VA_ARGS__))
 
-/** Copies memory, up to LAP_MAX_BYTES. */
-#define LAP_BYTES(name, pointer, length)                                                           \
-    (LAP_FIELD_BYTES_, name, "", lap_memory_(pointer, LAP_CAST_(uint64_t, length), 0))
+/*
+ * Where a macro takes a pointer and a length, in C++ one std::span, vector, array or string may
+ * stand for both.
+ */
+
+/** LAP_TEXT(name, pointer, length) copies text that need not end in a NUL, like LAP_STR. */
+#define LAP_TEXT(name, ...) (LAP_FIELD_STR_, name, "", LAP_TEXT_(__VA_ARGS__))
+
+/** LAP_BYTES(name, pointer, length) copies memory, up to LAP_MAX_BYTES. */
+#define LAP_BYTES(name, ...) (LAP_FIELD_BYTES_, name, "", LAP_MEMORY_(__VA_ARGS__, 0))
 
 /** The caller's stack, up to LAP_MAX_FRAMES. */
 #define LAP_BACKTRACE(name) LAP_INTEGER_(LAP_FIELD_BACKTRACE_, name, 0)
@@ -148,14 +176,17 @@ LAP_API int lap_annotate(const char *key, const char *value);
 
 /* References: the tracepoint stores the pointer, and the dump holds what it points to. */
 
-#define LAP_REF(name, pointer, length) LAP_REF_WITH(name, pointer, length, 0)
-#define LAP_REF_WITH(name, pointer, length, flags)                                                 \
-    (LAP_FIELD_REF_, name, "", lap_memory_(pointer, LAP_CAST_(uint64_t, length), flags))
-#define LAP_REF_STR(name, ...) (LAP_FIELD_REF_STR_, name, "", lap_string_(__VA_ARGS__))
+/** LAP_REF(name, pointer, length), and LAP_REF_WITH(name, pointer, length, flags). */
+#define LAP_REF(name, ...) LAP_REF_WITH(name, __VA_ARGS__, 0)
+#define LAP_REF_WITH(name, ...) (LAP_FIELD_REF_, name, "", LAP_MEMORY_(__VA_ARGS__))
+#define LAP_REF_STR(name, ...) (LAP_FIELD_REF_STR_, name, "", LAP_C_STRING_(__VA_ARGS__))
 
-/** The report shows the memory as that type, which the pointer must point to. */
-#define LAP_REF_AS(name, type, pointer)                                                            \
-    (LAP_FIELD_REF_, name, #type, lap_memory_(LAP_POINTER_TO_(type, pointer), sizeof(type), 0))
+/**
+ * LAP_REF_AS(name, type, pointer): the report shows the memory as that type, which the pointer must
+ * point to. The type may hold commas.
+ */
+#define LAP_REF_AS(name, type, ...)                                                                \
+    (LAP_FIELD_REF_, name, #type LAP_REST_OF_TYPE_(__VA_ARGS__), LAP_TYPED_(type, __VA_ARGS__))
 
 /* Flags for LAP_REF_WITH. LAP_KEEP_HEAD and LAP_CHECK read the memory at the tracepoint. */
 #define LAP_FRESH 0x1U     /**< The buffer starts a new life: earlier references to it are stale. */

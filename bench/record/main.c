@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,8 +15,9 @@ enum {
     ROUNDS = 61,
     EVENTS = 1 << 17,
     MAX_CONTENDERS = 16,
-    SINGLES = 1000000,
-    THREADS = 101
+    SINGLES = 250000,
+    TAIL_ROUNDS = 9,
+    THREADS = 15
 };
 
 struct packet packets[PACKETS];
@@ -120,8 +122,16 @@ static void race_two_threads(void)
            quantile(together, ROUNDS, 0.5));
 }
 
+enum tail {
+    P999,
+    WORST,
+    FIRST,
+    FIRST_WORST,
+    TAILS
+};
+
 /* Events one by one, each between two readings of the counter, which the figures include. */
-static void time_singles(const struct contender *contender)
+static void time_singles(const struct contender *contender, double *p999, double *worst)
 {
     static double ticks[SINGLES];
     double start_ns = now_ns();
@@ -135,13 +145,14 @@ static void time_singles(const struct contender *contender)
     }
 
     double tick_ns = (now_ns() - start_ns) / (double)(lap_counter_() - start);
-    printf("%s.p999 %f\n", contender->name, quantile(ticks, SINGLES, 0.999) * tick_ns);
-    printf("%s.worst %f\n", contender->name, ticks[SINGLES - 1] * tick_ns);
+    *p999 = quantile(ticks, SINGLES, 0.999) * tick_ns;
+    *worst = ticks[SINGLES - 1] * tick_ns;
 }
 
 struct first_event {
     const struct contender *contender;
     double ns;
+    sem_t recorded, released;
 };
 
 static void *record_first(void *argument)
@@ -151,24 +162,49 @@ static void *record_first(void *argument)
 
     first->contender->run(1);
     first->ns = now_ns() - start;
+    sem_post(&first->recorded);
+    sem_wait(&first->released);
     return NULL;
 }
 
-static void time_first_events(const struct contender *contender)
+/* The threads stay until the process ends, so none can take over another's buffer. */
+static void time_first_events(const struct contender *contender, double *median, double *worst)
 {
-    struct first_event first = {contender, 0};
-    double samples[THREADS];
+    static struct first_event first;
+    double samples[THREADS] = {0};
+    pthread_t thread;
 
+    if (!first.contender && (sem_init(&first.recorded, 0, 0) || sem_init(&first.released, 0, 0)))
+        abort();
+    first.contender = contender;
     for (size_t i = 0; i < THREADS; i++) {
-        pthread_t thread;
-
-        if (pthread_create(&thread, NULL, record_first, &first) != 0 ||
-            pthread_join(thread, NULL) != 0)
-            return;
+        if (pthread_create(&thread, NULL, record_first, &first) != 0)
+            abort();
+        sem_wait(&first.recorded);
         samples[i] = first.ns;
     }
-    printf("%s.first %f\n", contender->name, quantile(samples, THREADS, 0.5));
-    printf("%s.first_worst %f\n", contender->name, samples[THREADS - 1]);
+    *median = quantile(samples, THREADS, 0.5);
+    *worst = samples[THREADS - 1];
+}
+
+static void race_tails(const struct contender *const *racers, size_t count)
+{
+    static const char *const names[TAILS] = {"p999", "worst", "first", "first_worst"};
+    static double samples[MAX_CONTENDERS][TAILS][TAIL_ROUNDS];
+
+    for (size_t round = 0; round < TAIL_ROUNDS; round++) {
+        for (size_t i = 0; i < count; i++) {
+            if (!racers[i])
+                continue;
+            time_singles(racers[i], &samples[i][P999][round], &samples[i][WORST][round]);
+            time_first_events(racers[i], &samples[i][FIRST][round],
+                              &samples[i][FIRST_WORST][round]);
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        for (size_t tail = 0; racers[i] && tail < TAILS; tail++)
+            printf("%s.%s %f\n", racers[i]->name, names[tail],
+                   quantile(samples[i][tail], TAIL_ROUNDS, 0.5));
 }
 
 int main(void)
@@ -193,12 +229,7 @@ int main(void)
             contenders[contender_count++] = *next;
     race();
     race_two_threads();
-    time_singles(&contenders[1]);
-    for (size_t i = 0; i < tracer_count; i++) {
-        if (tracers[i]) {
-            time_singles(tracers[i]);
-            time_first_events(tracers[i]);
-        }
-    }
+    race_tails(tracers, tracer_count);
+    race_tails(&(const struct contender *){&contenders[1]}, 1);
     return EXIT_SUCCESS;
 }

@@ -13,6 +13,9 @@ if peer_dpdk.found()
         ),
     )
 endif
+if peer_dpdk.found()
+    executable('shapes', 'shapes.c', dependencies: [lastlap_dep, peer_dpdk, peers], c_args: '-DALLOW_EXPERIMENTAL_API')
+endif
 peer_lttng = dependency('lttng-ust', version: '>= 2.13', required: false)
 if peer_lttng.found()
     peer_flags += '-DHAVE_LTTNG'

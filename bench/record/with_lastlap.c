@@ -36,6 +36,21 @@ static void burst(uint32_t count)
     }
 }
 
+static void each(uint32_t count)
+{
+    for (uint32_t first = 0; first < count; first += BURST)
+        LAP_TRACE_EACH("bench.each", i, (uint32_t)BURST, FIELDS(first + i));
+}
+
+/* One event in a thousand is rare, and is saved when the ring wraps. */
+static void with_rare(uint32_t count)
+{
+    for (uint32_t first = 0; first < count; first += 1024) {
+        LAP_TRACE("bench.rare", FIELDS(first));
+        trace(1023);
+    }
+}
+
 static void packet_burst(uint32_t count)
 {
     for (uint32_t first = 0; first < count; first += BURST) {
@@ -80,6 +95,8 @@ const struct contender *lastlap_contenders(void)
         {"floor", floor_only},
         {"off", off},
         {"burst", burst},
+        {"each", each},
+        {"rare", with_rare},
         {"packet", packet_burst},
         {"format", format},
         {"snprintf", format_now},

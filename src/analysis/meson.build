@@ -10,6 +10,7 @@ tool_sources += files(
     'io.c',
     'keep.c',
     'late.c',
+    'earlier.c',
     'losses.c',
     'modules.c',
     'origin.c',

@@ -93,6 +93,11 @@ static bool add_dumped_threads(struct lap_report *report)
         thread->state = state;
         snprintf(thread->comm, sizeof thread->comm, "%s", state->comm);
     }
+    LAP_VEC_FOR (complete, &report->process->completes) {
+        if (!(thread = thread_for(report, complete->tid)))
+            return false;
+        thread->complete_ns = LAP_MAX(thread->complete_ns, complete->from_ns);
+    }
     LAP_VEC_FOR (cause, &report->process->causes) {
         if (cause->tid <= 0)
             continue;
@@ -126,8 +131,8 @@ static bool take_own(struct lap_report *report, struct lap_report_thread *thread
 {
     bool is_note = event->class->kind == LAP_EVENT_NOTE;
 
-    /* Notes outlive a ring's history, so they say nothing of how far back it goes. */
-    if (!is_note && !thread->ring_events++)
+    /* Notes and rare events outlive a ring's history, and do not say how far back that goes. */
+    if (!is_note && !lap_report_is_earlier(thread, event) && !thread->ring_events++)
         thread->first_ns = event->time_ns;
     report->end_ns = thread->last_ns = event->time_ns;
     if (event->comm && (!thread->state || !*thread->comm) && strcmp(thread->comm, event->comm) != 0)

@@ -44,8 +44,9 @@ struct lap_report_thread {
 
     struct lap_stack stack;
     struct lap_recent events;  /* Without its calls. */
-    uint64_t ring_events;      /* All but notes. */
+    uint64_t ring_events;      /* All but notes and those before complete_ns. */
     int64_t first_ns, last_ns; /* Of the first of those, and of the last event of any kind. */
+    int64_t complete_ns;       /* Before this, only some events are left; 0 if all are. */
     lap_memories memories;     /* That `events` refer to. */
 
     /* The open spans that it began, or last had an event of; oldest first, and without calls. */
@@ -142,6 +143,12 @@ static inline struct lap_report_thread *lap_report_thread(const struct lap_repor
                                                           int32_t tid)
 {
     return lap_map_get(&report->threads_by_tid, (uint32_t)tid);
+}
+
+static inline bool lap_report_is_earlier(const struct lap_report_thread *thread,
+                                         const struct lap_event *event)
+{
+    return thread->complete_ns && event->time_ns < thread->complete_ns;
 }
 
 /* The thread that the first cause names, or NULL. */

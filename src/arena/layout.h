@@ -29,7 +29,7 @@ enum {
     LAP_MIN_RING = 32 << 10,
     LAP_MAX_RING = 1 << 30,
     LAP_MAX_RINGS = 4096,
-    LAP_MAX_SCHEMAS = 16384,
+    LAP_MAX_SCHEMAS = LAP_IDS_,
     LAP_PROGRAM_FIELDS = 16,
     LAP_MAX_FIELDS = LAP_PROGRAM_FIELDS + 1, /* A macro may add one. */
     LAP_MAX_MODULES = 512,
@@ -96,14 +96,35 @@ struct lap_packet {
 };
 
 enum {
-    LAP_PACKET_ROOM = LAP_PACKET_SIZE - sizeof(struct lap_packet)
+    LAP_PACKET_ROOM = LAP_PACKET_SIZE - sizeof(struct lap_packet) /* In the smallest. */
 };
 
-/* Ids below the first schema's. Both records hold a struct lap_instant. */
+/* Ids below the first schema's. */
 enum {
-    LAP_ID_INSTANT = 1,
-    LAP_ID_TICK = 2, /* The thread's time too, for the bursts that follow: it made a note. */
+    LAP_ID_INSTANT = 1,           /* A struct lap_instant. */
+    LAP_ID_TICK = 2,              /* The same, and the thread's time for the bursts that follow. */
+    LAP_ID_CLOCK = LAP_ID_CLOCK_, /* That time as a u32, as an event has it. */
     LAP_FIRST_SCHEMA = 8,
+};
+
+/*
+ * A ring is followed by packets of LAP_PACKET_SIZE that hold what record/rare.h saves from it, in
+ * no order. There each event is this and then its records, unaligned. In place of records a gap has
+ * only a u32, id << 16: this event of the id was not saved, so the earlier ones do not count.
+ */
+struct lap_rare_entry {
+    struct lap_instant base;
+    uint32_t ticks;    /* The event's time, since `base`. */
+    uint32_t number;   /* Among the thread's events with its id. */
+    uint32_t sequence; /* The low half of that of the packet which it was in, */
+    uint16_t offset;   /* and its place among the records there. */
+    uint16_t size;     /* Of its records. */
+};
+
+enum {
+    LAP_RARE_ROOM = LAP_PACKET_ROOM - sizeof(struct lap_rare_entry),
+    LAP_MIN_RARE = 3 * LAP_PACKET_SIZE,
+    LAP_MAX_RARE = 16 << 20,
 };
 
 struct lap_ring_place {
@@ -121,7 +142,8 @@ struct lap_ring {
     _Atomic int32_t tid;         /* The latest owner, which may have ended. */
     uint16_t shift;              /* As in its packets. */
     uint16_t rare_count;         /* Packets of rare events, of LAP_PACKET_SIZE each. */
-    uint32_t reserved[4];
+    uint64_t moved_from;         /* The offset that it had until the file could not hold it. */
+    uint32_t reserved[2];
 };
 
 /* Without its packets of rare events. */
@@ -174,6 +196,7 @@ enum lap_loss_counter {
     LAP_LOST_NOTES, /* Not kept apart, for want of room. */
     LAP_LOST_MODULES,
     LAP_LOST_TRIGGERS,
+    LAP_LOST_PACKETS,
     LAP_LOSS_COUNTERS = 16,
 };
 

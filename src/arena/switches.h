@@ -2,7 +2,7 @@
  * Which events are on. The arena holds a list of globs and, derived from it, a word for each
  * schema:
  *
- *     id << 16 | generation << 2 | LAP_WORD_ON | LAP_WORD_INLINE_,  or 0 while the event is off
+ *     LAP_WORD_INLINE_ | id << 16 | generation << 2 | LAP_WORD_ON,  or 0 while the event is off
  *
  * The generation changes whenever the event is turned on, which tells an extra that its thread may
  * have passed the event unrecorded. Async-signal-safe.

@@ -93,31 +93,35 @@ LAP_INLINE_ size_t record_run(const struct burst *burst, size_t index, uint32_t 
     const uint32_t flags = flags_of(burst->source, head_flags);
     const size_t head = lap_head_size_(1, UINT16_MAX, head_flags);
     const uint64_t place = burst->source->port | (uint32_t)burst->source->queue << 16;
-    const uint64_t header =
-        place << 32 | (burst->later_word & 0xffff0000U) | (BURST_HEADER + FIELDS);
-    const uintptr_t frame = lap_frame_();
-    struct lap_writer_ *writer = lap_thread_;
+    struct lap_site_ *later = &later_sites[burst->source->direction];
+    const uint32_t id = (uint16_t)later->library_use;
+    const uint64_t header = place << 32 | id << 16 | (BURST_HEADER + FIELDS);
+    struct lap_writer_ *writer = lap_thread_writer_;
+    struct lap_draft_ draft;
     size_t kept = LAP_MIN(head, mbuf->data_len);
 
     if (mbuf->nb_segs > 1)
         return index;
 
-    unsigned char *at =
-        index ? lap_open_(writer, burst->later_word, LAP_KIND_BURST_, FIELDS + kept, frame)
-              : lap_open_(writer, burst->first_word, LAP_KIND_POINT_, FIELDS + kept, frame);
-    if (!at)
+    if (!(index
+              ? lap_open_(&draft, writer, later, burst->later_word, LAP_KIND_BURST_, FIELDS + kept)
+              : lap_open_(&draft, writer, &first_sites[burst->source->direction], burst->first_word,
+                          LAP_KIND_POINT_, FIELDS + kept)))
         return index;
-    at = put_packet(lap_put_(at, place, 4), mbuf, flags, kept);
 
+    unsigned char *at = put_packet(lap_put_(draft.fields, place, 4), mbuf, flags, kept);
     /* The limit falls to 0 when recording is frozen. */
-    uintptr_t limit = LAP_MAX(__atomic_load_n(&writer->limit, __ATOMIC_RELAXED), (uintptr_t)at);
-    size_t fitting = (limit - (uintptr_t)at) / (BURST_HEADER + FIELDS + head);
-    struct rte_mbuf *const *end = next + LAP_MIN(burst->count - index - 1, fitting);
-    uint32_t *published = writer->published;
+    uint64_t limit = __atomic_load_n(&writer->limit, __ATOMIC_RELAXED);
+    size_t fitting = (LAP_MAX(limit, draft.end) - draft.end) / (BURST_HEADER + FIELDS + head);
+    size_t allowed = LAP_MIN(fitting, (size_t)LAP_MAX(writer->credit[id], 0));
+    struct rte_mbuf *const *start = next, *const *end =
+                                              next + LAP_MIN(burst->count - index - 1, allowed);
+    uint32_t *published = draft.published;
 
     for (; next != end; next++) {
         /* Release, as in lap_commit_(). It is now because the next mbuf may be what crashes. */
-        __atomic_store_n(published, (uint32_t)(uintptr_t)at, __ATOMIC_RELEASE);
+        __atomic_store_n(published, (uint32_t)((uintptr_t)at - (uintptr_t)published),
+                         __ATOMIC_RELEASE);
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
         mbuf = *next;
         kept = mbuf->data_len;
@@ -129,7 +133,10 @@ LAP_INLINE_ size_t record_run(const struct burst *burst, size_t index, uint32_t 
             at = put_packet(lap_put_(at, header + kept, 8), mbuf, flags, kept);
     }
     index = (size_t)(next - burst->packets);
-    lap_commit_(writer, index > 1 ? burst->later_word : burst->first_word, at, frame);
+    writer->credit[id] = (int16_t)(writer->credit[id] - (next - start));
+    draft.word = index > 1 ? burst->later_word : burst->first_word;
+    draft.end = (uintptr_t)at - (uintptr_t)published;
+    lap_commit_(&draft);
     return index;
 }
 

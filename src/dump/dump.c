@@ -99,6 +99,7 @@ static void add_counted_losses(struct lap_dump *dump)
         [LAP_LOST_NO_SCHEMA] = {"events", "the arena has no room for more call sites"},
         [LAP_LOST_EXTRAS] = {"extras", "their event was not the thread's last"},
         [LAP_LOST_NOTES] = {"notes", "no room: they were recorded as ordinary events"},
+        [LAP_LOST_PACKETS] = {"packets", "there was no memory for their ring"},
         [LAP_LOST_MODULES] = {"modules", "the arena has no room for more"},
         [LAP_LOST_TRIGGERS] = {"dumps", "a late span came too soon after the last dump"},
     };
@@ -125,6 +126,7 @@ static int load(struct lap_dump *dump)
         return status;
     if (source) {
         copy_arena(dump);
+        lap_history_add_rare(dump);
         lap_history_add_notes(dump);
         lap_history_name_threads(dump);
     }
@@ -218,6 +220,7 @@ static void write_rest(struct lap_dump *dump, struct lap_stream *process, struct
 
     lap_dump_lose(dump, -1, "parts", dump->scratch.exhausted, "the dump writer ran out of memory");
     unlinkat(folder, LAP_RESERVE_FILE, 0);
+    lap_rounds_write_beginnings(dump, process);
     lap_process_write_losses(dump, process);
     end_part(dump, process, "losses");
     lap_stream_open(stream, folder, LAP_METADATA_FILE, 0, 0);

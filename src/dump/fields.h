@@ -107,13 +107,28 @@ static inline void lap_field_take(struct lap_cursor *body, struct lap_step_field
     field->data = lap_cursor_take(body, field->size);
 }
 
+/* A NUL would end a CTF string, so it becomes the symbol for one, U+2400. */
+static inline void lap_field_put_text(struct lap_stream *stream, const unsigned char *text,
+                                      size_t size)
+{
+    static const char symbol[] = "\xe2\x90\x80";
+
+    for (size_t done = 0; done < size; done++) {
+        size_t length = strnlen((const char *)text + done, size - done);
+
+        lap_stream_put(stream, text + done, length);
+        done += length;
+        if (done < size)
+            lap_stream_put(stream, symbol, sizeof symbol - 1);
+    }
+}
+
 /* Any but a reference, which events.c puts with its memory. */
 static inline void lap_field_put(struct lap_stream *stream, const struct lap_step_field *field)
 {
     switch (field->type) {
     case LAP_FIELD_STR_:
-        /* It may have changed while it was copied, and a NUL would shift all that follows. */
-        lap_stream_put(stream, field->data, strnlen((const char *)field->data, field->size));
+        lap_field_put_text(stream, field->data, field->size);
         lap_stream_string(stream, field->cut ? LAP_CUT_MARK : "");
         break;
     case LAP_FIELD_BYTES_:

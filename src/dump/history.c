@@ -295,6 +295,9 @@ static void copy_ring(struct lap_dump *dump, const struct ring *ring)
     struct lap_history *history = best.count ? lap_history_add(dump, LAP_RING_PREFIX) : NULL;
     if (history) {
         history->source = ring->source;
+        history->rare = (struct lap_range){
+            ring->start + (uint64_t)ring->packet_count * ring->packet_size,
+            ring->entry ? LAP_MIN(ring->entry->rare_count * LAP_PACKET_SIZE, LAP_MAX_RARE) : 0};
         history->chunks.items = best.chunks + best.capacity - best.count;
         history->chunks.count = history->chunks.capacity = best.count;
     }
@@ -312,7 +315,8 @@ static bool is_placed(const struct lap_ring *entry)
 static const struct lap_ring *entry_at(const struct lap_dump *dump, uint64_t offset)
 {
     for (size_t i = 0; i < dump->ring_count; i++)
-        if (dump->rings[i].place.offset == offset && is_placed(&dump->rings[i]))
+        if ((dump->rings[i].place.offset == offset || dump->rings[i].moved_from == offset) &&
+            is_placed(&dump->rings[i]))
             return &dump->rings[i];
     return NULL;
 }
@@ -339,7 +343,9 @@ static void copy_file_rings(struct lap_dump *dump)
 
         struct ring ring = {file, offset - before, header.packet_count,
                             LAP_PACKET_SIZE << header.shift, entry_at(dump, offset - before)};
-        copy_ring(dump, &ring);
+        /* What a ring left behind in the file is better than nothing. */
+        if (!ring.entry || ring.entry->place.offset || !dump->request->memory)
+            copy_ring(dump, &ring);
         offset = covered = ring.start + (uint64_t)ring.packet_count * ring.packet_size;
         blank = 0;
     }

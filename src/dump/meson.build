@@ -15,6 +15,7 @@ dump_sources = files(
     'pieces.c',
     'proc.c',
     'process.c',
+    'rare.c',
     'recycled.c',
     'references.c',
     'regions.c',

@@ -148,3 +148,20 @@ void lap_rounds_finish(struct lap_dump *dump)
                  "older references of");
     }
 }
+
+void lap_rounds_write_beginnings(const struct lap_dump *dump, struct lap_stream *process)
+{
+    for (size_t i = 0; i < dump->histories.count; i++) {
+        const struct lap_history *history = &dump->histories.items[i];
+
+        if (!history->source || !history->written)
+            continue;
+
+        const struct lap_chunk *first =
+            &history->chunks.items[history->chunks.count - history->written];
+        struct lap_ramp ramp = lap_timebase_at(dump, first->start);
+        if (first->sequence > 1)
+            LAP_DUMP_OWN(dump, process, COMPLETE, complete, first->tid,
+                         lap_timebase_time(dump, &ramp, first->start.counter));
+    }
+}

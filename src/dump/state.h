@@ -2,6 +2,7 @@
  * One dump in the making, and its steps. dump.c runs them in the order of their worth:
  *
  *   list the rings' packets, and the notes   history.c      races with the process
+ *   add the rare events that outlived them   rare.c
  *   fit counters to the clock                timebase.c
  *   take in DPDK's own trace                 dpdk.c         which races too
  *   declare the events                       classes.c, metadata.c
@@ -54,6 +55,7 @@ struct lap_chunk {
 struct lap_history {
     char name[16];
     struct lap_memory *source;
+    struct lap_range rare;             /* There, a ring's packets of rare events. */
     LAP_LIST(struct lap_chunk) chunks; /* Oldest first. */
     size_t ref_end;                    /* References from this entry on get no memory. */
 
@@ -167,6 +169,9 @@ bool lap_history_is_urgent(const struct lap_dump *dump, const struct lap_history
 const unsigned char *lap_chunk_records(const struct lap_dump *dump,
                                        const struct lap_history *history,
                                        const struct lap_chunk *chunk);
+
+/* rare.c */
+void lap_history_add_rare(struct lap_dump *dump);
 
 /* dpdk.c */
 void lap_history_add_dpdk(struct lap_dump *dump);

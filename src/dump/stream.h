@@ -120,4 +120,7 @@ void lap_rounds_start(struct lap_dump *dump);
 bool lap_rounds_next(struct lap_dump *dump, struct lap_stream *stream, int folder);
 void lap_rounds_finish(struct lap_dump *dump);
 
+/* Says from when on each ring that has wrapped is complete in the dump. */
+void lap_rounds_write_beginnings(const struct lap_dump *dump, struct lap_stream *process);
+
 #endif

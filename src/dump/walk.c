@@ -101,6 +101,12 @@ static enum lap_step_kind take_record(struct lap_walk *walk, struct lap_step *st
         return SKIPPED;
     }
 
+    if (id == LAP_ID_CLOCK && body.size == sizeof(uint32_t)) {
+        read_clock(walk, walk->base + lap_cursor_u32(&body), true);
+        walk->clocked = true;
+        return SKIPPED;
+    }
+
     const struct lap_class *class = step->class = lap_class_get(walk->dump, id);
     if (!class)
         return damage(walk, step, "events", 1, "a record or its schema is damaged");

@@ -10,6 +10,7 @@
 #define LAP_PROCESS_FILE "process"
 #define LAP_NOTES_FILE "notes"
 #define LAP_RING_PREFIX "ring-"
+#define LAP_RARE_PREFIX "rare-"
 #define LAP_DPDK_PREFIX "dpdk-"
 
 /* What was captured beside the program. */
@@ -40,7 +41,8 @@ static inline bool lap_dump_file_describes_process(const char *name)
 static inline bool lap_dump_file_is_ctf(const char *name)
 {
     return lap_dump_file_describes_process(name) || strcmp(name, LAP_NOTES_FILE) == 0 ||
-           lap_is_numbered(name, LAP_RING_PREFIX) || lap_is_numbered(name, LAP_DPDK_PREFIX);
+           lap_is_numbered(name, LAP_RING_PREFIX) || lap_is_numbered(name, LAP_RARE_PREFIX) ||
+           lap_is_numbered(name, LAP_DPDK_PREFIX);
 }
 
 /* Whether lastlap put this file or folder in the dump. The quota removes nothing else. */

@@ -58,6 +58,8 @@
           PUBLIC(STRING, what)                                                                     \
           PUBLIC(U64, count)                                                                       \
           PUBLIC(STRING, reason))                                                                  \
+    EVENT(COMPLETE, complete,                                                                      \
+          PUBLIC(U64, from_ns))                                                                    \
     EVENT(TLS, tls,                                                                                \
           PRIVATE(X64, pointer)                                                                    \
           PRIVATE(I32, error))                                                                     \

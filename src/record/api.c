@@ -5,11 +5,10 @@
 
 #include <errno.h>
 
-/* Never idle and never written: it sends a thread's first event to lap_emit_(). */
-static struct lap_writer_ no_writer;
-
 uint32_t lap_unregistered_;
-LAP_THREAD_LOCAL struct lap_writer_ *lap_thread_ = &no_writer;
+struct lap_writer_ lap_no_writer_;
+LAP_THREAD_LOCAL struct lap_writer_ *lap_thread_writer_ = &lap_no_writer_;
+LAP_THREAD_LOCAL void *lap_thread_ = &lap_no_writer_;
 
 int lap_start(const struct lap_config *config)
 {
@@ -24,6 +23,16 @@ int lap_snapshot(const char *reason)
 int lap_crash(int signal_number, const void *info, const void *context)
 {
     return lap_owner()->crash(signal_number, info, context);
+}
+
+int lap_prepare_thread(void)
+{
+    struct lap_writer_ *writer = NULL;
+    int status = LAP_OWNER_HAS(prepare_thread) ? lap_owner()->prepare_thread(&writer) : -ENOTSUP;
+
+    if (writer)
+        lap_thread_writer_ = writer;
+    return status;
 }
 
 void lap_heartbeat(void)
@@ -74,14 +83,58 @@ const struct lap_hooks *lap_hooks_(void)
     return owner->size > offsetof(struct lap_copy, hooks) ? owner->hooks : &lap_own_hooks;
 }
 
+/* The recorder is of the first release, and its writer suits only the code of that time. */
+static void emit_to_first_release(const struct lap_emission *emission)
+{
+    const struct lap_site_field_ *fields = emission->site->fields;
+
+    for (size_t i = 0; fields && fields[i].type; i++)
+        emission->values[i].size = 0;
+
+    void *writer =
+        lap_owner()->emit(emission->site, emission->values, emission->frame, emission->caller);
+    if (writer)
+        lap_thread_ = writer;
+}
+
+static inline struct lap_writer_ *emit(const struct lap_emission *emission)
+{
+    if (LAP_OWNER_HAS(emit_with)) {
+        struct lap_writer_ *writer = lap_owner()->emit_with(emission);
+
+        if (writer && emission->lane == LAP_LANE_MAIN)
+            lap_thread_writer_ = writer;
+        return writer;
+    }
+    if (emission->site && !emission->packed)
+        emit_to_first_release(emission);
+    return NULL;
+}
+
+struct lap_writer_ *lap_emit_with_(const struct lap_emission *emission)
+{
+    return emit(emission);
+}
+
 __attribute__((noinline)) void lap_emit_(struct lap_site_ *site, struct lap_value_ *values,
                                          uintptr_t frame)
 {
     const struct lap_unwind_start caller = LAP_UNWIND_CALLER();
-    struct lap_writer_ *writer = lap_owner()->emit(site, values, frame, &caller);
 
-    if (writer)
-        lap_thread_ = writer;
+    emit(&(struct lap_emission){site, values, .frame = frame, .caller = &caller});
+}
+
+__attribute__((noinline)) void lap_emit_packed_(struct lap_site_ *site, const void *fields,
+                                                size_t size, uintptr_t frame)
+{
+    const struct lap_unwind_start caller = LAP_UNWIND_CALLER();
+
+    emit(&(struct lap_emission){site, NULL, fields, size, frame, &caller});
+}
+
+void lap_tick_(uintptr_t frame)
+{
+    emit(&(struct lap_emission){.frame = frame});
 }
 
 __attribute__((noinline)) ptrdiff_t lap_backtrace_(unsigned char *at, ptrdiff_t room)

@@ -3,6 +3,47 @@
 #define LAP_RECORD_API_H
 
 #include "arena/schema.h"
+#include "record/unwind/unwind.h"
+
+/* A thread has a ring for each lane that it uses, so a flood in one leaves the others alone. */
+enum lap_lane {
+    LAP_LANE_MAIN,
+    LAP_LANE_HEAP,
+    LAP_LANE_MATCHED, /* Packets that a filter has chosen. */
+    LAP_LANES
+};
+
+/* A record for the library to write. With no site it only reads the clock, as lap_tick_() does. */
+struct lap_emission {
+    struct lap_site_ *site;
+    struct lap_value_ *values; /* One for each field; or NULL, and */
+    const void *packed; /* the fields as a record holds them, at most LAP_MAX_PACKED bytes. */
+    size_t packed_size;
+    uintptr_t frame;
+    const struct lap_unwind_start *caller;
+    enum lap_lane lane;
+};
+
+enum {
+    LAP_MAX_PACKED = 15 << 10
+};
+
+/* Never idle and never written: what a pointer to a lane's writer starts as. */
+LAP_API extern struct lap_writer_ lap_no_writer_;
+
+/* Returns the writer to pass to lap_open_() for that lane, or NULL. Async-signal-safe. */
+LAP_API struct lap_writer_ *lap_emit_with_(const struct lap_emission *emission);
+
+static inline struct lap_writer_ *lap_emit_from_(enum lap_lane lane, struct lap_site_ *site,
+                                                 struct lap_value_ *values, uintptr_t frame,
+                                                 const struct lap_unwind_start *caller)
+{
+    return lap_emit_with_(&(struct lap_emission){site, values, NULL, 0, frame, caller, lane});
+}
+
+/* Like lap_emit_(), for fields that are packed already. */
+LAP_API void lap_emit_packed_(struct lap_site_ *site, const void *fields, size_t size,
+                              uintptr_t frame);
 
 /* This process's arena, writable; NULL before lap_start(). Async-signal-safe. */
 LAP_API struct lap_arena *lap_arena_(void);

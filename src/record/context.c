@@ -16,7 +16,8 @@ void lap_thread_from_context(struct lap_dump_thread *thread, const ucontext_t *c
         .thread_pointer = lap_native_thread_pointer(),
         .error = error,
         .has_errno = true,
-        .in_record = context && writer && writer->session && !(writer->fast.state & LAP_IDLE_),
+        .in_record = context && writer && writer->session && !lap_writer_is_idle(writer) &&
+                     writer->fast.state.last[1] != LAP_HELD_,
     };
     syscall(SYS_prctl, PR_GET_NAME, thread->comm);
     if (context)

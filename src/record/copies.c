@@ -16,6 +16,13 @@ static struct lap_arena *own_arena(void)
     return session ? session->arena : NULL;
 }
 
+static void *emit_values(struct lap_site_ *site, struct lap_value_ *values, uintptr_t frame,
+                         const struct lap_unwind_start *caller)
+{
+    lap_emit(&(struct lap_emission){site, values, .frame = frame, .caller = caller});
+    return NULL;
+}
+
 __attribute__((used)) const struct lap_copy lap_this_copy = {
     .size = sizeof(struct lap_copy),
     .unregistered = &lap_unregistered_,
@@ -26,7 +33,9 @@ __attribute__((used)) const struct lap_copy lap_this_copy = {
     .heartbeat = lap_recorder_heartbeat,
     .secret = lap_recorder_secret,
     .register_site = lap_site_register,
-    .emit = lap_emit,
+    .emit = emit_values,
+    .emit_with = lap_emit,
+    .prepare_thread = lap_writer_prepare,
     .watch = lap_extra_watch,
     .arena = own_arena,
     .leaving = lap_recorder_leaving,

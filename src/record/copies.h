@@ -20,8 +20,9 @@ struct lap_copy {
     void (*heartbeat)(void);
     int (*secret)(const void *start, size_t size);
     uint32_t (*register_site)(struct lap_site_ *site);
-    struct lap_writer_ *(*emit)(struct lap_site_ *site, struct lap_value_ *values, uintptr_t frame,
-                                const struct lap_unwind_start *caller);
+    /* Returns a writer of the first release's layout, or NULL. */
+    void *(*emit)(struct lap_site_ *site, struct lap_value_ *values, uintptr_t frame,
+                  const struct lap_unwind_start *caller);
     void (*watch)(const char *name);
     struct lap_arena *(*arena)(void);
     void (*leaving)(bool leaving);
@@ -31,6 +32,8 @@ struct lap_copy {
     uint32_t (*add_schema)(const struct lap_schema *schema);
     int (*annotate)(const char *key, const char *value);
     const struct lap_hooks *hooks;
+    struct lap_writer_ *(*emit_with)(const struct lap_emission *emission);
+    int (*prepare_thread)(struct lap_writer_ **out);
 };
 
 extern const struct lap_copy lap_this_copy, *lap_first_copy;

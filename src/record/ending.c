@@ -18,16 +18,7 @@ static void begin_child(void)
 {
     /* For kernels before 4.14, and emulators, which ignore MADV_WIPEONFORK. */
     memset(lap_recorder.wiped, 0, sizeof *lap_recorder.wiped);
-    if (lap_own_writer)
-        memset(lap_own_writer, 0, sizeof *lap_own_writer);
-    lap_actions_forked();
-    lap_fault_forked();
-    /*
-     * A worker may be killed before its first event, or give up the right to make an arena. Without
-     * the wrappers, though, every child that went on to exec would look killed.
-     */
-    if (lap_recorder.wrappers)
-        lap_session();
+    lap_writer_wipe_own();
 }
 
 /* Nothing has called abort(): Rust has unwound the main thread, and main() has returned. */

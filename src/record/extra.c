@@ -13,7 +13,6 @@
 #include "record/crash.h"
 
 enum {
-    NEAR = 1024,
     WATCHED_NAMES = 1024,
     VETTED_FRAMES = 128
 };
@@ -86,24 +85,24 @@ static bool program_handles_signals(void)
     return false;
 }
 
-bool lap_extra_belongs(struct lap_writer *writer, uint32_t id, uint64_t state, uintptr_t frame,
-                       const struct lap_unwind_start *caller)
+bool lap_extra_belongs(struct lap_writer *writer, uint32_t id, const uint32_t last[2],
+                       uintptr_t frame, const struct lap_unwind_start *caller)
 {
-    uint32_t word = (uint32_t)state, event_id = lap_word_id(word);
-    const struct lap_plan *event = &lap_recorder.plans[event_id];
-    int32_t depth = lap_depth_below(state, frame);
+    uint32_t word = last[1] | LAP_WORD_ON;
+    const struct lap_plan *event = &lap_recorder.plans[lap_word_id(word)];
+    int32_t depth = lap_depth_below(last[0], frame);
 
     if (event->name_hash != lap_recorder.plans[id].name_hash ||
         word != (__atomic_load_n(event->word, __ATOMIC_RELAXED) | LAP_IDLE_))
         return false;
     if (writer->last.context == LAP_CONTEXT_HANDLER)
         return context_of(caller) == LAP_CONTEXT_HANDLER;
-    if (LAP_LIKELY(depth > -LAP_SIGNAL_FRAME && depth < LAP_SIGNAL_FRAME))
+    if (LAP_LIKELY(depth > -LAP_SIGNAL_FRAME_ && depth < LAP_SIGNAL_FRAME_))
         return true;
     if (!event->watched)
         watch(event->name_hash);
     if (writer->last.context == LAP_CONTEXT_UNKNOWN &&
-        ((event->plain_frame && !lap_depth_below(state, event->plain_frame)) ||
+        ((event->plain_frame && !lap_depth_below(last[0], event->plain_frame)) ||
          !program_handles_signals()))
         writer->last.context = LAP_CONTEXT_PLAIN;
     return writer->last.context == LAP_CONTEXT_PLAIN;

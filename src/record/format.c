@@ -82,8 +82,10 @@ static bool adjust(const char *format, uint8_t *types, size_t count, struct lap_
             continue;
         odd |= types[i] != wanted ||
                (wanted == LAP_FIELD_STR_ && conversion.precision != NO_PRECISION);
+        if (values && types[i] == LAP_FIELD_PTR_)
+            values[i].flags = 0;
         types[i] = wanted;
-        if (!values || wanted != LAP_FIELD_STR_)
+        if (!values || wanted != LAP_FIELD_STR_ || (values[i].flags & LAP_COUNTED_))
             continue;
         if (conversion.precision == PRECISION_IS_ARGUMENT)
             conversion.precision = (int32_t)values[i - 1].bits;

@@ -28,6 +28,8 @@ record_sources = files(
     'notify.c',
     'packet.c',
     'session.c',
+    'rare.c',
+    'rare_store.c',
     'settings.c',
     'site.c',
     'snapshot.c',

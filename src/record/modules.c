@@ -104,7 +104,7 @@ __attribute__((unused)) static uint64_t time_of_event(const struct lap_session *
     const struct lap_writer *writer = lap_own_writer;
     struct lap_instant now = lap_instant_now(session->identity.ns_per_tick);
 
-    if (writer && !(writer->fast.state & LAP_IDLE_) && writer->last.counter)
+    if (writer && !lap_writer_is_idle(writer) && writer->last.counter)
         now.clock_ns -=
             lap_ticks_to_ns(now.counter - writer->last.counter, session->identity.ns_per_tick);
     return now.clock_ns - less_than_loading_takes_ns;

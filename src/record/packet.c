@@ -1,6 +1,7 @@
 /* Moves a writer on to its ring's next packet, overwriting the oldest. */
 #include "arena/check.h"
 #include "arena/clock.h"
+#include "base/macros.h"
 #include "record/crash.h"
 
 #include <errno.h>
@@ -42,40 +43,58 @@ static struct lap_instant start_of_packet(struct lap_writer *writer)
     return writer->reading = lap_instant_now(ns_per_tick);
 }
 
+void lap_packet_replace(struct lap_packet *packet, struct lap_packet *header)
+{
+    header->check = lap_packet_check(header);
+    atomic_store_explicit(&packet->sequence, 0, memory_order_relaxed);
+    /*
+     * Clear the sequence number before overwriting any record. read_records() reads it again after
+     * copying, so a copy that holds a new byte is discarded. Pairs with the acquire fence there.
+     */
+    atomic_thread_fence(memory_order_release);
+    memcpy(&packet->start, &header->start, sizeof *header - offsetof(struct lap_packet, start));
+    /* Release: read_header() must see the header that belongs to this number. */
+    atomic_store_explicit(&packet->sequence, header->sequence, memory_order_release);
+}
+
 void lap_packet_begin(struct lap_writer *writer)
 {
-    uint64_t sequence = writer->sequence + 1;
-    struct lap_packet *packet =
-        (void *)(writer->place.address + sequence % writer->place.packet_count * LAP_PACKET_SIZE);
-    uintptr_t records = (uintptr_t)packet->records;
+    uint32_t slot = writer->slot + 1 < writer->place.packet_count ? writer->slot + 1 : 0;
+    struct lap_packet *packet = lap_writer_packet(writer, slot);
+    bool follows_last = writer->sequence && writer->last.position == lap_writer_position(writer);
+
+    /* Without memory for another packet, this one starts afresh. */
+    if (writer->sequence && !lap_storage_reserve_packet(writer)) {
+        lap_count_loss(writer->session, LAP_LOST_PACKETS);
+        lap_rare_reset(writer);
+        lap_writer_publish(writer, LAP_PACKET_ORIGIN);
+        return;
+    }
+    lap_rare_save(writer, slot);
+
     struct lap_packet header = {
-        .sequence = sequence,
+        .sequence = writer->sequence + 1,
         .start = start_of_packet(writer),
         .packet_count = writer->place.packet_count,
-        .origin = (uint32_t)records,
+        .origin = LAP_PACKET_ORIGIN,
         .tid = atomic_load_explicit(&writer->tid, memory_order_relaxed),
-        .published = (uint32_t)records,
+        .published = LAP_PACKET_ORIGIN,
+        .shift = writer->shift,
     };
-
     if (!writer->comm_ns || header.start.clock_ns - writer->comm_ns > REFRESH_NS)
         refresh(writer, header.start.clock_ns);
     memcpy(header.comm, writer->comm, sizeof header.comm);
-    header.check = lap_packet_check(&header);
+    lap_packet_replace(packet, &header);
+    atomic_store_explicit(&writer->entry->sequence, header.sequence, memory_order_relaxed);
 
-    atomic_store_explicit(&packet->sequence, 0, memory_order_relaxed);
-    /* With the acquire in copy_packet(): whoever sees a new byte then sees that the number went. */
-    atomic_thread_fence(memory_order_release);
-    memcpy(&packet->start, &header.start, sizeof header - offsetof(struct lap_packet, start));
-    /* Release: read_header() must see the header that belongs to this number. */
-    atomic_store_explicit(&packet->sequence, sequence, memory_order_release);
-    atomic_store_explicit(&writer->entry->sequence, sequence, memory_order_relaxed);
-
-    writer->sequence = sequence;
-    writer->end = records + LAP_PACKET_ROOM;
-    writer->last.cursor = writer->last.cursor == writer->fast.cursor ? records : 0;
-    writer->fast.cursor = records;
+    writer->sequence = header.sequence;
+    writer->slot = slot;
+    writer->end =
+        (uint32_t)(lap_writer_packet_size(writer) - offsetof(struct lap_packet, published));
+    writer->base = header.start;
     writer->fast.published = &packet->published;
     writer->fast.base = header.start.counter;
+    writer->last.position = follows_last ? lap_writer_position(writer) : 0;
     /* If this undoes a freeze, the next packet's beginning still notices it. */
     writer->fast.limit =
         atomic_load_explicit(&writer->session->frozen, memory_order_relaxed) ? 0 : writer->end;
@@ -83,11 +102,15 @@ void lap_packet_begin(struct lap_writer *writer)
 
 void lap_packet_add_instant(struct lap_writer *writer, uint32_t id, struct lap_instant instant)
 {
-    unsigned char *at = lap_put_((void *)writer->fast.cursor, id << 16 | LAP_INSTANT_RECORD, 4);
+    if (writer->end - lap_writer_used(writer) < LAP_INSTANT_RECORD)
+        lap_packet_begin(writer);
+
+    uint32_t used = lap_writer_used(writer);
+    used = LAP_MIN(used, writer->end - LAP_INSTANT_RECORD);
+    unsigned char *at = lap_put_(lap_writer_at(writer, used), id << 16 | LAP_INSTANT_RECORD, 4);
 
     memcpy(at, &instant, sizeof instant);
-    writer->fast.cursor += LAP_INSTANT_RECORD;
+    writer->base = instant;
     writer->fast.base = instant.counter;
-    /* Release, as in lap_commit_(). */
-    __atomic_store_n(writer->fast.published, (uint32_t)writer->fast.cursor, __ATOMIC_RELEASE);
+    lap_writer_publish(writer, used + LAP_INSTANT_RECORD);
 }

@@ -17,6 +17,7 @@
 #include "dump/dump.h"
 #include "record/footprint.h"
 #include "record/unwind/unwind.h"
+#include "record/writer.h"
 
 #include <signal.h>
 #include <sys/types.h>
@@ -24,7 +25,7 @@
 #define LAP_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 struct lap_settings {
-    uint64_t flags, ring, ref_budget, quota, slow_interval_ns;
+    uint64_t flags, ring, rare, ref_budget, quota, slow_interval_ns;
     char dir[LAP_MAX_PATH], arena_dir[LAP_MAX_PATH];
     char events[LAP_MAX_RULES], extra[LAP_MAX_RULES], refs[LAP_MAX_RULES], slow[LAP_MAX_RULES];
     bool use_clock; /* And not the CPU's counter. */
@@ -71,6 +72,7 @@ struct lap_recorder {
     struct lap_session *_Atomic latest_session; /* In a child, the parent's. */
 
     struct lap_plan plans[LAP_MAX_SCHEMAS];
+    uint8_t kinds[LAP_MAX_SCHEMAS]; /* LAP_KIND_*_, by id. */
     _Atomic uint32_t secret_count;
     struct lap_range secrets[LAP_MAX_SECRETS];
 };
@@ -108,59 +110,6 @@ struct lap_session {
     _Atomic uint32_t frozen; /* A futex: 1 while a crash is being dumped. */
     _Atomic uint64_t crash_dumped_ns, slow_dumped_ns;
 };
-
-enum {
-    LAP_MAX_OPEN_SPANS = 64
-};
-
-enum lap_context {
-    LAP_CONTEXT_UNKNOWN,
-    LAP_CONTEXT_PLAIN,
-    LAP_CONTEXT_HANDLER
-};
-
-struct lap_writer {
-    struct lap_writer_ fast; /* Its limit is `end`, or 0 to send every event to the library. */
-    uintptr_t end;
-    struct lap_session *session;
-    struct lap_ring *entry;
-    struct lap_ring_place place;
-    uint64_t sequence, heartbeats;
-    struct lap_instant reading; /* The last true one for a packet's start. */
-    void *signal_stack;
-
-    _Atomic int32_t tid; /* 0 once the thread is known to have ended. */
-    uint64_t death;      /* Then: a higher number died later. */
-    char comm[LAP_COMM_SIZE];
-    uint64_t comm_ns;
-    struct lap_writer *nested; /* For signal handlers that interrupt a record. */
-    uint32_t events_while_frozen;
-
-    /* About the last event, while the cursor is still at `cursor`. */
-    struct {
-        uintptr_t cursor;
-        uint64_t counter; /* 0 if unknown. */
-        enum lap_context context;
-        uint32_t note; /* 1 + its offset among the notes, or 0. */
-    } last;
-
-    size_t span_count;
-    struct lap_open_span {
-        uint32_t name_hash;
-        uint64_t begin_ns;
-    } spans[LAP_MAX_OPEN_SPANS];
-};
-
-/* A signal handler runs at least this far below the code that it interrupts. */
-enum {
-    LAP_SIGNAL_FRAME = 1024
-};
-
-/* How far a stack pointer lies below the one in a writer's state. */
-static inline int32_t lap_depth_below(uint64_t state, uintptr_t frame)
-{
-    return (int32_t)(uint32_t)((state >> 32) - frame);
-}
 
 /* In lap_site_.library_use: the schema's id, and below it. */
 enum {
@@ -219,7 +168,7 @@ int lap_storage_show(const struct lap_session *session);
 bool lap_storage_name(struct lap_session *session);
 void lap_storage_destroy(struct lap_session *session);
 void lap_storage_close_inherited(const struct lap_session *session);
-bool lap_storage_add_ring(struct lap_session *session, uint64_t size, struct lap_ring_place *place);
+bool lap_storage_add_ring(struct lap_session *session, struct lap_writer *writer);
 
 /* writers.c. The thread's writer is claimed on first use; NULL if there is none to be had. */
 extern LAP_THREAD_LOCAL struct lap_writer *lap_own_writer;
@@ -232,6 +181,11 @@ static inline struct lap_writer *lap_writer_own(void)
     return writer && writer->session ? writer : lap_writer_claim_own();
 }
 
+/* The thread's writer in a lane, or NULL. */
+struct lap_writer *lap_writer_in_lane(struct lap_writer *own, enum lap_lane lane);
+void lap_writer_wipe_own(void);
+int lap_writer_prepare(struct lap_writer_ **out);
+
 /* The first of the thread's writers that is not in the middle of a record. */
 struct lap_writer *lap_writer_find_idle(struct lap_writer *writer, uintptr_t frame);
 void lap_recorder_heartbeat(void);
@@ -239,13 +193,6 @@ void lap_recorder_heartbeat(void);
 /* crash/stacks.c. Readies this thread for a fault. *stack is kept for the next that has none. */
 void lap_signal_stack_ensure(void **stack);
 stack_t lap_signal_stack(void); /* The kernel's answer. */
-
-/* packet.c */
-void lap_packet_begin(struct lap_writer *writer);
-void lap_packet_add_instant(struct lap_writer *writer, uint32_t id, struct lap_instant instant);
-enum {
-    LAP_INSTANT_RECORD = 4 + sizeof(struct lap_instant)
-};
 
 /* site.c */
 uint32_t lap_site_register(struct lap_site_ *site);
@@ -256,19 +203,18 @@ uint32_t lap_name_hash(const char *name);
 bool lap_format_describe(const struct lap_site_ *site, struct lap_schema *schema, char names[][8]);
 void lap_format_adjust(const struct lap_site_ *site, uint8_t *types, struct lap_value_ *values);
 
-/* emit.c. Returns the thread's writer, for the inline path, or NULL. */
+/* emit.c */
 ptrdiff_t lap_put_backtrace(const struct lap_unwind_start *caller, unsigned char *at,
                             ptrdiff_t room);
-struct lap_writer_ *lap_emit(struct lap_site_ *site, struct lap_value_ *values, uintptr_t frame,
-                             const struct lap_unwind_start *caller);
+struct lap_writer_ *lap_emit(const struct lap_emission *emission);
 
 /* extra.c */
 void lap_extra_watch(const char *name);
 bool lap_extra_is_watched(uint32_t name_hash);
 enum lap_context lap_extra_vet(struct lap_plan *plan, uintptr_t frame,
                                const struct lap_unwind_start *caller);
-bool lap_extra_belongs(struct lap_writer *writer, uint32_t id, uint64_t state, uintptr_t frame,
-                       const struct lap_unwind_start *caller);
+bool lap_extra_belongs(struct lap_writer *writer, uint32_t id, const uint32_t last[2],
+                       uintptr_t frame, const struct lap_unwind_start *caller);
 
 /* notes.c. Returns 1 + the note's offset, or 0 if there is no room. */
 uint32_t lap_note_store(const struct lap_writer *writer, const void *record, size_t size,

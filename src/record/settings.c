@@ -14,6 +14,7 @@
 
 enum {
     DEFAULT_RING = 1 << 20,
+    MOST_DEFAULT_RARE = 4 << 20,
     DEFAULT_SLOW_INTERVAL_S = 10,
     LARGEST_CONFIG = 4096
 };
@@ -60,6 +61,7 @@ static void read_numbers(const struct lap_config *config, struct lap_settings *o
     static const struct number
         ring = {"LASTLAP_RING", "ring",         LAP_MIN_RING,
                 LAP_MAX_RING,   lap_parse_size, "a size from 32K to 1G"},
+        rare = {"LASTLAP_RARE", "", 0, LAP_MAX_RARE, lap_parse_size, "a size of at most 16M"},
         budget = {"LASTLAP_REF_BUDGET", "ref_budget",   0,
                   LAP_MAX_REF_BUDGET,   lap_parse_size, "a size of at most 2G"},
         quota = {"LASTLAP_QUOTA", "quota", 1, UINT64_MAX, lap_parse_size, "a size such as 512M"},
@@ -75,6 +77,9 @@ static void read_numbers(const struct lap_config *config, struct lap_settings *o
     read_number(out, &quota, config->quota, &out->quota);
     read_number(out, &interval, config->slow_interval_ns, &out->slow_interval_ns);
     out->ring = LAP_ROUND_UP(out->ring, LAP_PACKET_SIZE);
+    out->rare = LAP_MIN(out->ring / 2, MOST_DEFAULT_RARE);
+    read_number(out, &rare, 0, &out->rare);
+    out->rare = out->rare ? LAP_MAX(LAP_ROUND_UP(out->rare, LAP_PACKET_SIZE), LAP_MIN_RARE) : 0;
 }
 
 /* Returns the name under which the value was given, for messages. */

@@ -41,8 +41,11 @@ static void warn_of_duplicates(const struct lap_schema *schema)
 uint32_t lap_site_add_schema(const struct lap_schema *schema)
 {
     struct lap_session *session = lap_session();
+    uint32_t id = session ? lap_schema_add(&session->tables, &lap_recorder.schemas, schema) : 0;
 
-    return session ? lap_schema_add(&session->tables, &lap_recorder.schemas, schema) : 0;
+    if (id)
+        lap_recorder.kinds[id] = schema->kind;
+    return id;
 }
 
 /* Reuses *schema to describe what LASTLAP_EXTRA appends to its events. */

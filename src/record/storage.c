@@ -26,6 +26,10 @@ enum {
     KEPT_FREE = 512 << 20,
 };
 
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
 static uint64_t whole_pages(uint64_t size)
 {
     uint64_t page = (uint64_t)getpagesize();
@@ -257,35 +261,156 @@ static void return_descriptor(const struct lap_session *session, int fd)
         close(fd);
 }
 
-/* Maps a new piece of the file or, with *offset set to 0, anonymous memory with those flags. */
-static void *append(struct lap_session *session, int fd, uint64_t size, int anonymous_flags,
+/*
+ * Maps a new piece of the file, of which `first` and the last page are reserved; NULL if it cannot.
+ * With that page the file is long enough for the rest.
+ */
+static void *append(struct lap_session *session, int fd, uint64_t size, struct lap_range first,
                     uint64_t *offset)
 {
-    void *memory = NULL;
-
     size = whole_pages(size);
     /* A piece that is refused would still move the file's end, and keep smaller ones out. */
-    if (fd >= 0 && is_within_share(fd, session->file_size, size)) {
-        *offset = atomic_fetch_add(&session->file_size, size);
-        if (reserve(fd, *offset, size) == 0)
-            memory = map_unforked(fd, *offset, size, MAP_SHARED | MAP_POPULATE);
-    }
-    if (memory)
-        return memory;
-    *offset = 0;
-    return map_unforked(-1, 0, size, anonymous_flags | MAP_POPULATE);
+    if (fd < 0 || !is_within_share(fd, session->file_size, size))
+        return NULL;
+    *offset = atomic_fetch_add(&session->file_size, size);
+    if ((first.size < size && reserve(fd, *offset + size - 1, 1) < 0) ||
+        reserve(fd, *offset + first.start, first.size) < 0)
+        return NULL;
+    return map_unforked(fd, *offset, size, MAP_SHARED);
 }
 
-bool lap_storage_add_ring(struct lap_session *session, uint64_t size, struct lap_ring_place *place)
+/* Brings in the pages of a mapping, and fails where writing them would raise SIGBUS. */
+static bool populate(void *memory, size_t size)
 {
-    int fd = borrow_descriptor(session);
-    uint64_t offset;
-    void *ring = append(session, fd, size, MAP_PRIVATE, &offset);
+    uintptr_t within = (uintptr_t)memory % (uintptr_t)getpagesize();
 
+    return madvise((char *)memory - within, size + within, MADV_POPULATE_WRITE) == 0;
+}
+
+static void set_place(struct lap_writer *writer, uint64_t offset, void *ring)
+{
+    writer->place.offset = offset;
+    writer->place.address = (uintptr_t)ring;
+    writer->place.check = lap_ring_place_check(&writer->place);
+}
+
+static void count_all_as_reserved(struct lap_writer *writer)
+{
+    writer->reserved = writer->place.packet_count;
+    writer->rare_reserved = writer->rare_count;
+}
+
+/* Only the first packet is reserved now, so that a thread's first event is quick. */
+static bool add_file_ring(struct lap_session *session, int fd, struct lap_writer *writer)
+{
+    size_t size = lap_writer_ring_size(writer), packet = lap_writer_packet_size(writer);
+    uint64_t offset;
+    char *ring = append(session, fd, size, (struct lap_range){packet, packet}, &offset);
+
+    if (!ring)
+        return false;
+    writer->reserved = 1;
+    /* Before Linux 5.14 the rest could be reserved only through a descriptor, which may be gone. */
+    if (!populate(ring + packet, 1)) {
+        count_all_as_reserved(writer);
+        if (reserve(fd, offset, size) < 0) {
+            lap_unmap(ring, size);
+            return false;
+        }
+    }
+    set_place(writer, offset, ring);
+    return true;
+}
+
+bool lap_storage_add_ring(struct lap_session *session, struct lap_writer *writer)
+{
+    const struct lap_settings *settings = &lap_recorder.settings;
+
+    /* Large packets are begun less often, but a wrap costs a whole one: keep sixteen or more. */
+    while (writer->shift < LAP_MAX_PACKET_SHIFT &&
+           settings->ring >= 32 * lap_writer_packet_size(writer))
+        writer->shift++;
+    writer->place.packet_count =
+        (uint32_t)((settings->ring - 1) / lap_writer_packet_size(writer) + 1);
+    writer->rare_count = (uint16_t)(settings->rare / LAP_PACKET_SIZE);
+
+    int fd = borrow_descriptor(session);
+    bool in_file = add_file_ring(session, fd, writer);
     return_descriptor(session, fd);
-    *place = (struct lap_ring_place){offset, (uintptr_t)ring, (uint32_t)(size / LAP_PACKET_SIZE)};
-    place->check = lap_ring_place_check(place);
-    return ring != NULL;
+    if (!in_file) {
+        count_all_as_reserved(writer);
+        set_place(writer, 0, map_unforked(-1, 0, lap_writer_ring_size(writer), MAP_PRIVATE));
+    }
+    return writer->place.address != 0;
+}
+
+static void copy_packet(const struct lap_writer *writer, char *ring, const void *packet,
+                        size_t size)
+{
+    memcpy(ring + ((uintptr_t)packet - writer->place.address), packet, size);
+}
+
+/* Replaces the ring's mapping with private memory that holds the same. The file keeps its part. */
+static bool move_out_of_file(struct lap_writer *writer)
+{
+    size_t size = lap_writer_ring_size(writer);
+    void *ring = (void *)writer->place.address;
+    char *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (copy == MAP_FAILED)
+        return false;
+    madvise(copy, size, MADV_DONTFORK);
+    for (uint32_t i = 1; i <= writer->reserved; i++)
+        copy_packet(writer, copy, lap_writer_packet(writer, i % writer->place.packet_count),
+                    lap_writer_packet_size(writer));
+    for (uint32_t i = 1; i <= writer->rare_reserved; i++)
+        copy_packet(writer, copy, lap_writer_rare_packet(writer, i % writer->rare_count),
+                    LAP_PACKET_SIZE);
+    if (mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, ring) != ring) {
+        munmap(copy, size);
+        return false;
+    }
+
+    writer->entry->moved_from = writer->place.offset;
+    set_place(writer, 0, ring);
+    writer->entry->place = writer->place;
+    count_all_as_reserved(writer);
+    return true;
+}
+
+/* Counts the packet in *count. False if there is no memory for it anywhere. */
+static bool reserve_packet(struct lap_writer *writer, void *packet, size_t size, uint32_t *count)
+{
+    int saved = errno;
+    bool reserved = is_within_share(writer->session->fd, 0, size) && populate(packet, size);
+
+    errno = saved;
+    if (reserved) {
+        ++*count;
+        return true;
+    }
+
+    LAP_CRITICAL_SECTION;
+    return move_out_of_file(writer);
+}
+
+bool lap_storage_reserve_packet(struct lap_writer *writer)
+{
+    uint32_t count = writer->place.packet_count;
+
+    return writer->reserved == count ||
+           reserve_packet(writer, lap_writer_packet(writer, (writer->reserved + 1) % count),
+                          lap_writer_packet_size(writer), &writer->reserved);
+}
+
+bool lap_storage_reserve_rare_packet(struct lap_writer *writer)
+{
+    uint32_t count = writer->rare_count;
+
+    return writer->rare_reserved == count ||
+           reserve_packet(writer,
+                          lap_writer_rare_packet(writer, (writer->rare_reserved + 1) % count),
+                          LAP_PACKET_SIZE, &writer->rare_reserved);
 }
 
 /* `view` is that of the parent's part, which lap_storage_show() will replace; NULL makes one. */
@@ -299,7 +424,11 @@ static const struct lap_part *claim_part(struct lap_session *session, size_t siz
     struct lap_part *part = &session->claimed_parts[index];
     int fd = borrow_descriptor(session);
     uint64_t offset;
-    void *memory = append(session, fd, size, MAP_SHARED, &offset);
+    void *memory = append(session, fd, size, (struct lap_range){0, size}, &offset);
+    if (!memory) {
+        offset = 0;
+        memory = map_unforked(-1, 0, size, MAP_SHARED);
+    }
     if (memory) {
         *part = (struct lap_part){{offset, (uintptr_t)memory},
                                   size,

@@ -72,7 +72,7 @@ static struct lap_writer *make_writer(struct lap_session *session, int32_t tid)
 
     if (!writer)
         return NULL;
-    if (!lap_storage_add_ring(session, lap_recorder.settings.ring, &writer->place)) {
+    if (!lap_storage_add_ring(session, writer)) {
         lap_unmap(writer, sizeof *writer);
         return NULL;
     }
@@ -85,6 +85,8 @@ static struct lap_writer *make_writer(struct lap_session *session, int32_t tid)
     madvise(writer, sizeof *writer, MADV_WIPEONFORK);
     writer->session = session;
     writer->tid = tid;
+    writer->entry->shift = writer->shift;
+    writer->entry->rare_count = writer->rare_count;
     writer->entry->place = writer->place;
     session->arena->ring_count = writer_count(session);
     session->writers[index] = writer;
@@ -107,11 +109,13 @@ static struct lap_writer *claim(struct lap_session *session)
     if (!writer)
         return NULL;
     writer->nested = NULL;
+    memset(writer->lanes, 0, sizeof writer->lanes);
+    lap_rare_reset(writer);
     writer->comm_ns = writer->heartbeats = writer->span_count = writer->events_while_frozen = 0;
     writer->entry->heartbeats = 0;
     writer->entry->tid = tid;
     lap_packet_begin(writer);
-    writer->fast.state = LAP_IDLE_;
+    lap_unlock_(&writer->fast, LAP_IDLE_);
     return writer;
 }
 
@@ -143,24 +147,73 @@ struct lap_writer *lap_writer_claim_own(void)
     return session ? claim_into(session, &lap_own_writer) : NULL;
 }
 
+struct lap_writer *lap_writer_in_lane(struct lap_writer *own, enum lap_lane lane)
+{
+    struct lap_writer **slot = &own->lanes[lane % LAP_LANES];
+
+    return *slot ? *slot : claim_into(own->session, slot);
+}
+
+/* The rest is large, and a writer without a session never looks at it. */
+static void wipe(struct lap_writer *writer)
+{
+    if (writer)
+        memset(writer, 0, offsetof(struct lap_writer, fast.credit));
+}
+
+void lap_writer_wipe_own(void)
+{
+    for (size_t lane = 0; lap_own_writer && lane < LAP_LANES; lane++)
+        wipe(lap_own_writer->lanes[lane]);
+    wipe(lap_own_writer);
+}
+
+/* Writes each page with what it holds, which another thread may be changing. */
+static void touch(void *memory, size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += 4096)
+        __atomic_fetch_add((volatile char *)memory + offset, 0, __ATOMIC_RELAXED);
+}
+
+int lap_writer_prepare(struct lap_writer_ **out)
+{
+    struct lap_writer *writer = lap_writer_own();
+
+    if (!writer)
+        return atomic_load(&lap_recorder.started) ? -ENOMEM : -ENODEV;
+
+    LAP_CRITICAL_SECTION;
+    while (writer->reserved < writer->place.packet_count ||
+           writer->rare_reserved < writer->rare_count)
+        if (!lap_storage_reserve_packet(writer) || !lap_storage_reserve_rare_packet(writer))
+            return -ENOMEM;
+    touch(writer, sizeof *writer);
+    touch((void *)writer->place.address, lap_writer_ring_size(writer));
+    *out = &writer->fast;
+    return 0;
+}
+
 /*
- * A handler that leaves by siglongjmp() never lets the record that it interrupted end. A handler
+ * A handler that leaves by siglongjmp() never lets the record that it interrupted end, and a field
+ * of a batch may trace. A handler
  * runs a signal frame below that record or on the alternate stack; we can tell if we do neither.
  */
 static bool was_abandoned(const struct lap_writer *writer, uintptr_t frame)
 {
-    return lap_depth_below(writer->fast.state, frame) < LAP_SIGNAL_FRAME &&
+    return lap_depth_below(writer->fast.state.last[0], frame) < LAP_SIGNAL_FRAME_ &&
            lap_signal_stack().ss_flags == 0;
 }
 
 struct lap_writer *lap_writer_find_idle(struct lap_writer *writer, uintptr_t frame)
 {
-    for (int depth = 1; writer && !(writer->fast.state & LAP_IDLE_); depth++) {
+    for (int depth = 1; writer && !lap_writer_is_idle(writer); depth++) {
         if (was_abandoned(writer, frame)) {
             LAP_CRITICAL_SECTION;
 
-            lap_packet_begin(writer);
-            writer->fast.state = LAP_IDLE_;
+            /* Between a batch's records all is in order. The library may have been anywhere. */
+            if (writer->fast.state.last[1] != LAP_HELD_)
+                lap_packet_begin(writer);
+            lap_unlock_(&writer->fast, LAP_IDLE_);
         } else if (depth == MAX_NESTING) {
             return NULL;
         } else {

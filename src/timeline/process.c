@@ -245,6 +245,15 @@ static bool take_loss(struct lap_process *process, const struct lap_event *event
     return lap_loss_of_event(event, &process->pool, &loss) && LAP_VEC_PUSH(&process->losses, loss);
 }
 
+static bool take_complete(struct lap_process *process, const struct lap_event *event)
+{
+    struct lap_own_complete own = {0};
+
+    return lap_own_read(event, LAP_OWN_COMPLETE, &process->pool, &own) &&
+           LAP_VEC_PUSH(&process->completes,
+                        ((struct lap_complete){event->tid, (int64_t)own.from_ns}));
+}
+
 static bool take_annotation(struct lap_process *process, const struct lap_event *event)
 {
     struct lap_own_annotation own = {0};
@@ -269,6 +278,7 @@ static bool take(struct lap_process *process, const struct lap_event *event)
         [LAP_OWN_REGISTERS] = take_registers,
         [LAP_OWN_STACK] = take_stack,
         [LAP_OWN_LOST] = take_loss,
+        [LAP_OWN_COMPLETE] = take_complete,
         [LAP_OWN_TLS] = take_tls,
         [LAP_OWN_REGION] = take_region,
         [LAP_OWN_FRAMES] = take_frames,
@@ -309,6 +319,7 @@ void lap_process_free(struct lap_process *process)
     LAP_VEC_FREE(&process->threads);
     LAP_VEC_FREE(&process->modules);
     LAP_VEC_FREE(&process->losses);
+    LAP_VEC_FREE(&process->completes);
     LAP_VEC_FREE(&process->regions);
     LAP_VEC_FREE(&process->annotations);
     lap_pool_free(&process->pool);

@@ -78,6 +78,12 @@ struct lap_key_value {
     const char *key, *value;
 };
 
+/* One of the thread's rings has wrapped. From before this time it has only rare events. */
+struct lap_complete {
+    int32_t tid;
+    int64_t from_ns;
+};
+
 struct lap_process {
     int32_t pid;
     const char *program, *executable, *hostname, *boot_id;
@@ -88,6 +94,7 @@ struct lap_process {
     LAP_VEC(struct lap_thread) threads;
     LAP_VEC(struct lap_module) modules;
     LAP_VEC(struct lap_loss) losses;
+    LAP_VEC(struct lap_complete) completes;
     LAP_VEC(struct lap_saved_memory_piece) regions; /* Globals, TLS, and what pointers led to. */
     uint64_t zeros;                                 /* How much of them the dump only counted. */
     LAP_VEC(struct lap_key_value) annotations;      /* By key. */

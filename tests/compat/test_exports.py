@@ -18,7 +18,7 @@ def test_the_exports_are_the_declarations(library):
     if not (BUILD / "src" / library).exists():
         pytest.skip(f"{library} is not built")
     text = "".join((ROOT / "include" / name).read_text() for name in HEADERS[library])
-    declared = re.findall(r"^LAP_API .*?\b(lap_\w+)(?:\(|;| __attribute__)", text, re.M)
+    declared = re.findall(r"^LAP_API .*?\b(lap_\w+)(?:\(|;|\s+__attribute__)", text, re.M)
     symbols = run("nm", "-D", "--defined-only", BUILD / "src" / library).stdout
     exported = re.findall(r" [^A] (\w+)(?:@@(\w+))?$", symbols, re.M)
     assert all(version for _, version in exported)

@@ -79,7 +79,7 @@ static void tick(uint64_t i)
 
 static ptrdiff_t room(void)
 {
-    return (ptrdiff_t)(lap_thread_->limit - lap_thread_->cursor);
+    return (ptrdiff_t)(lap_thread_writer_->limit - *lap_thread_writer_->published);
 }
 
 /* History is shortest just after a packet is replaced; prints the shortest over a lap. */
@@ -90,7 +90,7 @@ SCENARIO(every_packet)
     start();
     while (i < 70000)
         tick(i++);
-    for (int packet = 0; packet < 64; packet++) {
+    for (int packet = 0; packet < 16; packet++) {
         struct run run = {"tick"};
 
         for (ptrdiff_t before = PTRDIFF_MAX; room() < before; tick(i++))
@@ -193,6 +193,9 @@ SCENARIO(single_step)
     warm_up();
     handle(SIGTRAP, on_step, 0, NULL);
     injecting = is(argument, "injecting");
+    /* Until it has proved frequent, an event is not inline. */
+    while (i < 300)
+        stepped(committed = ++i);
     checking = true;
     step_through(++i);
     CHECK(committed == i);

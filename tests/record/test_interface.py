@@ -52,6 +52,10 @@ def test_the_whole_interface_works_through_the_shared_library():
     check_whole_api(built("tests/record/whole_api"))
 
 
+def test_a_program_built_with_the_released_headers_still_works():
+    check_whole_api(built("tests/record/whole_api_v1"))
+
+
 @pytest.mark.parametrize(
     "compiler, flags",
     [

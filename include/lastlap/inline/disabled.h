@@ -16,6 +16,7 @@ struct lap_record;
     LAP_EMPTY_(name, LAP_IGNORED_ struct lap_record *record, LAP_IGNORED_ __VA_ARGS__)
 
 LAP_EMPTY_(lap_start, LAP_IGNORED_ const struct lap_config *config)
+LAP_EMPTY_(lap_prepare_thread, void)
 LAP_EMPTY_(lap_snapshot, LAP_IGNORED_ const char *reason)
 LAP_EMPTY_(lap_crash, LAP_IGNORED_ int signal_number, LAP_IGNORED_ const void *info,
            LAP_IGNORED_ const void *context)

@@ -51,6 +51,9 @@ enum {
  */
 #define LAP_PIECES_ 0x20U
 #define LAP_TEXTUAL_ 0x80U /* A reference to data that is shown as text if it mostly is text. */
+
+/* A string whose length is known, and which may hold NULs. */
+#define LAP_COUNTED_ 0x40U
 #define LAP_MAX_LENGTH_ UINT64_C(0xffffffffffff)
 
 struct lap_value_ {
@@ -91,6 +94,13 @@ LAP_INLINE_ struct lap_value_ lap_memory_(const volatile void *data, uint64_t le
 LAP_INLINE_ struct lap_value_ lap_string_(const char *text)
 {
     return lap_memory_(text, LAP_MAX_STRING + 1, 0);
+}
+
+/* A negative length, such as a failed read() returns, is no text. */
+LAP_INLINE_ struct lap_value_ lap_text_(const volatile void *text, uint64_t length)
+{
+    length = length >> 63 ? 0 : length > LAP_MAX_STRING ? LAP_MAX_STRING + 1 : length;
+    return length ? lap_memory_(text, length, LAP_COUNTED_) : lap_memory_("", 0, LAP_COUNTED_);
 }
 
 /* The size of a field that is just its bits; 0 for the others. */
@@ -151,7 +161,7 @@ LAP_INLINE_ size_t lap_measure_(int type, struct lap_value_ *value)
         if (!value->bits)
             *value = lap_string_("(null)");
         text = lap_opaque_(value->bits);
-        end = memchr(text, 0, value->length);
+        end = value->flags & LAP_COUNTED_ ? LAP_NULL_ : memchr(text, 0, value->length);
         if (end)
             value->length = LAP_CAST_(uintptr_t, end) - value->bits;
         value->size = lap_least_(value->length, LAP_MAX_STRING);
@@ -169,6 +179,17 @@ LAP_INLINE_ size_t lap_measure_(int type, struct lap_value_ *value)
     default:
         return lap_width_(type);
     }
+}
+
+/* Passes a value to the library. Of a number, only `bits` is set. */
+LAP_INLINE_ void lap_pass_(struct lap_value_ *out, int type, const struct lap_value_ *value)
+{
+    out->bits = value->bits;
+    if (lap_width_(type))
+        return;
+    out->length = value->length;
+    out->flags = value->flags;
+    out->size = 0;
 }
 
 LAP_INLINE_ unsigned char *lap_put_(unsigned char *at, uint64_t bits, size_t width)

@@ -24,15 +24,14 @@ LAP_INLINE_ bool lap_call_try_event(const struct lap_site_ *site, int kind, uint
 {
     uint32_t word =
         __atomic_load_n(__atomic_load_n(&site->word, __ATOMIC_RELAXED), __ATOMIC_RELAXED);
-    struct lap_writer_ *writer = lap_thread_;
+    struct lap_draft_ draft;
 
     if (__builtin_expect(!(word & LAP_WORD_INLINE_), 0))
         return !word;
-
-    unsigned char *at = lap_open_(writer, word, kind, sizeof frame, frame);
-    if (!at)
+    if (!lap_open_(&draft, lap_thread_writer_, site, word, kind, sizeof frame))
         return false;
-    lap_commit_(writer, word, lap_put_(at, frame, sizeof frame), frame);
+    lap_put_(draft.fields, frame, sizeof frame);
+    lap_commit_(&draft);
     return true;
 }
 

@@ -11,6 +11,7 @@ tool_sources += files(
     'heap.c',
     'io.c',
     'late.c',
+    'earlier.c',
     'losses.c',
     'memory.c',
     'modules.c',

@@ -19,6 +19,7 @@
     X(bystanders)                                                                                  \
     X(notes)                                                                                       \
     X(history)                                                                                     \
+    X(earlier)                                                                                     \
     X(losses)                                                                                      \
     X(modules)                                                                                     \
     X(foot)
