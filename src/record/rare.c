@@ -20,6 +20,11 @@ uint32_t lap_rare_total(const struct lap_writer *writer, uint32_t id)
     return writer->rare.tallies[id].granted - credit_of(writer, id);
 }
 
+bool lap_rare_is_span(uint32_t id)
+{
+    return lap_recorder.kinds[id] == LAP_KIND_BEGIN_ || lap_recorder.kinds[id] == LAP_KIND_END_;
+}
+
 void lap_rare_reset(struct lap_writer *writer)
 {
     struct lap_rare *rare = &writer->rare;
@@ -33,6 +38,15 @@ void lap_rare_reset(struct lap_writer *writer)
     rare->share = (uint32_t)writer->rare_count * LAP_PACKET_SIZE / 2;
 }
 
+/* A call means little without those around it, and a program has thousands of rare ones. */
+static bool is_call(const struct lap_writer *writer, uint32_t id)
+{
+    struct lap_schema schema;
+
+    return lap_schema_get(&writer->session->tables, id, &schema) && schema.count &&
+           lap_text_is(schema.fields[0].name, "lastlap_frame");
+}
+
 void lap_rare_count(struct lap_writer *writer, uint32_t id, uint32_t offset, uint32_t ticks)
 {
     struct lap_rare *rare = &writer->rare;
@@ -41,8 +55,10 @@ void lap_rare_count(struct lap_writer *writer, uint32_t id, uint32_t offset, uin
     size_t most = writer->place.packet_count * lap_writer_packet_size(writer) / BYTES_PER_MARK;
 
     rare->id_limit = LAP_MAX(rare->id_limit, id + 1);
-    if (writer->rare_count && !(tally->unmarked & 1) && tally->granted - tally->newer < FREQUENT &&
-        *count < LAP_MIN(most, LAP_RARE_MARKS)) {
+    if (!tally->granted && lap_rare_is_span(id) && is_call(writer, id))
+        tally->state = LAP_RARE_NEVER;
+    if (writer->rare_count && tally->state != LAP_RARE_NEVER && !(tally->unmarked & 1) &&
+        tally->granted - tally->newer < FREQUENT && *count < LAP_MIN(most, LAP_RARE_MARKS)) {
         rare->marks[rare->present][(*count)++] =
             (struct lap_rare_mark){writer->base, ticks, (uint16_t)writer->slot, (uint16_t)offset};
         writer->fast.credit[id] = 0;
@@ -158,6 +174,8 @@ static void begin_half(struct lap_writer *writer, uint32_t sequence)
     for (uint32_t id = LAP_FIRST_SCHEMA; id < rare->id_limit; id++) {
         struct lap_tally *tally = &rare->tallies[id];
 
+        if (tally->state == LAP_RARE_NEVER)
+            continue;
         tally->next = tally->newer;
         tally->newer = tally->present;
         tally->present = lap_rare_total(writer, id);

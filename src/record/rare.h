@@ -33,6 +33,7 @@ struct lap_tally {
         LAP_RARE_NOTHING, /* None of its events has been overwritten. */
         LAP_RARE_SAVED,   /* The last one to be overwritten has an entry. */
         LAP_RARE_GAP,     /* It has not. */
+        LAP_RARE_NEVER,   /* It always has credit, and is never saved. */
     } state;
 };
 
@@ -71,6 +72,8 @@ void lap_rare_count(struct lap_writer *writer, uint32_t id, uint32_t offset, uin
 
 /* Saves what is wanted of the packet in that slot, which is about to be overwritten. */
 void lap_rare_save(struct lap_writer *writer, uint32_t slot);
+
+bool lap_rare_is_span(uint32_t id);
 
 /* How many of the id's events there have been. */
 uint32_t lap_rare_total(const struct lap_writer *writer, uint32_t id);

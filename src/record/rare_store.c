@@ -49,11 +49,6 @@ static uint32_t width_of(const struct lap_writer *writer, uint32_t id, uint32_t 
     return depth <= LAP_RARE_DEPTH ? depth * writer->rare.tallies[id].largest : UINT32_MAX;
 }
 
-static bool is_span(uint32_t id)
-{
-    return lap_recorder.kinds[id] == LAP_KIND_BEGIN_ || lap_recorder.kinds[id] == LAP_KIND_END_;
-}
-
 /* Moves one entry on if it is still wanted. What it adds is no larger than the entry. */
 static void take_over(struct lap_writer *writer, struct lap_rare_entry entry,
                       const unsigned char *records)
@@ -67,7 +62,7 @@ static void take_over(struct lap_writer *writer, struct lap_rare_entry entry,
     const struct lap_tally *tally = &rare->tallies[id];
     if (!(header & 0xffff)) {
         /* The id's earlier entries are gone by now. Only a span's other end still needs to know. */
-        if (tally->state == LAP_RARE_GAP && is_span(id) && rare->share > LAP_RARE_DEPTH)
+        if (tally->state == LAP_RARE_GAP && lap_rare_is_span(id) && rare->share > LAP_RARE_DEPTH)
             append_gap(writer, id, entry);
     } else if (tally->state == LAP_RARE_SAVED && width <= rare->share) {
         append(writer, entry, (struct lap_rare_piece[]){{records, entry.size}, {0}});
@@ -154,7 +149,8 @@ void lap_rare_store(struct lap_writer *writer, uint32_t id, struct lap_rare_entr
         /* If there was no room, do not look for as much again soon. */
         rare->share = LAP_MIN(rare->share, width - 1);
     }
-    if ((tally->state == LAP_RARE_SAVED || (tally->state == LAP_RARE_NOTHING && is_span(id))) &&
+    if ((tally->state == LAP_RARE_SAVED ||
+         (tally->state == LAP_RARE_NOTHING && lap_rare_is_span(id))) &&
         make_room(writer, sizeof entry + GAP_SIZE))
         append_gap(writer, id, entry);
     tally->state = LAP_RARE_GAP;

@@ -109,6 +109,8 @@ SCENARIO(spans)
     for (int i = 0; i < 300; i++) {
         LAP_SPAN("reload", LAP_I32("i", i));
     }
+    LAP_BEGIN("call.f", LAP_PTR("lastlap_frame", 4096));
+    LAP_END("call.f", LAP_PTR("lastlap_frame", 4096));
     LAP_BEGIN("request", LAP_I32("odd", 1));
     LAP_END("request");
     for (int i = 0; i < 100000; i++) {

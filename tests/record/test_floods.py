@@ -83,13 +83,14 @@ def test_rare_events_can_be_left_to_the_flood():
     assert tid not in {event["tid"] for event in by_name()["kind.0"]}
 
 
-def test_a_span_keeps_both_ends_or_neither():
+def test_a_span_keeps_both_ends_or_neither_and_a_call_neither():
     play("spans", ring="64K")
     found = by_name()
     begins = [event for event in found["reload"] if event["span"] == "begin"]
     assert is_suffix(values(begins, "i"), 300, 100)
     assert [event["span"] for event in found["reload"][-200:]] == ["begin", "end"] * 100
     assert not any("odd" in event["fields"] for event in found["request"])
+    assert not found["call.f"]
 
 
 def test_when_room_is_short_each_kind_keeps_its_newest():
