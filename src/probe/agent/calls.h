@@ -3,8 +3,8 @@
 #define LAP_PROBE_AGENT_CALLS_H
 
 #include "probe/agent/hook.h"
-#include "probe/agent/inside.h"
 #include "probe/agent/tail_calls.h"
+#include "record/hooks.h"
 
 struct lap_traced_function {
     struct lap_site_ begin, end;

@@ -5,7 +5,7 @@
 #include "arena/moved.h"
 #include "base/search.h"
 #include "probe/agent/applied.h"
-#include "probe/agent/inside.h"
+#include "record/hooks.h"
 
 struct place {
     uint64_t pc, sp;
@@ -88,14 +88,10 @@ static void after(ucontext_t *context)
 
 void lap_agent_filter_faults(void)
 {
-#if LAP_AGENT_HAS_FILTERS
     static const struct lap_fault_filter filter = {before, after};
     static bool added;
 
     if (!added)
         lap_hooks_()->add_filter(&filter);
     added = true;
-#else
-    (void)before, (void)after;
-#endif
 }

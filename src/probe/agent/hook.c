@@ -1,8 +1,8 @@
 /* Connects hooks to their handlers. */
 #include "base/macros.h"
 #include "probe/agent/applied.h"
-#include "probe/agent/inside.h"
 #include "probe/agent/native.h"
+#include "record/hooks.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -10,7 +10,7 @@
 #include "base/macros.h"
 #include "os/line.h"
 #include "probe/agent/applied.h"
-#include "probe/agent/inside.h"
+#include "record/hooks.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -292,9 +292,8 @@ __attribute__((constructor)) static void start(int count, char **arguments, char
     if (path) {
         LAP_FORMAT(server.sun_path, "%s", path);
         lap_inside_++;
-#if LAP_AGENT_HAS_FILTERS
         lap_hooks_()->preloaded();
-#endif
+        lap_agent_filter_faults();
         lap_start(&(struct lap_config){sizeof(struct lap_config), LAP_START_DEFERRED});
         update_modules();
         lap_inside_--;

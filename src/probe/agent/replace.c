@@ -9,7 +9,7 @@
 #include "base/macros.h"
 #include "probe/agent/agent.h"
 #include "probe/agent/applied.h"
-#include "probe/agent/inside.h"
+#include "record/hooks.h"
 
 #include <errno.h>
 

@@ -243,9 +243,12 @@ static bool run_handler(struct delivery *delivery)
     /* If the handler aborts, our frame for that signal must not overflow a stack made for one. */
     size_t room = here - (uintptr_t)stack.ss_sp;
     bool diverts = on_programs && room < stack.ss_size - room + HANDLER_ROOM;
+    int inside = lap_inside_;
     if (diverts)
         lap_signal_stack_divert(&stack);
+    lap_inside_ += diverts; /* Nor has it room for hooks. */
     call_handler(delivery);
+    lap_inside_ = inside;
     if (diverts)
         lap_signal_stack_restore();
     return true;

@@ -64,8 +64,12 @@ static void install_own(void *unused)
 
 static void use_stack(char *stack)
 {
+    stack_t present = lap_signal_stack();
+    /* A hook in libc may have recorded, and so got a stack, before the thread's start function. */
+    bool replaces = stack != own_stack && lap_signal_stack_is_ours(&present);
+
     own_stack = stack;
-    if (stack && (lap_signal_stack().ss_flags & SS_DISABLE))
+    if (stack && (replaces || (present.ss_flags & SS_DISABLE)))
         install_own(NULL);
 }
 
