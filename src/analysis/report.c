@@ -119,9 +119,8 @@ static bool change_span(struct lap_spans *spans, struct lap_span *span, enum lap
         (!lap_span_is_call(span) || lap_cause_is(report->cause, LAP_CAUSE_SLOW)) &&
         !lap_kept_set(span->data, event))
         return false;
-    LAP_VEC_FOR (part, &report->parts)
-        if (part->roles >> span->class->role & 1 && part->analysis->span &&
-            !part->analysis->span(part, thread, span, change, event))
+    LAP_VEC_FOR (part, &report->watchers[span->class->role])
+        if ((*part)->analysis->span && !(*part)->analysis->span(*part, thread, span, change, event))
             return false;
     return true;
 }
@@ -164,9 +163,8 @@ static bool take(struct lap_report *report, const struct lap_event *event)
         return false;
     if (trace->calls_from && !report->process)
         report->end_ns = event->time_ns;
-    LAP_VEC_FOR (part, &report->parts)
-        if (lap_event_is(event, part->roles) && part->analysis->see &&
-            !part->analysis->see(part, thread, event))
+    LAP_VEC_FOR (part, &report->watchers[event->class->role])
+        if ((*part)->analysis->see && !(*part)->analysis->see(*part, thread, event))
             return false;
     return lap_spans_see(&report->spans, event);
 }
@@ -199,13 +197,23 @@ static bool end_pass(struct lap_report *report)
     return true;
 }
 
+static bool start_part(struct lap_report *report, struct lap_report_part *part)
+{
+    if (part->analysis->start && !part->analysis->start(part))
+        return false;
+    for (size_t role = 0; role < LAP_COUNT(report->watchers); role++)
+        if (part->roles >> role & 1 && !LAP_VEC_PUSH(&report->watchers[role], part))
+            return false;
+    return true;
+}
+
 static int analyse(struct lap_report *report, struct lap_source *source, struct lap_error *err)
 {
     const struct lap_event *event;
     int status;
 
     LAP_VEC_FOR (part, &report->parts)
-        if (part->analysis->start && !part->analysis->start(part))
+        if (!start_part(report, part))
             return lap_fail_memory(err);
     while ((status = source->next(source, &event, err)) > 0)
         if (!take(report, event))
@@ -259,6 +267,8 @@ void lap_report_free(struct lap_report *report)
         lap_stack_free(&(*thread)->stack);
         lap_recent_free(&(*thread)->events);
     }
+    for (size_t role = 0; role < LAP_COUNT(report->watchers); role++)
+        LAP_VEC_FREE(&report->watchers[role]);
     LAP_VEC_FREE(&report->parts);
     LAP_VEC_FREE(&report->threads);
     lap_map_free(&report->threads_by_tid);

@@ -112,7 +112,8 @@ struct lap_report {
     struct lap_recent notes;
 
     LAP_VEC(struct lap_report_part) parts;
-    size_t thread_size; /* Of all their states for one thread. */
+    LAP_VEC(struct lap_report_part *) watchers[32]; /* By role, the parts that see it. */
+    size_t thread_size;                             /* Of all their states for one thread. */
     struct lap_type_cache types;
     struct lap_pool pool;
 };

@@ -1,6 +1,9 @@
 /* Helpers return false when out of memory. */
 #include "analysis/spans.h"
 
+#include "base/macros.h"
+#include "timeline/process.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,8 +19,8 @@ struct span_name {
 /* A thread's calls and its other spans each nest among themselves, so each have one of these. */
 struct span_thread {
     uint64_t key;
-    int64_t first_ns;
-    LIST_HEAD(, lap_span) open; /* Innermost first. */
+    int64_t first_ns, complete_ns; /* Rare events may be older than the complete history. */
+    LIST_HEAD(, lap_span) open;    /* Innermost first. */
 };
 
 static uint64_t mix(uint64_t seed, uint64_t value)
@@ -25,6 +28,18 @@ static uint64_t mix(uint64_t seed, uint64_t value)
     uint64_t mixed = (seed ^ value) * 0x9e3779b97f4a7c15U;
 
     return mixed ^ mixed >> 32;
+}
+
+/* From when on none of the thread's events has been overwritten. */
+static int64_t complete_from(const struct lap_event *event)
+{
+    const struct lap_process *process = event->class->trace->process;
+    int64_t start_ns = INT64_MIN;
+
+    for (size_t i = 0; process && i < process->completes.count; i++)
+        if (process->completes.items[i].tid == event->tid)
+            start_ns = LAP_MAX(start_ns, process->completes.items[i].from_ns);
+    return start_ns;
 }
 
 static struct span_thread *thread_of(struct lap_spans *spans, const struct lap_event *event)
@@ -42,7 +57,7 @@ static struct span_thread *thread_of(struct lap_spans *spans, const struct lap_e
         thread = LAP_POOL_NEW(&spans->pool, struct span_thread, 1);
         if (!thread || !lap_map_put(&spans->threads, key, thread))
             return NULL;
-        *thread = (struct span_thread){key, event->time_ns};
+        *thread = (struct span_thread){key, event->time_ns, complete_from(event)};
     }
     return spans->last_thread = thread;
 }
@@ -250,10 +265,13 @@ static bool end(struct lap_spans *spans, struct lap_span model, const struct lap
     if (!span)
         span = find_by_name(&model);
     if ((span ? span->thread != thread : pairing == LAP_PAIR_ID) &&
-        thread->first_ns > model.name->horizon_ns)
-        model.name->horizon_ns = thread->first_ns;
+        thread->complete_ns > model.name->horizon_ns)
+        model.name->horizon_ns = thread->complete_ns;
     if (!span) {
-        model.start_ns = thread->first_ns;
+        model.start_ns =
+            thread->complete_ns > thread->first_ns && thread->complete_ns < event->time_ns
+                ? thread->complete_ns
+                : thread->first_ns;
         return (span = prepare(spans, model)) && spans->change(spans, span, LAP_SPAN_ENDED, event);
     }
 

@@ -12,6 +12,8 @@
 
 #include <lastlap.h>
 
+#include "arena/late.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -197,6 +199,7 @@ enum lap_loss_counter {
     LAP_LOST_MODULES,
     LAP_LOST_TRIGGERS,
     LAP_LOST_PACKETS,
+    LAP_LOST_SPANS,
     LAP_LOSS_COUNTERS = 16,
 };
 
@@ -250,7 +253,7 @@ struct lap_arena {
     struct lap_range secrets[LAP_MAX_SECRETS]; /* A free one has size 0. */
 
     /* What follows reads as zero in an arena of version 1. */
-    _Alignas(8) unsigned char late[256];
+    struct lap_late_flags late;
     uint64_t environ_address; /* Of the variable `environ`. */
 
     struct lap_part_place places[LAP_TABLES][LAP_TABLE_PARTS];

@@ -26,6 +26,7 @@ enum lap_notice_kind {
     LAP_NOTICE_DUMPED,    /* `path` is the dump's, or empty if it failed. */
     LAP_NOTICE_HANDOVER,  /* It carries a socket, on which a byte says that the dump is written. */
     LAP_NOTICE_REAPED,
+    LAP_NOTICE_TIMING, /* The process times spans: see late.h. */
 };
 
 /* A crash that the supervisor is to dump. Its fault is in the arena, and its threads are parked. */

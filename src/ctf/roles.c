@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "base/parse.h"
+#include "format/spans.h"
 
 /* The first glob that matches counts. */
 static const struct {
@@ -55,16 +56,15 @@ static uint16_t find_field(const struct ctf_event_class *event, const struct ctf
                                                                            : 0;
 }
 
-/* docs/dump-format.md lists the names of the fields by which spans pair. */
 static void describe_span(struct ctf_event_class *event, struct ctf_body *body)
 {
     static const char call_prefix[] = "call.";
     struct lap_event_class *class = &event->base;
 
     if ((class->kind == LAP_EVENT_BEGIN || class->kind == LAP_EVENT_END) && body->field_count) {
-        if (find_integer(event, "lastlap_scope") == 1)
+        if (find_integer(event, LAP_SCOPE_FIELD) == 1)
             class->pairing = LAP_PAIR_SCOPE;
-        else if (find_integer(event, "lastlap_frame") == 1)
+        else if (find_integer(event, LAP_FRAME_FIELD) == 1)
             class->pairing = LAP_PAIR_FRAME;
     }
     body->has_scope = class->pairing != LAP_PAIR_NESTED;
@@ -72,11 +72,11 @@ static void describe_span(struct ctf_event_class *event, struct ctf_body *body)
     body->fields += body->has_scope;
     body->field_count -= body->has_scope;
 
-    class->id_field = find_field(event, body, "span_id");
+    class->id_field = find_field(event, body, LAP_SPAN_ID_FIELD);
     if (class->id_field && !body->has_scope)
         class->pairing = LAP_PAIR_ID;
     if (class->kind == LAP_EVENT_BEGIN)
-        class->start_field = find_field(event, body, "span_start_ns");
+        class->start_field = find_field(event, body, LAP_SPAN_START_FIELD);
     if (class->pairing == LAP_PAIR_FRAME) {
         class->role = LAP_ROLE_CALL;
         if (strncmp(class->name, call_prefix, strlen(call_prefix)) == 0)

@@ -102,10 +102,21 @@ static void add_counted_losses(struct lap_dump *dump)
         [LAP_LOST_PACKETS] = {"packets", "there was no memory for their ring"},
         [LAP_LOST_MODULES] = {"modules", "the arena has no room for more"},
         [LAP_LOST_TRIGGERS] = {"dumps", "a late span came too soon after the last dump"},
+        [LAP_LOST_SPANS] = {"timings", "too many spans were open at once for --slow"},
     };
 
     for (size_t i = 0; i < LAP_COUNT(meanings); i++)
         lap_dump_lose(dump, -1, meanings[i][0], dump->arena->losses[i], meanings[i][1]);
+}
+
+static bool has_copied_all(const struct lap_dump *dump)
+{
+    /* Packets are copied newest first. */
+    for (size_t i = 0; i < dump->histories.count; i++)
+        if (dump->histories.items[i].chunks.count &&
+            !dump->histories.items[i].chunks.items[0].records)
+            return false;
+    return true;
 }
 
 static int load(struct lap_dump *dump)
@@ -129,6 +140,8 @@ static int load(struct lap_dump *dump)
         lap_history_add_rare(dump);
         lap_history_add_notes(dump);
         lap_history_name_threads(dump);
+        if (request->on_copied && has_copied_all(dump))
+            request->on_copied(request->context);
     }
     if (source && !request->progress)
         add_counted_losses(dump);

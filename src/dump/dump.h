@@ -96,6 +96,11 @@ struct lap_dump_request {
     struct lap_range reserve; /* Zeroed memory, for when mmap() fails. It is left zeroed. */
     uint64_t deadline_ns;     /* 0: never. */
     bool no_sync;             /* Do not wait for the disk. The arena can say so too. */
+
+    /* If not NULL, it is called once the rings will not be read again, unless they are too large.
+     */
+    void (*on_copied)(void *context);
+    void *context;
 };
 
 struct lap_dump_result {

@@ -330,14 +330,14 @@ static void emit(struct lap_writer *writer, const struct lap_site_ *site, struct
 
     lock(writer, frame, state);
     if (timed && site->kind == LAP_KIND_END_)
-        duration_ns = lap_span_end(writer, plan);
+        duration_ns = lap_span_end(writer, plan, record->values);
     write_locked(writer, site, record, frame, state, error);
     if (timed && site->kind == LAP_KIND_BEGIN_)
-        lap_span_begin(writer, plan);
+        lap_span_begin(writer, plan, record->values);
     writer->fast.state.last[0] = state[0];
     lap_unlock_(&writer->fast, state[1]);
     if (timed && duration_ns > plan->slow_ns)
-        lap_span_was_late(writer->session, site->name, duration_ns, plan->slow_ns);
+        lap_late_dump(writer, site->name, duration_ns, plan->slow_ns);
 }
 
 struct lap_writer_ *lap_emit(const struct lap_emission *emission)

@@ -60,6 +60,8 @@ void lap_process_ending(enum lap_ending how, int status)
     struct lap_session *session = lap_session_if_begun();
     if (session && session->identity.pid == getpid()) {
         lap_crash_wait(session);
+        if (how == LAP_ENDING_EXEC)
+            lap_late_finish(session);
         /* Unless the dump of its crash has failed, in which case the arena is all that is left. */
         bool is_needed = session->crash_dumped_ns && !session->arena->crash_dumped;
 

@@ -23,6 +23,7 @@ record_sources = files(
     'footprint.c',
     'format.c',
     'hooks.c',
+    'late.c',
     'modules.c',
     'notes.c',
     'notify.c',

@@ -63,6 +63,9 @@ void lap_packet_begin(struct lap_writer *writer)
     struct lap_packet *packet = lap_writer_packet(writer, slot);
     bool follows_last = writer->sequence && writer->last.position == lap_writer_position(writer);
 
+    if (LAP_UNLIKELY(writer->late_from_ns))
+        lap_late_protect(writer, slot);
+
     /* Without memory for another packet, this one starts afresh. */
     if (writer->sequence && !lap_storage_reserve_packet(writer)) {
         lap_count_loss(writer->session, LAP_LOST_PACKETS);

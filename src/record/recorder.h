@@ -39,8 +39,10 @@ struct lap_plan {
     uint64_t slow_ns;
     uintptr_t plain_frame; /* A stack pointer at which it was recorded outside any handler. */
     uint32_t name_hash;
-    uint16_t extra_id; /* The schema of what LASTLAP_EXTRA appends, */
-    uint8_t extras;    /* and which that is. */
+    uint16_t extra_id;              /* The schema of what LASTLAP_EXTRA appends, */
+    uint8_t extras;                 /* and which that is. */
+    uint8_t key_field, start_field; /* Of a timed span, from 1: see spans.c. */
+    bool ends_by_id;
     bool seen;
     _Atomic bool watched; /* See extra.c. */
 };
@@ -108,7 +110,14 @@ struct lap_session {
     struct lap_writer *_Atomic writers[LAP_MAX_RINGS];
 
     _Atomic uint32_t frozen; /* A futex: 1 while a crash is being dumped. */
-    _Atomic uint64_t crash_dumped_ns, slow_dumped_ns;
+    _Atomic uint64_t crash_dumped_ns;
+
+    struct {
+        struct lap_span_bucket *_Atomic table; /* See spans.c. */
+        _Atomic bool prepared;
+        _Atomic uint64_t dumped_ns; /* UINT64_MAX while a thread is seeing to a late span. */
+        _Atomic uint64_t until_ns;  /* How long a raised flag is waited for. */
+    } late;
 };
 
 /* In lap_site_.library_use: the schema's id, and below it. */
@@ -221,10 +230,21 @@ uint32_t lap_note_store(const struct lap_writer *writer, const void *record, siz
                         uint32_t parent, struct lap_instant *time);
 
 /* spans.c. Ending returns how long the span took, or 0 if its beginning is unknown. */
-void lap_span_begin(struct lap_writer *writer, const struct lap_plan *plan);
-uint64_t lap_span_end(struct lap_writer *writer, const struct lap_plan *plan);
-void lap_span_was_late(struct lap_session *session, const char *name, uint64_t duration_ns,
-                       uint64_t limit_ns);
+void lap_span_plan(struct lap_plan *plan, const struct lap_site_ *site);
+void lap_span_begin(struct lap_writer *writer, const struct lap_plan *plan,
+                    const struct lap_value_ *values);
+uint64_t lap_span_end(struct lap_writer *writer, const struct lap_plan *plan,
+                      const struct lap_value_ *values);
+
+/* late.c. Preparing has the supervisor wait for flags; finishing waits for the dumps that it owes.
+ */
+void lap_late_prepare(struct lap_session *session);
+void lap_late_dump(struct lap_writer *writer, const char *name, uint64_t duration_ns,
+                   uint64_t limit_ns);
+void lap_late_finish(const struct lap_session *session);
+
+/* For a writer with a late_from_ns, before it overwrites the packet in that slot. */
+void lap_late_protect(struct lap_writer *writer, uint32_t slot);
 
 /* modules.c */
 void lap_modules_record_all(struct lap_tables *tables);

@@ -187,6 +187,7 @@ void lap_session_end(struct lap_session *session)
     /* A child of vfork() shares this memory, but the arena is not its own. */
     if (session->identity.pid != getpid())
         return;
+    lap_late_finish(session);
     /* If the process has given up the right to remove the file, this keeps it from recovery. */
     session->arena->crash_dumped = LAP_CRASH_DUMPED;
     if (session->identity.path[0])

@@ -70,8 +70,10 @@ static bool make_plan(struct lap_session *session, const struct lap_site_ *site,
     unsigned extras = lap_rules_extras(lap_text_of(settings->extra), site->name);
 
     plan->name_hash = lap_name_hash(site->name);
-    if (site->kind == LAP_KIND_BEGIN_ || site->kind == LAP_KIND_END_)
+    if (site->kind == LAP_KIND_BEGIN_ || site->kind == LAP_KIND_END_) {
+        lap_span_plan(plan, site);
         plan->slow_ns = lap_rules_slow(lap_text_of(settings->slow), site->name);
+    }
     if (extras && site->kind != LAP_KIND_EXTRA_ && !plan->extras) {
         plan->extra_id = (uint16_t)add_extra_schema(schema, extras);
         /* Release, with lap_emit(): another site with this schema may be recording already. */

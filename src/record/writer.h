@@ -56,10 +56,12 @@ struct lap_writer {
         uint32_t note; /* 1 + its offset among the notes, or 0. */
     } last;
 
+    uint64_t late_from_ns; /* The start of a late span that has yet to be copied, or 0. */
     size_t span_count;
     struct lap_open_span {
         uint32_t name_hash;
         uint64_t begin_ns;
+        uint64_t key; /* 0 if it states no identity. */
     } spans[LAP_MAX_OPEN_SPANS];
 
     /* Large, but touched only as far as the thread's ids go. */

@@ -10,6 +10,7 @@
 
 #include <libgen.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/wait.h>
 
 enum {
@@ -23,6 +24,7 @@ enum {
 
 static void free_member(struct lap_member *member)
 {
+    lap_late_watch_close(member->late);
     lap_arena_file_close(member->file);
     lap_live_close(member->live);
     lap_heartbeats_free(&member->heartbeats);
@@ -255,8 +257,9 @@ void lap_family_sweep(struct lap_family *family, bool last)
     }
 }
 
-static void dump_hang(struct lap_family *family, pid_t pid, const struct lap_dump_cause *causes,
-                      size_t count)
+/* The threads of a process that hangs are held, and those of one that ran late are not. */
+static void dump_running(struct lap_family *family, pid_t pid, const struct lap_dump_cause *causes,
+                         size_t count, bool hangs, const struct lap_dump_settings *settings)
 {
     LAP_AUTO(lap_live_close) struct lap_live *live = NULL;
     struct lap_dump_result result;
@@ -266,8 +269,53 @@ static void dump_hang(struct lap_family *family, pid_t pid, const struct lap_dum
 
     int status = lap_live_open(pid, &live, &err);
     if (status == 0)
-        status = lap_live_dump(live, causes, count, true, &family->settings, &result, &err);
-    finish_dump(family, pid, "hangs", status, &result, &err);
+        status = lap_live_dump(live, causes, count, hangs, settings, &result, &err);
+    finish_dump(family, pid, hangs ? "hangs" : "ran slow", status, &result, &err);
+}
+
+void lap_family_watch_late(struct lap_family *family, pid_t pid)
+{
+    struct lap_member *member = member_of(family, pid);
+
+    if (member && member->file && !member->late && family->late_bell >= 0)
+        member->late = lap_late_watch_open(member->file, family->late_bell);
+}
+
+struct flag_place {
+    const struct lap_late_watch *watch;
+    size_t index;
+};
+
+static void mark_copied(void *context)
+{
+    const struct flag_place *place = context;
+
+    lap_late_watch_set(place->watch, place->index, LAP_LATE_COPIED);
+}
+
+void lap_family_dump_late(struct lap_family *family)
+{
+    struct lap_dump_settings settings = family->settings;
+    struct lap_late_flag flag;
+    struct flag_place place;
+    eventfd_t rings;
+
+    if (eventfd_read(family->late_bell, &rings) < 0)
+        return;
+    settings.on_copied = mark_copied;
+    settings.context = &place;
+    LAP_VEC_FOR (member, &family->members)
+        for (place = (struct flag_place){member->late}; place.watch && place.index < LAP_LATE_FLAGS;
+             place.index++) {
+            if (!lap_late_watch_read(place.watch, place.index, &flag))
+                continue;
+
+            struct lap_dump_cause cause = {"slow", flag.name, flag.tid,
+                                           .duration_ns = flag.duration_ns,
+                                           .limit_ns = flag.limit_ns};
+            dump_running(family, member->pid, &cause, 1, false, &settings);
+            lap_late_watch_set(place.watch, place.index, LAP_LATE_LOWERED);
+        }
 }
 
 void lap_family_check_hangs(struct lap_family *family, uint64_t elapsed_ns)
@@ -286,7 +334,7 @@ void lap_family_check_hangs(struct lap_family *family, uint64_t elapsed_ns)
         size_t count = lap_heartbeats_take_hung(&member->heartbeats, member->live, family->hang_ns,
                                                 causes, MAX_HUNG_THREADS);
         if (count) {
-            dump_hang(family, member->pid, causes, count);
+            dump_running(family, member->pid, causes, count, true, &family->settings);
             member->hang_dumped_ns = lap_clock_ns(CLOCK_MONOTONIC);
         }
     }
@@ -335,4 +383,5 @@ void lap_family_free(struct lap_family *family)
     LAP_VEC_FOR (member, &family->members)
         free_member(member);
     LAP_VEC_FREE(&family->members);
+    lap_close_at_exit(&family->late_bell);
 }

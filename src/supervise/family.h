@@ -5,6 +5,7 @@
 #include "arena/notice.h"
 #include "supervise/captures.h"
 #include "supervise/heartbeats.h"
+#include "supervise/late.h"
 
 struct lap_member {
     pid_t pid;
@@ -12,14 +13,16 @@ struct lap_member {
     struct lap_live *live;       /* Only while hangs are watched for. */
     struct lap_heartbeats heartbeats;
     uint64_t hang_dumped_ns;
-    pid_t parent;    /* As it was at first. */
-    int wait_status; /* LAP_STATUS_UNKNOWN until its parent has told us. */
-    bool seen_ended; /* By the last sweep. */
+    struct lap_late_watch *late; /* Only once it times spans. */
+    pid_t parent;                /* As it was at first. */
+    int wait_status;             /* LAP_STATUS_UNKNOWN until its parent has told us. */
+    bool seen_ended;             /* By the last sweep. */
 };
 
 struct lap_family {
     pid_t command; /* Its end is known from its wait status, and the others' from their locks. */
     uint64_t hang_ns, interval_ns;
+    int late_bell; /* An eventfd, readable when lap_family_dump_late() may have work. */
     struct lap_dump_settings settings;
     struct lap_captures *captures;
     LAP_VEC(struct lap_member) members;
@@ -46,6 +49,10 @@ bool lap_family_dump_handover(struct lap_family *family, pid_t pid,
 
 /* Counts `elapsed_ns` against silent threads, and dumps the processes that hang. */
 void lap_family_check_hangs(struct lap_family *family, uint64_t elapsed_ns);
+
+/* From now on, dumps that process's late spans for it. */
+void lap_family_watch_late(struct lap_family *family, pid_t pid);
+void lap_family_dump_late(struct lap_family *family);
 
 /* The command has ended: dumps it if a signal killed it and it has not dumped that itself. */
 void lap_family_bury_command(struct lap_family *family, const char *program, int wait_status);

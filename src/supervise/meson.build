@@ -8,6 +8,7 @@ tool_sources += files(
     'heartbeats.c',
     'hold.c',
     'inbox.c',
+    'late.c',
     'live.c',
     'recover.c',
     'remote_memory.c',

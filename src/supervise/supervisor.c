@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -106,6 +107,8 @@ static void read_letters(struct supervisor *supervisor)
             on_handover(supervisor, &letter);
         } else if (letter.notice.kind == LAP_NOTICE_REAPED) {
             on_reaped(supervisor, &letter);
+        } else if (letter.notice.kind == LAP_NOTICE_TIMING) {
+            lap_family_watch_late(&supervisor->family, letter.sender.pid);
         } else if (letter.notice.kind == LAP_NOTICE_DUMPING) {
             if (LAP_VEC_PUSH(&supervisor->dumpers,
                              (struct dumper){letter.sender.pid, lap_clock_ns(CLOCK_MONOTONIC)}))
@@ -151,16 +154,18 @@ static int time_to_tick_ms(const struct supervisor *supervisor)
 static void wait_for_work(struct supervisor *supervisor)
 {
     struct lap_captures *captures = supervisor->family.captures;
-    struct pollfd waits[LAP_MAX_CAPTURES + 4] = {
+    struct pollfd waits[LAP_MAX_CAPTURES + 5] = {
         [LAP_MAX_CAPTURES] = {lap_plan_server_fd(supervisor->plans), POLLIN},
         {supervisor->inbox.fd, POLLIN},
         {supervisor->inbox.abstract_fd, POLLIN},
         {supervisor->child.signals, POLLIN},
+        {supervisor->family.late_bell, POLLIN},
     };
 
     for (size_t i = 0; i < LAP_MAX_CAPTURES; i++)
         waits[i] = (struct pollfd){captures->items[i] ? captures->items[i]->fd : -1, POLLIN};
     poll(waits, LAP_COUNT(waits), time_to_tick_ms(supervisor));
+    lap_family_dump_late(&supervisor->family);
     /* Signals before letters, so that all that the command sent before it ended is read. */
     lap_child_take_signals(&supervisor->child);
     read_letters(supervisor);
@@ -230,6 +235,7 @@ int lap_supervise(struct lap_supervision *supervision, int *wait_status, struct 
         .child = {.gate = -1, .signals = -1},
         .family = {.hang_ns = supervision->hang_ns,
                    .interval_ns = supervision->interval_ns,
+                   .late_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                    .settings = supervision->settings,
                    .captures = &supervision->captures},
         .plans = supervision->plans,

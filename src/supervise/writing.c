@@ -56,6 +56,8 @@ int lap_write_dump(struct lap_dump_request *request, uid_t owner,
                       : trusted        ? identity->dump_dir
                                        : default_folder;
     request->refs = settings->refs;
+    request->on_copied = settings->on_copied;
+    request->context = settings->context;
     request->ref_budget = settings->ref_budget;
     request->quota = settings->quota;
     request->no_sync = settings->no_sync;

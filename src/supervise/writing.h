@@ -14,6 +14,8 @@ struct lap_dump_settings {
     uint64_t ref_budget, quota;
     struct lap_problems *problems;
     bool no_sync;
+    void (*on_copied)(void *context); /* See struct lap_dump_request. */
+    void *context;
 };
 
 /* Fills in what is still zero from LASTLAP_DIR and the like. A bad value there is a warning. */

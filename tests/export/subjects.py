@@ -35,7 +35,7 @@ def schedule(path):
 
 def lapped_spans():
     """A dump whose kernel events start a second before its ring, and when that starts."""
-    dump = record("spans", LASTLAP_RING="64K")
+    dump = record("spans", LASTLAP_RING="64K", LASTLAP_RARE="0")
     first = next(event for event in events(dump) if event["name"] == "filler")
     dat = Dat()
     dat.time = first["time_ns"] - 10**9

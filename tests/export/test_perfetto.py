@@ -35,7 +35,7 @@ FIELDS = {
     "process": {1: "pid", 6: "process_name"},
     "thread": {1: "pid", 2: "tid", 5: "thread_name"},
     "track_event": {4: "debug_annotations", 9: "type", 11: "track_uuid"}
-    | {22: "categories", 23: "name"},
+    | {22: "categories", 23: "name", 47: "flow_ids", 48: "terminating_flow_ids"},
     **dict.fromkeys(
         ["debug_annotations", "dict_entries", "array_values"],
         numbered("- bool_value uint_value int_value double_value string_value pointer_value")
@@ -82,7 +82,7 @@ def from_wire(content, kind):
             inner = data.read(varint(data))
             value = from_wire(inner, name) if name in FIELDS else inner.decode()
         elif key & 7 == 1:
-            value = str(*struct.unpack("<d", data.read(8)))
+            value = str(*struct.unpack("<d" if name == "double_value" else "<Q", data.read(8)))
         elif name in LABELS:
             value = LABELS[name][varint(data)]
         else:
@@ -181,7 +181,7 @@ def test_threads_are_tracks_and_fields_are_typed_arguments(tmp_path):
 
 
 def test_spans_nest_though_they_cross_or_lack_an_end_or_a_begin(tmp_path):
-    dump = record("spans", LASTLAP_RING="64K")
+    dump = record("spans", LASTLAP_RING="64K", LASTLAP_RARE="0")
     found = slices(decode(export("perfetto", tmp_path / "trace", dump)))
     last = {event["name"]: event["time_ns"] for event in events(dump)}
 

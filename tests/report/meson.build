@@ -1,5 +1,5 @@
 # Optimised and without frame pointers, as programs are shipped, whatever the build type.
-foreach name : ['crasher', 'typed']
+foreach name : ['crasher', 'spans', 'typed']
     executable(
         name,
         name + '.c',

@@ -1,0 +1,1 @@
+executable('late', 'late.c', dependencies: lastlap_dep)
