@@ -9,6 +9,7 @@
 #include "base/macros.h"
 #include "probe/agent/applied.h"
 #include "probe/agent/native.h"
+#include "record/api.h"
 
 #include <time.h>
 #include <unistd.h>
@@ -154,22 +155,33 @@ static void sample(struct lap_hook *hook)
 struct event {
     struct lap_site_ *site;
     uintptr_t frame;
+    struct lap_unwind_start place;
 };
 
 static void emit(void *argument)
 {
     const struct event *event = argument;
     struct lap_value_ frame = lap_integer_(event->frame);
+    struct lap_writer_ *writer;
 
     inherit_notes();
-    if (lap_word_(event->site))
-        lap_emit_(event->site, &frame, lap_frame_());
+    if (lap_word_(event->site) &&
+        (writer = lap_emit_from_(LAP_LANE_MAIN, event->site, &frame, lap_frame_(), &event->place)))
+        lap_thread_writer_ = writer;
 }
 
-static void record(struct lap_site_ *site, uintptr_t frame)
+static void record(struct lap_site_ *site, uintptr_t frame, const struct lap_unwind_start *place)
 {
-    if (!lap_call_try_event(site, LAP_KIND_BEGIN_, frame))
-        lap_hook_shelter(emit, &(struct event){site, frame});
+    const uint32_t *word_at = __atomic_load_n(&site->word, __ATOMIC_RELAXED);
+    uint32_t word = __atomic_load_n(word_at, __ATOMIC_RELAXED);
+    struct lap_draft_ draft;
+
+    if (lap_open_(&draft, lap_thread_writer_, site, word, LAP_KIND_BEGIN_, sizeof frame)) {
+        lap_put_(draft.fields, frame, sizeof frame);
+        lap_commit_(&draft);
+    } else if (word) {
+        lap_hook_shelter(emit, &(struct event){site, frame, *place});
+    }
 }
 
 /* A tail call's frame is stated one byte below its caller's, so that readers nest it inside. */
@@ -178,17 +190,18 @@ static uintptr_t frame_in(const struct lap_tail_chain *chain, uintptr_t sp)
     return chain ? sp - chain->count : sp;
 }
 
-static void end_chain(struct lap_tail_chain *chain, uintptr_t sp)
+static void end_chain(struct lap_tail_chain *chain, const struct lap_unwind_start *place)
 {
     while (chain->count) {
         struct lap_site_ *end = chain->ends[--chain->count];
 
-        record(end, frame_in(chain, sp));
+        record(end, frame_in(chain, place->sp), place);
     }
     lap_tail_chain_free(chain);
 }
 
-static void enter(struct lap_hook *hook, struct lap_tail_chain *chain, uintptr_t sp)
+static void enter(struct lap_hook *hook, struct lap_tail_chain *chain,
+                  const struct lap_unwind_start *place)
 {
     struct lap_traced_function *function = hook->state;
 
@@ -198,40 +211,43 @@ static void enter(struct lap_hook *hook, struct lap_tail_chain *chain, uintptr_t
         lap_tail_chain_free(chain);
         chain = NULL;
     }
-    record(&function->begin, frame_in(chain, sp));
+    record(&function->begin, frame_in(chain, place->sp), place);
     if (chain)
         chain->has_arrived = true;
     if (chain && function->off_at_rate)
-        end_chain(chain, sp);
+        end_chain(chain, place);
 }
 
-static void leave(struct lap_hook *hook, struct lap_tail_chain *chain, uintptr_t sp)
+static void leave(struct lap_hook *hook, struct lap_tail_chain *chain,
+                  const struct lap_unwind_start *place)
 {
     struct lap_traced_function *function = hook->state, *callee = callee_of(hook);
-    bool goes_on = callee && !callee->off_at_rate && (chain || (chain = lap_tail_chain_begin(sp)));
+    bool goes_on =
+        callee && !callee->off_at_rate && (chain || (chain = lap_tail_chain_begin(place->sp)));
 
     if (!goes_on || chain->count == LAP_LONGEST_TAIL_CHAIN)
-        record(&function->end, frame_in(chain, sp));
+        record(&function->end, frame_in(chain, place->sp), place);
     else if (function->end.word != &never)
         chain->ends[chain->count++] = &function->end;
     if (goes_on) {
         chain->expected = callee;
         chain->has_arrived = false;
     } else if (chain) {
-        end_chain(chain, sp);
+        end_chain(chain, place);
     }
 }
 
 static void hit(struct lap_hook *hook, const struct lap_hook_registers *registers)
 {
     const struct lap_traced_function *function = hook->state;
-    uintptr_t sp = registers->r[LAP_HOOK_SP];
-    struct lap_tail_chain *chain = function->is_tail_called ? lap_tail_chain_at(sp) : NULL;
+    const struct lap_unwind_start place = {hook->return_address, registers->r[LAP_HOOK_SP],
+                                           registers->r[LAP_HOOK_FP]};
+    struct lap_tail_chain *chain = function->is_tail_called ? lap_tail_chain_at(place.sp) : NULL;
 
     if (hook->planned->kind == LAP_PLAN_ENTRY)
-        enter(hook, chain, sp);
+        enter(hook, chain, &place);
     else if (!function->off_at_rate)
-        leave(hook, chain && chain->expected == function ? chain : NULL, sp);
+        leave(hook, chain && chain->expected == function ? chain : NULL, &place);
 }
 
 const struct lap_hook_handler lap_call_handler = {hit, .bare = true, .attach = attach,

@@ -102,37 +102,88 @@ LAP_ASM_FUNCTION(lap_native_hook_stub,
 
 LAP_ASM_FUNCTION(lap_native_idle_stub, AS_CALLED "ret\n");
 
-/* These save only the few registers that `attempt` uses. */
-#define CALL_STUB(name, attempt)                                                                   \
-    __attribute__((used, no_caller_saved_registers)) static bool name##_attempt(                   \
-        const struct lap_hook *hook)                                                               \
-    {                                                                                              \
-        return attempt(hook, (uintptr_t)__builtin_dwarf_cfa() + 168);                              \
-    }                                                                                              \
+/*
+ * What calls.c does for a call that is in no chain of tail calls and is not sampled: lap_open_() and
+ * lap_commit_(), in four registers. The compiler's version needs nine, and takes a sixth longer.
+ */
+#define CALL_STUB(name, site, count_down)                                                          \
     LAP_ASM_FUNCTION(name,                                                                         \
         AS_CALLED                                                                                  \
-        PUSH("8(%rdi)")                                                                            \
-        ".cfi_offset %rip, -152\n"                                                                 \
-        PUSH("%rax")                                                                               \
-        "lahf\n" "seto %al\n"                                                                      \
-        PUSH("%rax")                                                                               \
-        "call " #name "_attempt\n"                                                                 \
-        "testb %al, %al\n"                                                                         \
-        POP("%rax")                                                                                \
-        ".cfi_remember_state\n"                                                                    \
-        "jz 1f\n"                                                                                  \
-        "addb $127, %al\n" "sahf\n"                                                                \
-        POP("%rax") SKIP(8)                                                                        \
+        PUSH("%rax") PUSH("%rcx") PUSH("%rdx") PUSH("%rsi")                                        \
+        "lahf\n" "seto %al\n" PUSH("%rax")                                                         \
+        "movq lap_inside_@gottpoff(%rip), %rax\n"                                                  \
+        "cmpl $0, %fs:(%rax)\n"                                                                    \
+        "jne 5f\n"                                                                                 \
+        "movq 24(%rdi), %rcx\n"                       /* The function. */                          \
+        "cmpb $0, 80(%rcx)\n"                         /* Is it ever tail called? */                \
+        "jne 3f\n"                                                                                 \
+        "1:" count_down                                                                            \
+        "movq " #site "(%rcx), %rax\n"                                                             \
+        "movl (%rax), %eax\n"                         /* The site's word, */                       \
+        "movzwl " #site " + 12(%rcx), %ecx\n"         /* and its id. */                            \
+        "movq lap_thread_writer_@gottpoff(%rip), %rsi\n"                                           \
+        "movq %fs:(%rsi), %rsi\n"                                                                  \
+        "testl %eax, 4(%rsi)\n"                       /* It is inline, and the writer is idle. */  \
+        "jns 6f\n"                                                                                 \
+        "movq %rsp, (%rsi)\n"                         /* Lock. */                                  \
+        "rdtsc\n"                                                                                  \
+        "subl 24(%rsi), %eax\n"                                                                    \
+        "sbbl 28(%rsi), %edx\n"                                                                    \
+        "jnz 4f\n"                                                                                 \
+        "shlq $32, %rax\n"                                                                         \
+        "shll $16, %ecx\n"                                                                         \
+        "leaq 16(%rax, %rcx), %rax\n"                 /* The header: ticks, id and size. */        \
+        "movq 8(%rsi), %rcx\n"                                                                     \
+        "movl (%rcx), %edx\n"                                                                      \
+        "addq $16, %rdx\n"                                                                         \
+        "cmpq 16(%rsi), %rdx\n"                                                                    \
+        "ja 4f\n"                                                                                  \
+        "movq %rax, -16(%rcx, %rdx)\n"                                                             \
+        "leaq 184(%rsp), %rax\n"                                                                   \
+        "movq %rax, -8(%rcx, %rdx)\n"                 /* The frame. */                             \
+        "movl %edx, (%rcx)\n"                         /* Publish, */                               \
+        "movl $0x80000000, 4(%rsi)\n"                 /* and unlock. */                            \
+        "2: .cfi_remember_state\n"                                                                 \
+        RESTORE                                                                                    \
         "ret\n"                                                                                    \
         ".cfi_restore_state\n"                                                                     \
-        "1: addb $127, %al\n" "sahf\n"                                                             \
-        POP("%rax") SKIP(8)                                                                        \
+        "3: leaq 184(%rsp), %rdx\n"                   /* lap_tail_chain_at() */                    \
+        "movq %rdx, %rax\n"                                                                        \
+        "shrq $4, %rax\n"                                                                          \
+        "imull $0x9e3779b1, %eax, %eax\n"                                                          \
+        "shrl $22, %eax\n"                                                                         \
+        "shll $6, %eax\n"                                                                          \
+        "leaq lap_tail_chains(%rip), %rsi\n"                                                       \
+        "cmpq %rdx, (%rsi, %rax)\n"                                                                \
+        "jne 1b\n"                                                                                 \
+        "jmp 5f\n"                                                                                 \
+        "6: testl %eax, %eax\n"                       /* Is it off? */                             \
+        "jz 2b\n"                                                                                  \
+        "jmp 5f\n"                                                                                 \
+        "4: movl $0x80000000, 4(%rsi)\n"                                                           \
+        "5:" RESTORE                                                                               \
         "jmp lap_native_hook_stub\n")
+
+#define RESTORE                                                                                    \
+    POP("%rax") "addb $127, %al\n" "sahf\n" POP("%rsi") POP("%rdx") POP("%rcx") POP("%rax")
+
+CALL_STUB(lap_native_call_entry_stub, 0,
+          "movq lap_calls_to_sample@gottpoff(%rip), %rax\n" "decl %fs:(%rax)\n" "jle 5f\n");
+CALL_STUB(lap_native_call_exit_stub, 40, "\n");
 
 /* clang-format on */
 
-CALL_STUB(lap_native_call_entry_stub, lap_call_try_entry);
-CALL_STUB(lap_native_call_exit_stub, lap_call_try_exit);
+#define IS_AT(type, member, offset)                                                                \
+    _Static_assert(offsetof(struct type, member) == (offset), #member)
+IS_AT(lap_hook, state, 24);
+IS_AT(lap_traced_function, end, 40);
+IS_AT(lap_traced_function, is_tail_called, 80);
+IS_AT(lap_site_, library_use, 12);
+IS_AT(lap_writer_, published, 8);
+IS_AT(lap_writer_, limit, 16);
+IS_AT(lap_writer_, base, 24);
+_Static_assert(LAP_IDLE_ == 0x80000000, "the protocol of CALL_STUB");
+_Static_assert(LAP_TAIL_CHAIN_BITS == 10 && sizeof(struct lap_tail_chain) == 64, "its hash table");
 
 LAP_ASM_FUNCTION(lap_native_keep_vectors,
                  "pushq %rbp\n"
