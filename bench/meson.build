@@ -1,3 +1,3 @@
-foreach folder : ['record', 'backtrace', 'calls', 'dump', 'deadline', 'kernel', 'dpdk', 'triage']
+foreach folder : ['record', 'backtrace', 'calls', 'dump', 'deadline', 'interpose', 'kernel', 'dpdk', 'triage']
     subdir(folder)
 endforeach

@@ -15,6 +15,7 @@ subdir('probe/agent')
 if not get_option('tool')
     subdir_done()
 endif
+subdir('interpose/record')
 read_sources += [arch_sources, os_sources]
 tool_sources += [arena_sources, dump_sources]
 

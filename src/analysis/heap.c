@@ -112,8 +112,7 @@ static bool see(struct lap_report_part *part, struct lap_report_thread *reported
 
     if (lap_report_is_over(part->report, event))
         return true;
-    if (lap_event_is(event, LAP_ROLES(LOSS) | LAP_ROLES(WRAP)) &&
-        event->class->trace == part->report->trace &&
+    if (lap_event_is(event, LAP_ROLES(LOSS)) && event->class->trace == part->report->trace &&
         event->time_ns < part->report->process->dump_ns)
         heap->whole_since_ns = LAP_MAX(heap->whole_since_ns, lap_loss_end_ns(event));
     if (!reported || what < LAP_RECORDED_ALLOCATION || what > LAP_RECORDED_RESIZE)
@@ -286,8 +285,12 @@ static bool finish(struct lap_report_part *part)
 
 static bool start(struct lap_report_part *part)
 {
+    struct heap *heap = part->state;
+
     if (!part->report->process)
         part->roles = 0;
+    LAP_VEC_FOR (thread, &part->report->threads)
+        heap->whole_since_ns = LAP_MAX(heap->whole_since_ns, (*thread)->complete_ns);
     return true;
 }
 
@@ -302,7 +305,7 @@ static void free_heap(struct lap_report_part *part)
 const struct lap_analysis lap_heap_analysis = {
     .size = sizeof(struct heap),
     .thread_size = sizeof(struct heap_thread),
-    .roles = LAP_ROLES(PROGRAM) | LAP_ROLES(LOSS) | LAP_ROLES(WRAP),
+    .roles = LAP_ROLES(PROGRAM) | LAP_ROLES(LOSS),
     .start = start,
     .see = see,
     .finish = finish,

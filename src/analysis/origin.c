@@ -115,16 +115,31 @@ static size_t writer_of(const struct path *path, int number, size_t from, size_t
     return to > from ? to : 0;
 }
 
+/* Whether the saved register is what it was before that step. */
+static bool is_saved(const struct path *path, int number, size_t at)
+{
+    return !writer_of(path, number, at, path->count - 1) && (path->registers.known >> number & 1);
+}
+
 static struct value address_at(const struct path *path, size_t at);
 
 static struct value value_before(const struct path *path, int number, size_t at)
 {
     if (number == LAP_NO_REGISTER)
         return (struct value){0, true};
-    if (!writer_of(path, number, at, path->count - 1) && (path->registers.known >> number & 1))
+    if (is_saved(path, number, at))
         return (struct value){path->registers.values[number], true};
 
     size_t writer = writer_of(path, number, 0, at);
+    /* Code often keeps a copy of a pointer in a register that calls preserve. */
+    for (size_t i = writer; i < at; i++) {
+        const struct lap_data_flow *copy = &path->steps[i];
+
+        if (copy->kind == LAP_FLOW_ADDRESS && copy->base == number && copy->index < 0 &&
+            is_saved(path, copy->value, i + 1))
+            return (struct value){path->registers.values[copy->value] - copy->displacement, true};
+    }
+
     const struct lap_data_flow *step = writer ? &path->steps[writer - 1] : NULL;
     if (step && step->kind == LAP_FLOW_ADDRESS)
         return address_at(path, writer - 1);

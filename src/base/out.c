@@ -243,8 +243,8 @@ static size_t escape_one(struct lap_out *out, const uint8_t *text, size_t size,
         lap_out_char(out, '\\');
     if (length && !is_control(point))
         lap_out_bytes(out, text, length);
-    else if (length == 1 && (point == '\n' || point == '\t'))
-        lap_out_string(out, point == '\n' ? "\\n" : "\\t");
+    else if (length == 1 && (point == '\n' || point == '\r' || point == '\t'))
+        lap_out_string(out, point == '\n' ? "\\n" : point == '\r' ? "\\r" : "\\t");
     else if (quoting == JSON)
         lap_out_format(out, "\\u%04x", length ? point : 0xfffd);
     else

@@ -4,6 +4,7 @@
 #include "cli/processes.h"
 #include "probe/calls.h"
 #include "supervise/environment.h"
+#include "supervise/recording.h"
 #include "supervise/supervisor.h"
 
 enum {
@@ -13,7 +14,7 @@ enum {
 struct settings {
     uint64_t hang_ns;
     const char *interval, *folder;
-    struct lap_arguments slow, events, extra, refs, calls, probes, probe_files;
+    struct lap_arguments slow, events, extra, refs, record, calls, probes, probe_files;
     const char *kernel, *hw, *dpdk;
     struct lap_kernel_capture_options kernel_options;
     struct lap_hw_capture_options hw_options;
@@ -74,6 +75,20 @@ static int prepare_environment(const struct settings *settings)
     if (lap_preload_recorder(&err) < 0 || (settings->dpdk && lap_preload_dpdk(&err) < 0))
         return fail(&err);
     return 0;
+}
+
+static int prepare_recording(const struct lap_arguments *kinds, const char *command)
+{
+    struct lap_recording recording = {0};
+    struct lap_error err;
+
+    for (size_t i = 0; i < kinds->count; i++) {
+        if (lap_recording_add(&recording, kinds->items[i], &err) < 0) {
+            lap_cli_usage("--record: %s", err.message);
+            return LAP_RUN_FAILED;
+        }
+    }
+    return lap_recording_preload(&recording, command, &lap_cli_problems, &err) < 0 ? fail(&err) : 0;
 }
 
 /* For an option whose value may be left out, which means the first choice. */
@@ -168,7 +183,8 @@ static int run(const void *given, const struct lap_arguments *operands)
         return LAP_RUN_FAILED;
     }
     lap_reserve_standard_descriptors();
-    if (prepare_environment(&settings) || open_plans(&settings, &script, &supervision) ||
+    if (prepare_environment(&settings) || prepare_recording(&settings.record, operands->items[0]) ||
+        open_plans(&settings, &script, &supervision) ||
         open_captures(&settings, &supervision.captures)) {
         lap_plan_server_close(supervision.plans, false);
         return LAP_RUN_FAILED;
@@ -187,6 +203,8 @@ static int run(const void *given, const struct lap_arguments *operands)
 #define AT(member) offsetof(struct settings, member)
 
 static const struct lap_option options[] = {
+    {"record", 0, LAP_OPTION_LIST, AT(record), "KINDS",
+     "record calls of libc: io[=BYTES],heap,locks or all; tls"},
     {"hang", 0, LAP_OPTION_DURATION, AT(hang_ns), "TIME",
      "dump when a thread's lap_heartbeat() calls stop for TIME"},
     {"slow", 0, LAP_OPTION_LIST, AT(slow), "SPAN=TIME",

@@ -6,6 +6,8 @@
 
 #include <dlfcn.h>
 #include <libgen.h>
+#include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -70,7 +72,7 @@ static const char *root_for_glibc(void)
     return "/$LIB/../../../..";
 }
 
-static int preload(char *path, struct lap_error *err)
+static int preload(char *path, bool first, struct lap_error *err)
 {
     LAP_AUTO_FREE char *rooted = lap_path_join(root_for_glibc(), path + 1);
     const char *name = *root_for_glibc() && rooted ? rooted : path;
@@ -85,6 +87,8 @@ static int preload(char *path, struct lap_error *err)
         if (lap_environment_append("LD_LIBRARY_PATH", ':', dirname(path), err) < 0)
             return LAP_NO_MEMORY;
     }
+    if (first)
+        return set_joined("LD_PRELOAD", name, ':', getenv("LD_PRELOAD"), err);
     /* Last, because a sanitizer or an allocator that is there already needs to be first. */
     return lap_environment_append("LD_PRELOAD", ':', name, err);
 }
@@ -111,7 +115,7 @@ int lap_preload_recorder(struct lap_error *err)
     if (set_joined("ASAN_OPTIONS", "verify_asan_link_order=0", ':', getenv("ASAN_OPTIONS"), err) <
         0)
         return LAP_NO_MEMORY;
-    return preload(path, err);
+    return preload(path, false, err);
 }
 
 int lap_find_agent(char **out, struct lap_error *err)
@@ -130,7 +134,22 @@ int lap_preload_agent(struct lap_error *err)
     LAP_AUTO_FREE char *path = NULL;
     int status = lap_find_agent(&path, err);
 
-    return status < 0 ? status : preload(path, err);
+    return status < 0 ? status : preload(path, false, err);
+}
+
+int lap_preload_wrappers(const char *kind, struct lap_error *err)
+{
+    char built[64], installed[PATH_MAX];
+
+    snprintf(built, sizeof built, "interpose/record/liblastlap-%s.so", kind);
+    snprintf(installed, sizeof installed, LAP_BIN_TO_LIB "/lastlap/liblastlap-%s.so", kind);
+
+    LAP_AUTO_FREE char *path = find_library(built, installed);
+    if (!path)
+        return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
+                        "cannot find %s from this program's folder", installed);
+    /* They pass each call on, so they must come before whatever else defines it. */
+    return preload(path, true, err);
 }
 
 int lap_preload_dpdk(struct lap_error *err)
@@ -141,5 +160,5 @@ int lap_preload_dpdk(struct lap_error *err)
     if (!path)
         return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
                         "the DPDK adapter is not installed; building it needs libdpdk-dev");
-    return preload(path, err);
+    return preload(path, false, err);
 }

@@ -17,6 +17,7 @@ int lap_find_agent(char **out, struct lap_error *err);
 /* These find a library beside this program, built or installed, and add it to LD_PRELOAD. */
 int lap_preload_recorder(struct lap_error *err);
 int lap_preload_agent(struct lap_error *err);
+int lap_preload_wrappers(const char *kind, struct lap_error *err); /* Of `--record KIND`. */
 int lap_preload_dpdk(struct lap_error *err);
 
 #endif

@@ -10,6 +10,7 @@ tool_sources += files(
     'inbox.c',
     'late.c',
     'live.c',
+    'recording.c',
     'recover.c',
     'remote_memory.c',
     'supervisor.c',

@@ -1,0 +1,19 @@
+/* A library whose constructor runs before those of all that is preloaded. */
+#include "scenario.h"
+
+#include <fcntl.h>
+
+int early_library_is_here(void);
+
+static void *kept;
+
+__attribute__((constructor)) static void construct(void)
+{
+    kept = malloc(1234);
+    CHECK(open("early.conf", O_RDONLY) < 0);
+}
+
+__attribute__((visibility("default"))) int early_library_is_here(void)
+{
+    return kept != NULL;
+}
