@@ -9,7 +9,7 @@ four alignments and built by both gcc and clang at -O2. Each figure is the media
 32,768 events, and the table has the worst ratio of the eight builds.
 
 For the tails, 250,000 events are timed one by one, packet switches included, as is the first event
-of each of 15 new threads, which all get a new buffer. Each figure is the median of 9 such rounds,
+of each of 15 new threads, which all get a new buffer; lastlap makes it in pthread_create, untimed. Each figure is the median of 9 such rounds,
 and includes the timing itself; the floor shows how much.
 """
 

@@ -139,27 +139,61 @@ static void save_event(const struct victim *victim, uint32_t header,
                                              {victim->following.records, following}});
 }
 
-/* Follows the time as dump/walk.c does, and offers every event. */
+/* How many records with that header stand in a row. Their places need no load, so this is quick. */
+static uint32_t run_at(struct lap_rare_piece packet, size_t offset, uint32_t header)
+{
+    size_t size = header & 0xffff;
+    uint32_t count = 1;
+
+    for (offset += size; offset + size <= packet.size; offset += size, count++)
+        if (memcmp(packet.records + offset, &header, sizeof header) != 0)
+            break;
+    return count;
+}
+
+/* How many of a run need not be offered: all if the id is not wanted, else those too old for it. */
+static uint32_t pass_over(const struct victim *victim, uint32_t id, uint32_t run)
+{
+    struct lap_rare *rare = &victim->writer->rare;
+    struct lap_tally *tally = &rare->tallies[id];
+
+    if (tally->next == tally->newer)
+        return run;
+
+    uint32_t depth = lap_rare_total(victim->writer, id) - tally->next;
+    if (depth <= LAP_RARE_DEPTH || tally->state != LAP_RARE_GAP)
+        return 0;
+    run = LAP_MIN(run, LAP_MIN(depth - LAP_RARE_DEPTH, tally->newer - tally->next));
+    tally->next += run;
+    rare->sought -= tally->unmarked & OLDEST_HALF ? LAP_MIN(run, rare->sought) : 0;
+    return run;
+}
+
+/* Follows the time as dump/walk.c does, and offers the events that may be wanted. */
 static void search(const struct victim *victim, struct lap_instant start)
 {
-    const struct lap_rare *rare = &victim->writer->rare;
     struct lap_rare_mark mark = {start};
     uint32_t header;
 
-    for (size_t offset = 0; (header = header_at(victim->packet, offset));
-         offset += header & 0xffff) {
-        const unsigned char *body = victim->packet.records + offset + sizeof header;
+    for (size_t offset = 0; (header = header_at(victim->packet, offset));) {
         uint32_t id = header >> 16, size = header & 0xffff, kind = lap_recorder.kinds[id];
 
-        if ((id == LAP_ID_INSTANT || id == LAP_ID_TICK) && size == LAP_INSTANT_RECORD) {
-            memcpy(&mark.base, body, sizeof mark.base);
-            mark.ticks = 0;
-        } else if (kind != LAP_KIND_BURST_ && kind != LAP_KIND_EXTRA_ && size >= 8) {
-            memcpy(&mark.ticks, body, sizeof mark.ticks);
-        }
-        if (LAP_UNLIKELY(rare->tallies[id].next != rare->tallies[id].newer)) {
-            mark.offset = (uint16_t)offset;
-            save_event(victim, header, &mark);
+        for (uint32_t run = run_at(victim->packet, offset, header); run;) {
+            uint32_t passed = pass_over(victim, id, run), taken = LAP_MAX(passed, 1);
+            size_t last = offset + (size_t)(taken - 1) * size;
+            const unsigned char *body = victim->packet.records + last + sizeof header;
+
+            if ((id == LAP_ID_INSTANT || id == LAP_ID_TICK) && size == LAP_INSTANT_RECORD) {
+                memcpy(&mark.base, body, sizeof mark.base);
+                mark.ticks = 0;
+            } else if (kind != LAP_KIND_BURST_ && kind != LAP_KIND_EXTRA_ && size >= 8) {
+                memcpy(&mark.ticks, body, sizeof mark.ticks);
+            }
+            mark.offset = (uint16_t)last;
+            if (!passed)
+                save_event(victim, header, &mark);
+            offset = last + size;
+            run -= taken;
         }
     }
 }

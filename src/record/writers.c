@@ -4,7 +4,12 @@
  * Threads do not register, and nothing runs when one ends. A new thread asks the kernel whether a
  * few others still exist, and once enough dead threads' rings are kept, goes on in the oldest. Its
  * packets carry its own tid, so the earlier history stays until it is overwritten.
+ *
+ * All that takes tens of microseconds. So whoever starts a thread does it ahead, and leaves the
+ * ring as a spare for the first thread that needs one.
  */
+#include "record/writers.h"
+
 #include "base/macros.h"
 #include "record/recorder.h"
 
@@ -17,7 +22,10 @@ enum {
     KEPT_DEAD_RINGS = 8,
     PROBES = 32,
     MAX_NESTING = 4,
-    RETRY_AFTER = 4096, /* Events, after a claim has failed. */
+    SPARE = -1, /* In place of a tid. */
+    MOST_SPARES = 8,
+    SMALLEST_SPARE = 1 << 20, /* Whoever asks for smaller rings is short of memory. */
+    RETRY_AFTER = 4096,       /* Events, after a claim has failed. */
 };
 
 LAP_THREAD_LOCAL struct lap_writer *lap_own_writer;
@@ -38,7 +46,7 @@ static void find_dead(struct lap_session *session, uint32_t probes)
         struct lap_writer *writer = session->writers[(first + i) % count];
         int32_t tid = writer ? atomic_load(&writer->tid) : 0;
 
-        if (tid && syscall(SYS_tgkill, session->identity.pid, tid, 0) < 0 && errno == ESRCH) {
+        if (tid > 0 && syscall(SYS_tgkill, session->identity.pid, tid, 0) < 0 && errno == ESRCH) {
             writer->death = atomic_fetch_add(&session->deaths, 1);
             atomic_compare_exchange_strong(&writer->tid, &tid, 0);
         }
@@ -93,15 +101,71 @@ static struct lap_writer *make_writer(struct lap_session *session, int32_t tid)
     return writer;
 }
 
-static struct lap_writer *claim(struct lap_session *session)
+static struct lap_writer *reuse_or_make(struct lap_session *session, int32_t tid)
 {
-    int32_t tid = lap_gettid();
-
     find_dead(session, PROBES);
 
     struct lap_writer *writer = take_dead(session, tid, KEPT_DEAD_RINGS);
+    return writer ? writer : make_writer(session, tid);
+}
+
+/* Writes each page with what it holds, which another thread may be changing. */
+static void touch(void *memory, size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += 4096)
+        __atomic_fetch_add((volatile char *)memory + offset, 0, __ATOMIC_RELAXED);
+}
+
+static uint32_t count_spares(struct lap_session *session)
+{
+    uint32_t count = 0;
+
+    for (uint32_t i = 0; i < writer_count(session); i++) {
+        const struct lap_writer *writer = session->writers[i];
+
+        count += writer && writer->tid == SPARE;
+    }
+    return count;
+}
+
+void lap_writer_make_spare(void)
+{
+    struct lap_session *session = lap_session_if_begun();
+
+    /* A program that has recorded nothing may never do so. */
+    if (!session || !writer_count(session) || lap_recorder.settings.ring < SMALLEST_SPARE ||
+        count_spares(session) >= MOST_SPARES)
+        return;
+
+    LAP_CRITICAL_SECTION;
+    struct lap_writer *writer =
+        session->identity.pid == getpid() ? reuse_or_make(session, SPARE) : NULL;
+    if (writer) {
+        touch(&writer->rare, 1);
+        touch(writer->rare.marks[writer->rare.present % LAP_COUNT(writer->rare.marks)], 1);
+    }
+}
+
+static struct lap_writer *take_spare(struct lap_session *session, int32_t tid)
+{
+    for (uint32_t i = writer_count(session); i-- > 0;) {
+        struct lap_writer *writer = session->writers[i];
+        int32_t spare = SPARE;
+
+        if (writer && writer->tid == SPARE &&
+            atomic_compare_exchange_strong(&writer->tid, &spare, tid))
+            return writer;
+    }
+    return NULL;
+}
+
+static struct lap_writer *claim(struct lap_session *session)
+{
+    int32_t tid = lap_gettid();
+    struct lap_writer *writer = take_spare(session, tid);
+
     if (!writer)
-        writer = make_writer(session, tid);
+        writer = reuse_or_make(session, tid);
     if (!writer) {
         find_dead(session, LAP_MAX_RINGS);
         writer = take_dead(session, tid, 0);
@@ -166,13 +230,6 @@ void lap_writer_wipe_own(void)
     for (size_t lane = 0; lap_own_writer && lane < LAP_LANES; lane++)
         wipe(lap_own_writer->lanes[lane]);
     wipe(lap_own_writer);
-}
-
-/* Writes each page with what it holds, which another thread may be changing. */
-static void touch(void *memory, size_t size)
-{
-    for (size_t offset = 0; offset < size; offset += 4096)
-        __atomic_fetch_add((volatile char *)memory + offset, 0, __ATOMIC_RELAXED);
 }
 
 int lap_writer_prepare(struct lap_writer_ **out)

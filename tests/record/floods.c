@@ -246,6 +246,47 @@ SCENARIO(prepared)
     pthread_join(spawn(lap_the_ring, true), NULL);
 }
 
+static void *idle(void *unused)
+{
+    return unused;
+}
+
+static void *record_once(void *rings)
+{
+    record_kind(0);
+    CHECK(lap_arena_()->ring_count == (uintptr_t)rings);
+    return NULL;
+}
+
+SCENARIO(spares)
+{
+    start();
+    pthread_join(spawn(idle, 0), NULL);
+    CHECK(lap_arena_()->ring_count == 0);
+    record_kind(0);
+    for (int i = 0; i < 20; i++)
+        pthread_join(spawn(idle, 0), NULL);
+    CHECK(lap_arena_()->ring_count == 9);
+    pthread_join(spawn(record_once, 9), NULL);
+    snapshot();
+}
+
+/* The folder of arenas is a small tmpfs, which fills up while the ring is in its first lap. */
+SCENARIO(full_tmpfs)
+{
+    static char block[4096];
+    FILE *filler = fopen(argument, "w");
+
+    start();
+    record_kind(9);
+    LAP_TRACE_EACH("flood", i, 10000, LAP_U64("i", i));
+    CHECK(filler);
+    while (fwrite(block, sizeof block, 1, filler))
+        ;
+    LAP_TRACE_EACH("flood", i, 200000, LAP_U64("i", 10000 + i));
+    snapshot();
+}
+
 /* Enough call sites to outgrow the arena's head, used before and after a fork. */
 SCENARIO(many_sites)
 {

@@ -135,6 +135,27 @@ def test_a_prepared_thread_takes_no_page_faults():
     assert unprepared > 100 and prepared < 10
 
 
+def test_rings_are_made_ahead_for_new_threads_but_only_a_few():
+    play("spares")
+    assert values(by_name()["kind.0"], "n") == [0, 1]
+
+
+def test_a_ring_goes_on_in_private_memory_when_its_tmpfs_fills(tmp_path):
+    need("unshare")
+    script = 'mount -t tmpfs -o size=8M none "$0" || exit 77; exec "$1" full_tmpfs "$0/filler"'
+    (tmp_path / "small").mkdir()
+    if run("unshare", "-rm", "true", status=None).returncode:
+        pytest.skip("no mount namespace can be made")
+    command = ["unshare", "-rm", "sh", "-c", script, tmp_path / "small", built(FLOODS)]
+    result = run(*command, env={"LASTLAP_ARENA_DIR": tmp_path / "small/arenas"}, status=None)
+    if result.returncode == 77:
+        pytest.skip("no tmpfs can be mounted")
+    assert (result.returncode, "no arena" in result.stderr) == (0, False)
+    found = by_name()
+    assert is_suffix(values(found["flood"], "i"), 210000, 70000)
+    assert values(found["kind.9"], "n") == [0]
+
+
 def test_the_stated_number_of_call_sites_fits_and_a_child_inherits_them():
     play("many_sites", 16375)
     parent, child = sorted((by_name(dump=dump) for dump in dumps()), key=len, reverse=True)

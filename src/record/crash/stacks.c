@@ -4,6 +4,7 @@
  */
 #include "record/crash/signals.h"
 #include "record/footprint.h"
+#include "record/writers.h"
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -161,6 +162,7 @@ void *lap_thread_prepare(struct lap_thread_start start)
 
     /* Other libraries' constructors may start threads before the recorder has started. */
     lap_signal_stacks_prepare();
+    lap_writer_make_spare();
 
     char *stack = have_stack_key ? map_stack() : NULL;
     if (stack)
