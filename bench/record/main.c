@@ -12,10 +12,11 @@
 #include <time.h>
 
 enum {
-    ROUNDS = 61,
+    ROUNDS = 41,
     EVENTS = 1 << 17,
     MAX_CONTENDERS = 16,
     SINGLES = 250000,
+    LONGEST_TICKS = 8191,
     TAIL_ROUNDS = 9,
     THREADS = 15
 };
@@ -62,8 +63,10 @@ static int pin(int nth)
 
 static double time_events(const struct contender *contender)
 {
-    double start = now_ns();
+    /* Untimed first, so that it finds its own buffer in the cache and its own events in that. */
+    contender->run(EVENTS);
 
+    double start = now_ns();
     contender->run(EVENTS);
     return (now_ns() - start) / EVENTS;
 }
@@ -133,20 +136,29 @@ enum tail {
 /* Events one by one, each between two readings of the counter, which the figures include. */
 static void time_singles(const struct contender *contender, double *p999, double *worst)
 {
-    static double ticks[SINGLES];
+    /* A list of samples would pass through the cache, and its own misses would be the tail. */
+    uint32_t histogram[LONGEST_TICKS + 1] = {0};
+    uint64_t longest = 0, ticks = LONGEST_TICKS;
+
+    contender->run(EVENTS);
+
     double start_ns = now_ns();
     uint64_t start = lap_counter_();
-
     for (size_t i = 0; i < SINGLES; i++) {
         uint64_t before = lap_counter_();
 
         contender->run(1);
-        ticks[i] = (double)(lap_counter_() - before);
+
+        uint64_t took = lap_counter_() - before;
+        histogram[took < LONGEST_TICKS ? took : LONGEST_TICKS]++;
+        longest = took > longest ? took : longest;
     }
 
     double tick_ns = (now_ns() - start_ns) / (double)(lap_counter_() - start);
-    *p999 = quantile(ticks, SINGLES, 0.999) * tick_ns;
-    *worst = ticks[SINGLES - 1] * tick_ns;
+    for (uint32_t slower = histogram[ticks]; slower <= SINGLES / 1000;)
+        slower += histogram[--ticks];
+    *p999 = (double)ticks * tick_ns;
+    *worst = (double)longest * tick_ns;
 }
 
 struct first_event {

@@ -1,16 +1,18 @@
 """What an event costs, beside DPDK's rte_trace, LTTng-UST and a bare read of the CPU's counter.
 
-One pinned thread runs all of them in turn, 131,072 events at a time, for 61 rounds; each figure is
-the median. Every tracer overwrites a 1 MiB buffer, and the event is a u64, a u32 and a pointer.
-lastlap is linked as a shared library. A burst is one clocked event and 31 that read no clock.
+One pinned thread runs all of them in turn, 131,072 events at a time after as many untimed, for 41
+rounds; each figure is the median. Every tracer overwrites a 1 MiB buffer, and the event is a u64, a
+u32 and a pointer. lastlap is linked as a shared library. A burst is one clocked event and 31 that
+read no clock.
 
 shapes.c repeats the comparison with DPDK in five kinds of loop, in bursts and in batches, each at
 four alignments and built by both gcc and clang at -O2. Each figure is the median of 31 rounds of
 32,768 events, and the table has the worst ratio of the eight builds.
 
 For the tails, 250,000 events are timed one by one, packet switches included, as is the first event
-of each of 15 new threads, which all get a new buffer; lastlap makes it in pthread_create, untimed. Each figure is the median of 9 such rounds,
-and includes the timing itself; the floor shows how much.
+of each of 15 new threads, which all get a new buffer; lastlap makes it in pthread_create, untimed.
+Each figure is the median of 9 such rounds, and includes the timing itself; the floor shows how
+much.
 """
 
 import os
@@ -98,6 +100,7 @@ def main() -> None:
     table.compare("LAP_TRACE", "ns", ns["trace"], "the counter alone", ns["floor"], 1 / 1.2)
     table.compare("in bursts of 32", "ns", ns["burst"], "DPDK", ns.get("dpdk"), 4)
     table.compare("LAP_TRACE_EACH of 32", "ns", ns["each"], "DPDK", ns.get("dpdk"), 5)
+    table.compare("another flood each lap", "ns", ns["changing"], "one flood", ns["trace"])
     table.compare("one in 1,024 is rare", "ns", ns["rare"], "none is", ns["trace"], 0.97)
     table.compare(
         "1,500 bytes by reference", "ns", ns["packet"], "DPDK copying", ns.get("dpdk_copy"), 10

@@ -134,8 +134,8 @@ int main(void)
             for (int turn = 0; turn < 2; turn++) {
                 int side = (round + turn) % 2;
 
-                /* Untimed first, so that each finds its own buffer in the cache. */
-                pair->run[side](EVENTS);
+                /* Untimed first, so that each finds its buffer in the cache, full of its events. */
+                pair->run[side](3 * EVENTS);
 
                 double start = now_ns();
                 pair->run[side](EVENTS);

@@ -51,6 +51,16 @@ static void with_rare(uint32_t count)
     }
 }
 
+/* The worst for rare events: each flood ends after a lap of the ring, which is then searched. */
+static void changing(uint32_t count)
+{
+    for (uint32_t first = 0; first < count; first += 1 << 16) {
+        trace(1 << 15);
+        for (uint32_t i = 0; i < 1 << 15; i++)
+            LAP_TRACE("bench.other", FIELDS(i));
+    }
+}
+
 static void packet_burst(uint32_t count)
 {
     for (uint32_t first = 0; first < count; first += BURST) {
@@ -97,6 +107,7 @@ const struct contender *lastlap_contenders(void)
         {"burst", burst},
         {"each", each},
         {"rare", with_rare},
+        {"changing", changing},
         {"packet", packet_burst},
         {"format", format},
         {"snprintf", format_now},

@@ -90,6 +90,10 @@ void lap_packet_begin(struct lap_writer *writer)
     lap_packet_replace(packet, &header);
     atomic_store_explicit(&writer->entry->sequence, header.sequence, memory_order_relaxed);
 
+    /* Otherwise one event in each page waits for the page tables, which shows in the tail. */
+    for (size_t offset = 4096; offset < lap_writer_packet_size(writer); offset += 4096)
+        __builtin_prefetch((char *)packet + offset, 1);
+
     writer->sequence = header.sequence;
     writer->slot = slot;
     writer->end =
