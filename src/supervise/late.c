@@ -36,6 +36,8 @@ static void *wait_for_flags(void *argument)
 {
     struct lap_late_watch *watch = argument;
 
+    /* When a batch thread is woken it preempts no one, and so not the late thread that woke it. */
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     for (uint32_t count; read_raised(watch, &count) && !watch->closing;) {
         eventfd_write(watch->bell, 1);
         if (syscall(SYS_futex, watch->mapping + RAISED_OFFSET, FUTEX_WAIT, count, NULL) < 0 &&
