@@ -19,6 +19,14 @@ static void begin_child(void)
     /* For kernels before 4.14, and emulators, which ignore MADV_WIPEONFORK. */
     memset(lap_recorder.wiped, 0, sizeof *lap_recorder.wiped);
     lap_writer_wipe_own();
+    lap_actions_forked();
+    lap_fault_forked();
+    /*
+     * A worker may be killed before its first event, or give up the right to make an arena. Without
+     * the wrappers, though, every child that went on to exec would look killed.
+     */
+    if (lap_recorder.wrappers)
+        lap_session();
 }
 
 /* Nothing has called abort(): Rust has unwound the main thread, and main() has returned. */
