@@ -33,7 +33,7 @@ static bool is_runtime(const struct lap_frame *frame, bool in_static_program)
 {
     const struct lap_location *at = &frame->location;
 
-    if (frame->signal || is_among(at->function, "_start,std::*,__gnu_cxx::*") ||
+    if (frame->signal || is_among(at->function, "_start,std::*,__gnu_cxx::*,lastlap::*") ||
         is_among(at->file, at->inlined ? "*/usr/include/*,/rustc/*" : "/rustc/*"))
         return true;
     if (frame->module && is_among(lap_module_name(frame->module), C_LIBRARIES

@@ -20,6 +20,11 @@ int lap_snapshot(const char *reason)
     return lap_owner()->snapshot(reason);
 }
 
+int lap_panic_(const char *message)
+{
+    return (LAP_OWNER_HAS(panic) ? lap_owner()->panic : lap_owner()->snapshot)(message);
+}
+
 int lap_crash(int signal_number, const void *info, const void *context)
 {
     return lap_owner()->crash(signal_number, info, context);
@@ -114,6 +119,17 @@ static inline struct lap_writer_ *emit(const struct lap_emission *emission)
 struct lap_writer_ *lap_emit_with_(const struct lap_emission *emission)
 {
     return emit(emission);
+}
+
+int lap_write_packed_(const struct lap_site_ *site, uint32_t word, const void *fields, size_t size)
+{
+    struct lap_draft_ draft;
+
+    if (!lap_open_(&draft, lap_thread_writer_, site, word, LAP_KIND_POINT_, size))
+        return 0;
+    memcpy(draft.fields, fields, size);
+    lap_commit_(&draft);
+    return 1;
 }
 
 __attribute__((noinline)) void lap_emit_(struct lap_site_ *site, struct lap_value_ *values,

@@ -41,6 +41,7 @@ __attribute__((used)) const struct lap_copy lap_this_copy = {
     .leaving = lap_recorder_leaving,
     .backtrace = lap_put_backtrace,
     .annotate = lap_recorder_annotate,
+    .panic = lap_recorder_panic,
     .annex = lap_session_annex,
     .add_schema = lap_site_add_schema,
     .hooks = &lap_own_hooks,

@@ -34,6 +34,7 @@ struct lap_copy {
     const struct lap_hooks *hooks;
     struct lap_writer_ *(*emit_with)(const struct lap_emission *emission);
     int (*prepare_thread)(struct lap_writer_ **out);
+    int (*panic)(const char *message);
 };
 
 extern const struct lap_copy lap_this_copy, *lap_first_copy;

@@ -41,6 +41,7 @@ void lap_self_dump_open(struct lap_self_dump *dump, struct lap_session *session,
 int lap_self_dump_write(struct lap_self_dump *dump);
 int lap_snapshot_for(struct lap_dump_cause cause);
 int lap_recorder_snapshot(const char *reason);
+int lap_recorder_panic(const char *message);
 
 /* crash/crash.c */
 enum lap_fate {

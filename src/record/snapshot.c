@@ -3,6 +3,7 @@
 #include "arena/folders.h"
 #include "os/line.h"
 #include "record/crash.h"
+#include "record/crash/signals.h"
 
 #include <errno.h>
 #include <sys/prctl.h>
@@ -173,4 +174,14 @@ int lap_snapshot_for(struct lap_dump_cause cause)
 int lap_recorder_snapshot(const char *reason)
 {
     return lap_snapshot_for((struct lap_dump_cause){.kind = "snapshot", .reason = reason});
+}
+
+int lap_recorder_panic(const char *message)
+{
+    int status = lap_snapshot_for((struct lap_dump_cause){.kind = "panic", .message = message});
+
+    /* So that it is not dumped again if it ends the process. */
+    if (status == 0)
+        lap_words_forget_panic();
+    return status;
 }

@@ -119,6 +119,16 @@ LAP_API extern __thread void *lap_thread_ __attribute__((tls_model("initial-exec
 LAP_API uint32_t lap_register_(struct lap_site_ *site);
 LAP_API void lap_emit_(struct lap_site_ *site, struct lap_value_ *values, uintptr_t frame);
 
+/*
+ * The inline path of a plain event or of either end of a span, as a function, for other languages. The
+ * fields are as lap_store_() leaves them. Returns 0 if the event needs lap_emit_().
+ */
+LAP_API int lap_write_packed_(const struct lap_site_ *site, uint32_t word, const void *fields,
+                              size_t size);
+
+/* For Rust's panic hook: lap_snapshot(), with a panic for its cause. */
+LAP_API int lap_panic_(const char *message);
+
 /* Reads the clock for the bursts that follow. */
 LAP_API void lap_tick_(uintptr_t frame);
 

@@ -186,6 +186,7 @@ void lap_words_note_rust(const char *text, size_t size, const struct lap_unwind_
 /* What libc said before it called abort(); empty if nothing. Returns where it has it. */
 uint64_t lap_words_of_abort(char *buffer, size_t size);
 bool lap_words_have_panic(void);
+void lap_words_forget_panic(void);
 
 /* All that this thread has to say about aborting, or about its panic. May call into the program. */
 void lap_words_gather(struct lap_words *out);

@@ -168,6 +168,11 @@ bool lap_words_have_panic(void)
            lap_clock_ns(CLOCK_MONOTONIC) - panic.time_ns < PANIC_LASTS_S * LAP_NS_PER_S;
 }
 
+void lap_words_forget_panic(void)
+{
+    atomic_compare_exchange_strong(&panic.tid, &(int32_t){lap_gettid()}, 0);
+}
+
 static void take_place(const struct place *place, struct lap_words *out)
 {
     out->thrown_count = LAP_MIN(place->count, LAP_MAX_THROW_FRAMES);
