@@ -1,4 +1,5 @@
 #include "os/line.h"
+#include "os/libc.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -113,8 +114,10 @@ const char *lap_strerror(int error)
 {
 #if __GLIBC_PREREQ(2, 32)
     const char *text = strerrordesc_np(error);
-#else
+#elif defined(__GLIBC__)
     const char *text = error == ENOSPC ? "No space left on device" : NULL;
+#else
+    const char *text = strerror(error); /* In musl this only looks in a table. */
 #endif
     return text ? text : "system error";
 }

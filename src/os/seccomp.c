@@ -1,5 +1,6 @@
 #include "os/seccomp.h"
 
+#include "os/libc.h"
 #include "os/procfs.h"
 
 #include <errno.h>

@@ -7,6 +7,7 @@
 #include "arena/rules.h"
 #include "arena/switches.h"
 #include "base/macros.h"
+#include "os/libc.h"
 #include "record/crash.h"
 
 #include <errno.h>

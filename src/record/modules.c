@@ -5,6 +5,7 @@
 #include "arena/check.h"
 #include "arena/clock.h"
 #include "base/macros.h"
+#include "os/libc.h"
 #include "os/line.h"
 #include "record/recorder.h"
 

@@ -1,6 +1,7 @@
 /* Tells `lastlap run`, if there is one, about arenas, dumps and children. */
 #include "arena/clock.h"
 #include "base/macros.h"
+#include "os/libc.h"
 #include "os/line.h"
 #include "record/crash.h"
 

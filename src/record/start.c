@@ -16,7 +16,11 @@
 
 struct lap_recorder lap_recorder;
 
-extern void *__libc_stack_end; /* glibc's: where argc lies on the first stack. */
+#ifdef __GLIBC__
+extern void *__libc_stack_end; /* Where argc lies on the first stack. */
+#else
+#define __libc_stack_end getauxval(AT_RANDOM) /* Just below the strings there. */
+#endif
 
 static void extend_to_string(struct lap_range *range, const char *string)
 {

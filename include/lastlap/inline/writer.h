@@ -120,8 +120,8 @@ LAP_API uint32_t lap_register_(struct lap_site_ *site);
 LAP_API void lap_emit_(struct lap_site_ *site, struct lap_value_ *values, uintptr_t frame);
 
 /*
- * The inline path of a plain event or of either end of a span, as a function, for other languages. The
- * fields are as lap_store_() leaves them. Returns 0 if the event needs lap_emit_().
+ * The inline path of a plain event or of either end of a span, as a function, for other languages.
+ * The fields are as lap_store_() leaves them. Returns 0 if the event needs lap_emit_().
  */
 LAP_API int lap_write_packed_(const struct lap_site_ *site, uint32_t word, const void *fields,
                               size_t size);

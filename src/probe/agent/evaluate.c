@@ -1,5 +1,6 @@
 #include "probe/agent/evaluate.h"
 
+#include "os/libc.h"
 #include "probe/agent/guarded.h"
 
 #include <lastlap.h>

@@ -8,6 +8,7 @@
 #include "arena/notice.h"
 #include "base/cursor.h"
 #include "base/macros.h"
+#include "os/libc.h"
 #include "os/line.h"
 #include "probe/agent/applied.h"
 #include "record/hooks.h"
