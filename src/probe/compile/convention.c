@@ -100,9 +100,10 @@ static void survey_type(struct lap_probe_module *module, const struct lap_probe_
 {
     Dwarf_Die die = type->die;
 
-    if (depth > MAX_NESTING || survey->numbers > 4096 || survey->uncertain) {
-        survey->uncertain = true;
-    } else if (type->sort == LAP_SORT_RECORD) {
+    survey->uncertain |= depth > MAX_NESTING || survey->numbers > 4096;
+    if (survey->uncertain)
+        return;
+    if (type->sort == LAP_SORT_RECORD) {
         survey_record(module, die, offset, depth, survey);
     } else if (type->sort == LAP_SORT_ARRAY && !dwarf_hasattr(&die, DW_AT_GNU_vector)) {
         struct lap_probe_type element = lap_type_target(module, type);

@@ -208,7 +208,6 @@ static void name_all(struct walk *walk, struct lap_module_names *names)
 const struct lap_module_index *lap_module_get_index(struct lap_probe_module *module)
 {
     struct lap_module_index *index = &module->index;
-    struct lap_module_names *lists[] = {&index->variables, &index->types, &index->enumerators};
     struct walk walk = {module};
 
     if (module->has_index)
@@ -220,8 +219,9 @@ const struct lap_module_index *lap_module_get_index(struct lap_probe_module *mod
     visit_units(&walk, module->binary->shared_dwarf);
     LAP_VEC_FOR (function, &index->functions)
         function->name = qualified_name(&walk, &function->die);
-    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
-        name_all(&walk, lists[i]);
+    name_all(&walk, &index->variables);
+    name_all(&walk, &index->types);
+    name_all(&walk, &index->enumerators);
     lap_map_free(&walk.prefixes);
     return index;
 }
