@@ -1,0 +1,33 @@
+"""The same values on AArch64: this machine's tool compiles for a program that qemu-user runs."""
+
+import pytest
+
+from support import ROOT, dumps, lastlap, run
+from support.cross import COMPILER, EMULATOR, cross_recorder
+from support.probes import ABORT, line, subject
+from support.recording import Dump
+
+EXPECTED = {
+    "alloc_page { $order, $zone->bias, str($zone->name), $depth } if $urgent": [[2, -33, "dma", 3]],
+    "scale { $tiny, $base, second=(double)$2 }": [[-5, 2.5, 2.5]],
+    "many { $b, $g, $8 }": [[-2, -7, 8]],
+    "by_value { $point.y, $mixed.weight, $large.words[3], $last }": [[-2, 1.5, 4, 9]],
+    "make_mixed.return { $return.weight, $return.count }": [[1.5, 6]],
+    "fail_softly.return { $return, errno, bad=*(int *)8192 }": [[-1, 2, None]],
+    line("after") + " { $pages }": [[2], [4], [8]],
+}
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_values(level, tmp_path):
+    subject("server")
+    libraries, program = cross_recorder().parents[1], tmp_path / "values"
+    run(COMPILER, "-g", level, ROOT / "tests/probe/values.c", "-o", program)
+    probes = "\n".join(f"values!{probe}" for probe in [*EXPECTED, "parse { backtrace }"])
+    preload = f"LD_PRELOAD={libraries}/probe/agent/liblastlap-agent.so"
+    lastlap("run", "--probe", probes, "--", *EMULATOR, "-E", preload, program, status=ABORT)
+    dump = Dump(dumps()[0])
+    for probe, rows in EXPECTED.items():
+        assert [list(row.values()) for row in dump.fields("probe." + probe.split()[0])] == rows
+    frames = dump.values("probe.parse", "backtrace")[0]
+    assert [frame["function"] for frame in frames[:2]] == ["parse", "main"]
