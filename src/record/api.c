@@ -1,5 +1,6 @@
 /* The exported functions, each of which passes its call to the process's one recorder. */
 #include "record/api.h"
+#include "arch/entry.h"
 #include "arena/digest.h"
 #include "record/copies.h"
 
@@ -132,12 +133,27 @@ int lap_write_packed_(const struct lap_site_ *site, uint32_t word, const void *f
     return 1;
 }
 
-__attribute__((noinline)) void lap_emit_(struct lap_site_ *site, struct lap_value_ *values,
-                                         uintptr_t frame)
+__attribute__((used)) void lap_emit_for_caller(struct lap_site_ *site, struct lap_value_ *values,
+                                               uintptr_t frame, const uint64_t *registers);
+LAP_SAVING_FUNCTION(lap_emit_, lap_emit_for_caller);
+
+void lap_emit_for_caller(struct lap_site_ *site, struct lap_value_ *values, uintptr_t frame,
+                         const uint64_t *registers)
 {
-    const struct lap_unwind_start caller = LAP_UNWIND_CALLER();
+    const struct lap_unwind_start caller = {registers[LAP_DWARF_RETURN], registers[LAP_DWARF_SP],
+                                            registers[LAP_DWARF_FP]};
+    lap_appender *append = LAP_OWNER_HAS(appender) ? *lap_owner()->appender : NULL;
 
     emit(&(struct lap_emission){site, values, .frame = frame, .caller = &caller});
+    if (append)
+        append(site, registers, caller.pc);
+}
+
+void lap_append_to_(const char *name, lap_appender *append)
+{
+    if (LAP_OWNER_HAS(appender))
+        *lap_owner()->appender = append;
+    lap_owner()->watch(name);
 }
 
 __attribute__((noinline)) void lap_emit_packed_(struct lap_site_ *site, const void *fields,

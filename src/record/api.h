@@ -45,6 +45,13 @@ static inline struct lap_writer_ *lap_emit_from_(enum lap_lane lane, struct lap_
 LAP_API void lap_emit_packed_(struct lap_site_ *site, const void *fields, size_t size,
                               uintptr_t frame);
 
+/*
+ * Sends the events of that name through lap_emit_(), which from now on calls `append` after each
+ * event. It is given the registers that the call preserves, by DWARF number. Async-signal-safe.
+ */
+typedef void lap_appender(const struct lap_site_ *site, const uint64_t *registers, uintptr_t pc);
+LAP_API void lap_append_to_(const char *name, lap_appender *append);
+
 /* This process's arena, writable; NULL before lap_start(). Async-signal-safe. */
 LAP_API struct lap_arena *lap_arena_(void);
 

@@ -23,6 +23,8 @@ static void *emit_values(struct lap_site_ *site, struct lap_value_ *values, uint
     return NULL;
 }
 
+static lap_appender *_Atomic appender;
+
 __attribute__((used)) const struct lap_copy lap_this_copy = {
     .size = sizeof(struct lap_copy),
     .unregistered = &lap_unregistered_,
@@ -45,6 +47,7 @@ __attribute__((used)) const struct lap_copy lap_this_copy = {
     .annex = lap_session_annex,
     .add_schema = lap_site_add_schema,
     .hooks = &lap_own_hooks,
+    .appender = &appender,
 };
 
 /* Its content is the distance to lap_this_copy, which the linker works out. */

@@ -35,6 +35,7 @@ struct lap_copy {
     struct lap_writer_ *(*emit_with)(const struct lap_emission *emission);
     int (*prepare_thread)(struct lap_writer_ **out);
     int (*panic)(const char *message);
+    lap_appender *_Atomic *appender;
 };
 
 extern const struct lap_copy lap_this_copy, *lap_first_copy;

@@ -132,7 +132,8 @@ static const struct lap_module_name *find_global(struct lap_compiler *compiler, 
                                          : 0) +
                         8 * (strcmp(global->name, name) == 0 && (is_external || is_near));
 
-        if (rank == best_rank && is_defined && (!is_external || strcmp(global->name, best->name) != 0))
+        if (rank == best_rank && is_defined &&
+            (!is_external || strcmp(global->name, best->name) != 0))
             *is_ambiguous = true;
         if (rank > best_rank) {
             best = global;

@@ -198,7 +198,7 @@ static int mark(lap_present_probes *present, const struct lap_script *wanted, pi
         bool found = false;
 
         for (size_t i = 0; i < parsed.probes.count; i++) {
- bool is_meant = names(*one, parsed.probes.items[i]);
+            bool is_meant = names(*one, parsed.probes.items[i]);
 
             present->items[i].places *= !is_meant;
             found |= is_meant;
