@@ -24,7 +24,7 @@ int lap_cli_read_probes(const char *option, const struct lap_arguments *texts,
         size_t before = script->probes.count;
         char origin[64];
 
-        snprintf(origin, sizeof origin, texts->count > 1 ? "%s %zu" : "%s", option, i + 1);
+        snprintf(origin, sizeof origin, texts->count > 1 ? "%s[%zu]" : "%s", option, i + 1);
         status = lap_script_add(script, origin, lap_text_of(texts->items[i]), err);
         if (status == 0)
             status = require_probe(script, before, origin, err);

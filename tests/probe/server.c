@@ -99,6 +99,7 @@ int main(int count, char **arguments)
         sink = handle(200, "executed");
         abort();
     }
+    dprintf(STDOUT_FILENO, "%d\n", getpid());
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     epoll_ctl(waiter, EPOLL_CTL_ADD, STDIN_FILENO, &event);
     for (long threads = count > 1 ? strtol(arguments[1], NULL, 10) : 0; threads > 0; threads--)

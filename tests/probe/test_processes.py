@@ -1,5 +1,8 @@
 """Probes in libraries that come later, in children, and in processes that already run."""
 
+import os
+from pathlib import Path
+
 import pytest
 
 from support import dumps, run
@@ -14,7 +17,8 @@ CHURNED = [
 
 
 def need_ptrace():
-    if run("sh", "-c", "cat /proc/sys/kernel/yama/ptrace_scope", status=None).stdout > "2":
+    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
+    if scope.exists() and int(scope.read_text()) > (2 if os.getuid() == 0 else 1):
         pytest.skip("kernel.yama.ptrace_scope forbids ptrace")
 
 
@@ -66,6 +70,16 @@ def test_a_change_keeps_the_hooks_of_run():
         assert dump.values("probe.handle", "request") == [1]
         assert dump.values("probe.handle.return", "return") == [2, 4]
         assert len(dump.named("call.handle")) == 4
+
+
+def test_a_process_under_run_that_has_no_hooks_yet():
+    need_ptrace()
+    with server("--events", "probe.*") as process:
+        process.probe("server!handle { $request }", "write { fd=(int)$1 }")
+        process.tell("handle 7")
+        dump = process.snapshot()
+        assert dump.values("probe.handle", "request") == [7]
+        assert {"fd": 1} in dump.fields("probe.write")
 
 
 @pytest.mark.parametrize("rounds", [60, pytest.param(10000, marks=pytest.mark.long)])

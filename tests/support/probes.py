@@ -47,10 +47,8 @@ def mistake(name, *options):
 class Server:
     def __init__(self, process):
         self.process = process
+        self.pid = int(process.stdout.readline())
         assert process.stdout.readline() == "done\n"
-        self.pid = process.pid
-        with open(f"/proc/{self.pid}/task/{self.pid}/children") as file:
-            self.pid = next(map(int, file.read().split()), self.pid)
 
     def tell(self, *lines):
         for text in lines:

@@ -88,6 +88,21 @@ static bool has_code(const struct lap_probed_process *process, const struct lap_
     return false;
 }
 
+/* As the program was started, which may have been through a link; NULL if that is not known. */
+static const char *program_name(struct lap_probed_process *process)
+{
+    LAP_AUTO_CLOSE int fd = openat(process->proc, "auxv", O_RDONLY | O_CLOEXEC);
+    char path[PATH_MAX] = "";
+    Elf64_auxv_t entry;
+
+    while (fd >= 0 && read(fd, &entry, sizeof entry) == sizeof entry)
+        if (entry.a_type == AT_EXECFN &&
+            pread(process->memory, path, sizeof path - 1, (off_t)entry.a_un.a_val) > 0 &&
+            *basename(path))
+            return lap_pool_string(&process->pool, basename(path));
+    return NULL;
+}
+
 static bool add_module(struct lap_probed_process *process, const struct lap_dump_mapping *mapping,
                        bool is_program)
 {
@@ -102,6 +117,8 @@ static bool add_module(struct lap_probed_process *process, const struct lap_dump
 
     struct lap_loaded_module module = {{path, path ? basename(path) : NULL, is_program, binary},
                                        mapping->start - (segment.address - segment.offset)};
+    const char *name = is_program ? program_name(process) : NULL;
+    module.module.name = name ? name : module.module.name;
     return path && LAP_VEC_PUSH(&process->modules, module);
 }
 
