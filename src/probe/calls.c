@@ -98,7 +98,8 @@ static bool names(const struct rule *rule, const struct lap_patch_function *func
 /* Symbols without a size are labels, such as those of the C runtime's start files. */
 static bool suits_wildcards(const struct lap_patch_function *function)
 {
-    return function->size && !lap_glob_match(lap_text_of(memory_tests), function->name);
+    return function->size && !function->is_recorder &&
+           !lap_glob_match(lap_text_of(memory_tests), function->name);
 }
 
 /* The last rule that matches any of the function's names decides. */
@@ -182,8 +183,13 @@ static int hook_selected(struct calls *calls, const struct lap_patch_module *mod
             end++;
 
         struct choice choice = choose(calls, &all[first], end - first);
-        if (!choice.function || (!choice.is_exact && !suits_wildcards(choice.function)))
+        if (!choice.function)
             continue;
+        if (!choice.is_exact && !suits_wildcards(choice.function)) {
+            if (!lap_map_put(&hooking->tried, choice.function->address, hooking))
+                return lap_fail_memory(err);
+            continue;
+        }
 
         int status =
             hook(hooking, choice.function->address, choice.function->name, choice.is_exact, err);

@@ -17,6 +17,7 @@ static int add_hooks(struct lap_hook_source *self, const struct lap_patch_module
                      struct lap_patcher *patcher, struct lap_problems *problems,
                      struct lap_error *err)
 {
+    const char *wrapped = getenv("WRAP");
     const struct lap_patch_function *all;
     size_t count = stride && lap_patch_module_matches(module, wanted)
                        ? lap_patcher_functions(patcher, &all)
@@ -24,8 +25,8 @@ static int add_hooks(struct lap_hook_source *self, const struct lap_patch_module
     struct lap_hook_request hook = {LAP_HOOK_INSTRUCTION, .name = "", .handler = "vandal"};
 
     (void)self, (void)problems;
-    for (size_t i = 0; getenv("WRAP") && i < count; i++)
-        if (strcmp(all[i].name, getenv("WRAP")) == 0)
+    for (size_t i = 0; wrapped && i < count; i++)
+        if (strcmp(all[i].name, wrapped) == 0)
             return lap_patcher_add(
                 patcher, &(struct lap_hook_request){LAP_HOOK_WRAP, all[i].address, "", "censor"}, 1,
                 false, err);

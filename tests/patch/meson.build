@@ -32,6 +32,7 @@ executable(
 shared_module('plugin', 'plugin.c', override_options: plain)
 shared_module('vandal', 'vandal.c', include_directories: includes, override_options: plain)
 executable('stepper', 'stepper.c', dependencies: internals)
+executable('linked', 'linked.c', dependencies: lastlap_static_dep)
 executable('everywhere', 'everywhere.c', dependencies: internals)
 executable(
     'swapper',

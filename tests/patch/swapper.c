@@ -93,7 +93,7 @@ KEPT static int spared_main(long rounds, char **plans, int count)
 {
     pthread_t ids[THREADS];
 
-    signal(SIGUSR1, spared_stop);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = spared_stop}, NULL);
     for (int i = 0; i < THREADS; i++) {
         pthread_create(&ids[i], NULL, spared_work, &threads[i]);
         sem_wait(&stopped);

@@ -29,10 +29,15 @@ LAP_INLINE_ struct lap_value_ lap_signed_(long long number)
     return lap_integer_((uint64_t)number);
 }
 
+/* With -mgeneral-regs-only, clang refuses even an unused function that has a long double. */
+#if defined(__SSE__) || defined(__ARM_FP)
 LAP_INLINE_ struct lap_value_ lap_long_real_(long double real)
 {
     return lap_real_((double)real);
 }
+#else
+#define lap_long_real_ lap_real_
+#endif
 
 LAP_INLINE_ struct lap_value_ lap_pointer_(const volatile void *pointer)
 {

@@ -47,7 +47,8 @@ static int check(const struct lap_plan_header *plan, size_t size, uintptr_t bias
         plan->version != LAP_PLAN_VERSION || plan->size != size ||
         plan->machine != LAP_NATIVE->elf_machine)
         return -ENOEXEC;
-    if (memcmp((const void *)(bias + plan->build_id_address), plan->build_id, plan->build_id_size))
+    if (memcmp((const void *)(bias + plan->build_id_address), plan->build_id,
+               plan->build_id_size) != 0)
         return -ESTALE;
     return (plan->flags & LAP_PLAN_MOVES_CALLS) && lap_native_has_shadow_stack() ? -ENOTSUP : 0;
 }
@@ -217,40 +218,40 @@ static int build(struct lap_applied *applied, const struct lap_plan_header *plan
     return status < 0 ? status : make_executable(applied);
 }
 
-int lap_applied_load(const void *given, size_t size, uintptr_t bias, struct lap_applied **out)
+int lap_applied_load(const void *plan, size_t size, uintptr_t bias, struct lap_applied **out)
 {
     struct lap_applied *applied = entries;
-    int status = check(given, size, bias);
+    int status = check(plan, size, bias);
 
     if (status < 0)
         return status;
     LAP_APPLIED_FOR(known)
     {
         *out = known;
-        if (known->bias == bias && known->plan->size == size && !memcmp(known->plan, given, size))
+        if (known->bias == bias && known->plan->size == size && !memcmp(known->plan, plan, size))
             return 0;
     }
     while (applied->plan)
         if (++applied == entries + MOST_PLANS)
             return -ENOSPC;
 
-    struct lap_plan_header *plan =
+    struct lap_plan_header *copy =
         mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (plan == MAP_FAILED)
+    if (copy == MAP_FAILED)
         return -errno;
-    memcpy(plan, given, size);
-    mprotect(plan, size, PROT_READ);
+    memcpy(copy, plan, size);
+    mprotect(copy, size, PROT_READ);
     *applied = (struct lap_applied){.bias = bias,
-                                    .low = bias + plan->low,
-                                    .high = bias + plan->high,
-                                    .code_size = plan->parts[LAP_PLAN_CODE].size};
+                                    .low = bias + copy->low,
+                                    .high = bias + copy->high,
+                                    .code_size = copy->parts[LAP_PLAN_CODE].size};
     lap_native_prepare();
-    status = build(applied, plan);
+    status = build(applied, copy);
     if (status < 0) {
-        unmap(applied, plan);
+        unmap(applied, copy);
         return status;
     }
-    applied->plan = plan;
+    applied->plan = copy;
     entry_count = LAP_MAX(entry_count, (size_t)(applied - entries) + 1);
     *out = applied;
     return 0;

@@ -50,8 +50,9 @@ void lap_assembler_stand_for(struct lap_assembler *code, uint64_t origin, unsign
 {
     struct lap_moved_origin entry = {code->bytes.count % LAP_MOVED_PAGE, (uint16_t)pushed,
                                      (uint32_t)(origin - code->base)};
-    struct lap_moved_origin *last =
-        code->origins.count ? &code->origins.items[code->origins.count - 1] : NULL;
+    struct lap_moved_origin *last = code->origins.items && code->origins.count
+                                        ? &code->origins.items[code->origins.count - 1]
+                                        : NULL;
 
     code->origin = origin;
     if (last && last->offset == entry.offset)

@@ -127,7 +127,8 @@ static bool add_function(struct lap_image *image, const GElf_Sym *symbol, const 
     const char *readable = lap_demangle(&image->pool, name);
     return LAP_VEC_PUSH(&image->functions,
                         (struct lap_patch_function){name, readable ? readable : name,
-                                                    symbol->st_value, symbol->st_size, exported});
+                                                    symbol->st_value, symbol->st_size, exported,
+                                                    GELF_ST_BIND(symbol->st_info) == STB_LOCAL});
 }
 
 /* Returns whether the file has such a table, or a negative status. */
@@ -189,6 +190,21 @@ static void drop_repeated_functions(struct lap_image *image)
     image->functions.count = kept;
 }
 
+/* A linker keeps an archive's code together, so its static functions lie among its named ones. */
+static void mark_recorder(struct lap_image *image)
+{
+    struct lap_patch_function *last = NULL;
+
+    LAP_VEC_FOR (function, &image->functions) {
+        if (strncmp(function->symbol, "lap_", strlen("lap_")) == 0) {
+            for (last = last ? last : function; last <= function; last++)
+                last->is_recorder = true;
+        } else if (!function->is_local) {
+            last = NULL;
+        }
+    }
+}
+
 bool lap_image_read_functions(struct lap_image *image)
 {
     if (image->functions_read)
@@ -202,5 +218,7 @@ bool lap_image_read_functions(struct lap_image *image)
         return false;
     LAP_VEC_SORT(&image->functions, compare_functions);
     drop_repeated_functions(image);
+    if (lap_image_section_named(image, ".note.lastlap"))
+        mark_recorder(image);
     return true;
 }

@@ -37,6 +37,8 @@ struct lap_patch_function {
     const char *name; /* Demangled, without parameters. */
     uint64_t address, size;
     bool exported;
+    bool is_local;    /* Static, or hidden. */
+    bool is_recorder; /* Part of a liblastlap that was linked in. No wildcard should select it. */
 };
 
 struct lap_plan_bytes {

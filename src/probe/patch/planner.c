@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "base/parse.h"
+#include "os/line.h"
 #include "probe/agent/plan.h"
 
 int lap_plan_module(struct lap_hook_source *sources, const struct lap_patch_module *module,
@@ -49,9 +50,9 @@ void lap_hook_sources_close(struct lap_hook_source *list)
 /* Tries the whole name, and each start of it that ends before a dot. */
 static bool name_matches(const char *name, struct lap_text glob)
 {
-    char start[256] = "";
+    char start[256];
 
-    strncat(start, name, sizeof start - 1);
+    LAP_FORMAT(start, "%s", name);
     for (char *dot = start + strlen(start); dot; dot = strrchr(start, '.')) {
         *dot = '\0';
         if (lap_glob_match(glob, start))

@@ -195,7 +195,7 @@ static void copy(struct lap_assembler *code, const struct lap_instruction *instr
 static void move_call(struct lap_assembler *code, const struct lap_instruction *instruction,
                       struct lap_code_place target)
 {
-    const uint8_t call_to_jump = (2 ^ 4) << 3; /* In the ModRM byte. */
+    const uint8_t call_to_jump = 0x30; /* Turns the ModRM byte's /2 into /4. */
     uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
     uint64_t slot = 0;
 
