@@ -1,10 +1,11 @@
 # A thin layer over Meson. Each target first installs the Debian packages that it needs.
 #
 #   make                                   the libraries and the program, in build/release
-#   make demo [PCAP=FILE]                  crash a packet processor and read the report
+#   make demo [PCAP=FILE]                  crash a packet processor and a stock bash, and read the reports
 #   make test [ONLY=tests/AREA]            the tests
 #   make test-long [ONLY=tests/AREA]       those that take too long for that
 #   make bench [ONLY=AREA]                 the benchmarks, beside their peers
+#   make test-systems [ONLY=aarch64|bookworm|trixie]   the tests on other systems
 #   make lint                              format, static analysis and the import rules
 #   make fuzz [ONLY=NAME] [SECONDS=600]    the fuzzers, for that long each
 #   make fleet [DUMPS=DIR]                 the fleet queries, in DuckDB and Spark (from conda-forge)
@@ -21,7 +22,7 @@ path = $$(realpath -ms -- '$(if $(filter ~/%,$(firstword $1)),$(subst ~/,$(HOME)
 # What needs a kernel of its own is skipped without one.
 guest_kernel = scripts/guest-kernel || true
 
-.PHONY: all demo everything test test-long bench lint fuzz fleet install deb clean
+.PHONY: all demo everything test test-long test-systems bench lint fuzz fleet install deb clean
 .NOTPARALLEL:
 
 all:
@@ -32,7 +33,7 @@ all:
 demo:
 	@scripts/packages base $(if $(PCAP),pcap)
 	@scripts/configure demo
-	@ninja -C build/demo src/lastlap examples/demo/flowmeter
+	@scripts/progress -C build/demo
 	@scripts/demo $(if $(PCAP),"$(call path,$(PCAP))")
 
 everything:
@@ -49,6 +50,13 @@ test-long: everything
 	@scripts/packages fuzz test
 	@$(guest_kernel)
 	@LASTLAP_LONG=1 scripts/test -m long --timeout=3600 $(ONLY)
+
+test-systems:
+	@scripts/packages base unit test systems
+	@for system in $(or $(ONLY),aarch64 bookworm trixie); do \
+		if [ $$system = aarch64 ]; then scripts/test-aarch64; \
+		else scripts/in-debian $$system sh -c 'make demo && make test'; fi || exit; \
+	done
 
 bench: everything
 	@$(guest_kernel)

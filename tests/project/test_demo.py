@@ -1,5 +1,6 @@
 """The demo, as `make demo` runs it."""
 
+import re
 import struct
 
 import pytest
@@ -25,7 +26,7 @@ def write_capture(path, link_type, frames):
 
 
 def last_packet_of_crashed_thread():
-    (dump,) = dumps()
+    (dump,) = [dump for dump in dumps() if dump.name.startswith("flowmeter")]
     recorded = events(dump)
     cause = next(event for event in recorded if event["name"] == "lastlap.cause")
     own = [event for event in recorded if event["tid"] == cause["tid"]]
@@ -41,6 +42,11 @@ def test_the_report_shows_the_bug_and_the_killer_packet():
     for text in ("SIGSEGV", "internet_sum", "decode_udp", "decode.c:", "123457"):
         assert text in report
     assert frame[32:48].hex() in report.replace(" ", "")
+
+    second_act = report[report.index("$ lastlap run") :]
+    assert "bash crashed with SIGSEGV: stack overflow" in second_act
+    assert re.search(r'input .*nightly.job.*\n +"ls\(\) { ls -l', second_act)
+    assert len(second_act.splitlines()) < 40
 
 
 ETHERNET = bytes(12) + b"\x08\x00"

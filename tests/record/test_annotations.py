@@ -58,7 +58,7 @@ def test_reports_triage_and_exports_show_them(tmp_path):
 
     assert report(dumps()[-1])["annotations"] == newest
     text = report_text(dumps()[-1])
-    assert re.search(r"with +phase=two .*\[2J  version=1.10\n", text) and "\033" not in text
+    assert re.search(r"about +phase=two .*\[2J  version=1.10\n", text) and "\033" not in text
     assert "version: since 1.9 (1), 1.10 (2)\n" in lastlap("triage", dumps()[0].parent).stdout
     group = json.loads(lastlap("triage", "--json", dumps()[0].parent).stdout)
     versions = [(entry["value"], entry["count"]) for entry in group["annotations"]["version"]]

@@ -22,7 +22,7 @@ static void write_note(const struct lap_report_page *page, const struct lap_repo
         }
         if (wraps) {
             lap_out_string(page->out, lines ? "\n" : "");
-            lap_page_label(page, lines++ ? "" : "with");
+            lap_page_label(page, lines++ ? "" : "about");
         }
         lap_page_say(page, "%s%s=%s", wraps ? "" : "  ", annotation->key, annotation->value);
         width = wraps ? size : width + size;

@@ -49,7 +49,7 @@ static void write_values(const struct lap_triage_group *group, struct lap_out *o
         const struct lap_triage_value *values = &group->values.items[at];
 
         count = values_of_key(group, values);
-        lap_out_string(out, at ? "\n           " : "\n  with     ");
+        lap_out_string(out, at ? "\n           " : "\n  about    ");
         lap_out_text_string(out, values->annotation.key);
         for (size_t i = 0; i < count; i++) {
             if (i == SHOWN_VALUES / 2 && count > SHOWN_VALUES + 1) {
