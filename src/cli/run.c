@@ -158,6 +158,8 @@ static int open_plans(const struct settings *settings, struct lap_script *script
         lap_hook_sources_close(sources);
         return fail(&err);
     }
+    if (sources && settings->hw)
+        lap_cli_say("warning: --hw is decoded by the files' code, so its flow is wrong at hooks");
     if (lap_plan_server_open(sources, &lap_cli_problems, &supervision->plans, &err) < 0)
         return fail(&err);
     return 0;

@@ -64,7 +64,7 @@ def test_calls_agree_with_what_the_emulator_executed(emulator, tmp_path, protect
     assert calls_in(dumps()[0]) == right
 
 
-def test_a_ruinous_hook_on_libcs_instructions_changes_nothing(emulator, tmp_path):
+def test_a_ruinous_hook_changes_nothing_and_a_wrapper_does(emulator, tmp_path):
     program, vandal = compile_shapes(tmp_path, "-O2"), tmp_path / "libvandal.so"
     run(COMPILER, "-O2", "-shared", "-fPIC", f"-I{ROOT}/src", SOURCES / "vandal.c", "-o", vandal)
     emulator[-1] += f":{vandal}"
@@ -74,6 +74,9 @@ def test_a_ruinous_hook_on_libcs_instructions_changes_nothing(emulator, tmp_path
         result = run(subject("everywhere"), stride, module, *emulator, program, "exit", **options)
         assert result.stdout == right
         assert int(re.search(r"(\d+) hits", result.stderr)[1]) > 200
+    options["env"]["WRAP"] = "write"
+    result = run(subject("everywhere"), 1, module, *emulator, program, "exit", **options)
+    assert result.stdout == right[: len(right) // 2]
 
 
 def test_a_crash_in_moved_code_shows_the_original_function(emulator, tmp_path):

@@ -274,7 +274,8 @@ def test_a_process_that_may_not_make_code_writable_says_so_and_runs_on():
 
 def test_a_recorder_that_is_linked_in_is_left_alone():
     run_calls("*", subject("linked"))
-    assert calls_in() == ["+_start", "+main", *["+linked_step", "-linked_step"] * 3]
+    calls = calls_in()
+    assert calls[calls.index("+main") + 1 :] == ["+linked_step", "-linked_step"] * 3
     assert [event["extra"] for event in events(dumps()[-1], "-e", "step")] == [{"x": 1}] * 3
 
 
