@@ -137,7 +137,8 @@ static int load(struct lap_dump *dump)
         return status;
     if (source) {
         copy_arena(dump);
-        lap_history_add_rare(dump);
+        if (!request->progress)
+            lap_history_add_rare(dump);
         lap_history_add_notes(dump);
         lap_history_name_threads(dump);
         if (request->on_copied && has_copied_all(dump))

@@ -36,7 +36,9 @@ struct lap_dump_thread {
     uint64_t thread_pointer; /* 0 if unknown. */
     int32_t error;           /* Its errno, if has_errno. */
     bool has_errno;
-    bool in_record; /* It was stopped inside a tracepoint, whose event is lost. */
+    bool in_record;      /* It was stopped inside a tracepoint, whose event is lost. */
+    int32_t peeked_task; /* Its name in /proc, if it was not stopped for its registers; else 0. */
+    uint64_t switches;   /* How often it had left a CPU before that. */
 };
 
 enum {
@@ -78,6 +80,7 @@ struct lap_dump_request {
     size_t cause_count;
     const struct lap_dump_thread *threads;
     size_t thread_count;
+    int proc; /* /proc/PID, for threads that were peeked at. 0: this process. */
     const struct lap_dump_mapping *mappings; /* By rising address. */
     size_t mapping_count;
 

@@ -24,5 +24,6 @@ dump_sources = files(
     'secrets.c',
     'stream.c',
     'timebase.c',
+    'waits.c',
     'walk.c',
 )

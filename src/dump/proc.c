@@ -1,5 +1,6 @@
 #include "dump/proc.h"
 
+#include "base/macros.h"
 #include "os/line.h"
 #include "os/procfs.h"
 
@@ -64,6 +65,12 @@ void lap_proc_mappings(int proc, struct lap_scratch *scratch, lap_mapping_list *
     }
 }
 
+static uint64_t switches_in(const char *status)
+{
+    return lap_procfs_number(status, "voluntary_ctxt_switches") +
+           lap_procfs_number(status, "nonvoluntary_ctxt_switches");
+}
+
 static bool read_task(int tasks, int32_t id, struct lap_proc_task *task)
 {
     char path[48], status[4096];
@@ -79,6 +86,7 @@ static bool read_task(int tasks, int32_t id, struct lap_proc_task *task)
         .state = lap_procfs_field(status, "State").start[0],
         .blocked = take_hex(&blocked, "\n"),
         .thread.tid = inner_id ? inner_id : id,
+        .thread.switches = switches_in(status),
     };
     LAP_FORMAT(path, "%d/comm", id);
     lap_read_text(tasks, path, task->thread.comm, sizeof task->thread.comm);
@@ -99,23 +107,41 @@ void lap_proc_tasks(int proc, struct lap_scratch *scratch, lap_task_list *out)
     close(listing.fd);
 }
 
+static void set_register(struct lap_dump_thread *thread, unsigned number, uint64_t value)
+{
+    thread->registers[number] = value;
+    thread->known |= UINT64_C(1) << number;
+}
+
 void lap_proc_peek_registers(int proc, struct lap_proc_task *task)
 {
-    uint64_t last[2] = {0};
+    const struct lap_arch_info *arch = LAP_NATIVE;
+    uint64_t words[LAP_COUNT(arch->syscall_arguments) + 3] = {0};
     char text[256], path[48];
+    size_t count = 0;
 
-    /* "running", or a system call's number and arguments and then the two that we want. */
+    /* "running"; or a system call's number, its arguments if it is in one, and then sp and pc. */
     LAP_FORMAT(path, "%s/%d/syscall", IN_PROC(proc, "task"), task->id);
     lap_read_text(proc, path, text, sizeof text);
-    for (struct lap_text rest = lap_text_of(text); rest.size;) {
-        last[0] = last[1];
-        lap_parse_uint(lap_text_split(&rest, " "), &last[1]);
-    }
-    if (last[0] && last[1]) {
-        task->thread.registers[LAP_NATIVE->sp] = last[0];
-        task->thread.registers[LAP_NATIVE->pc] = last[1];
-        task->thread.known |= UINT64_C(1) << LAP_NATIVE->sp | UINT64_C(1) << LAP_NATIVE->pc;
-    }
+    for (struct lap_text rest = lap_text_of(text); rest.size && count < LAP_COUNT(words);)
+        lap_parse_uint(lap_text_split(&rest, " "), &words[count++]);
+    if (count < 2 || !words[count - 2] || !words[count - 1])
+        return;
+    for (size_t i = 0; count == LAP_COUNT(words) && i < LAP_COUNT(arch->syscall_arguments); i++)
+        set_register(&task->thread, arch->syscall_arguments[i], words[i + 1]);
+    set_register(&task->thread, arch->sp, words[count - 2]);
+    set_register(&task->thread, arch->pc, words[count - 1]);
+    task->thread.peeked_task = task->id;
+}
+
+bool lap_proc_has_run(int proc, const struct lap_dump_thread *thread)
+{
+    char path[48], status[4096];
+
+    LAP_FORMAT(path, "%s/%d/status", IN_PROC(proc, "task"), thread->peeked_task);
+    return !lap_read_text(proc, path, status, sizeof status) ||
+           lap_procfs_field(status, "State").start[0] == 'R' ||
+           switches_in(status) != thread->switches;
 }
 
 void lap_proc_identify(int proc, struct lap_identity *identity)

@@ -27,8 +27,11 @@ typedef LAP_LIST(struct lap_proc_task) lap_task_list;
 /* The threads that have not ended, without registers. */
 void lap_proc_tasks(int proc, struct lap_scratch *scratch, lap_task_list *out);
 
-/* Adds the stack pointer and program counter of a thread that is blocked, without disturbing it. */
+/* Adds a blocked thread's sp, pc and system call's arguments, without disturbing it. */
 void lap_proc_peek_registers(int proc, struct lap_proc_task *task);
+
+/* Whether a thread that was peeked at may have run since it was listed. */
+bool lap_proc_has_run(int proc, const struct lap_dump_thread *thread);
 
 /* Sets the identity's executable, pid_namespace, environment and arguments. */
 void lap_proc_identify(int proc, struct lap_identity *identity);

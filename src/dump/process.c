@@ -2,6 +2,7 @@
 #include "arena/annotations.h"
 #include "arena/moved.h"
 #include "dump/stream.h"
+#include "dump/waits.h"
 #include "os/line.h"
 
 enum {
@@ -119,7 +120,8 @@ static void write_registers(const struct lap_dump *dump, struct lap_stream *stre
 }
 
 static void write_thread(struct lap_dump *dump, struct lap_stream *stream,
-                         const struct lap_dump_thread *thread, bool is_cause)
+                         const struct lap_dump_thread *thread, const struct lap_wait *wait,
+                         bool is_cause)
 {
     uint64_t share = ALL_STACKS / (dump->request->thread_count + 1);
 
@@ -130,6 +132,8 @@ static void write_thread(struct lap_dump *dump, struct lap_stream *stream,
     write_registers(dump, stream, thread);
     if (dump->withhold_memory)
         return;
+    if (wait && wait->kind)
+        LAP_DUMP_OWN(dump, stream, WAIT, wait, thread->tid, wait->kind, wait->lock, wait->owner);
     if (!is_cause) {
         lap_regions_write_stack(dump, stream, thread,
                                 LAP_MIN(LAP_MAX(share, SMALLEST_STACK), OTHER_STACK));
@@ -169,6 +173,8 @@ static bool is_cause(const struct lap_dump_request *request, int32_t tid)
 void lap_process_write_threads(struct lap_dump *dump, struct lap_stream *stream)
 {
     const struct lap_dump_request *request = dump->request;
+    const struct lap_wait *waits =
+        lap_waits_find(request, lap_arch_info(dump->arena->identity.arch), &dump->scratch);
 
     for (int causes = 1; causes >= 0; causes--) {
         for (size_t i = 0; i < request->thread_count; i++) {
@@ -176,7 +182,7 @@ void lap_process_write_threads(struct lap_dump *dump, struct lap_stream *stream)
                 continue;
 
             struct lap_dump_thread thread = as_unpatched(dump, request->threads[i]);
-            write_thread(dump, stream, &thread, causes);
+            write_thread(dump, stream, &thread, waits ? &waits[i] : NULL, causes);
         }
     }
 }

@@ -68,6 +68,10 @@
           PRIVATE(X64, address)                                                                    \
           PRIVATE(BYTES, memory)                                                                   \
           PRIVATE(U64, zeros))                                                                     \
+    EVENT(WAIT, wait,                                                                              \
+          PUBLIC(STRING, kind)                                                                     \
+          PUBLIC(X64, lock)                                                                        \
+          PUBLIC(I32, owner))                                                                      \
     EVENT(FRAMES, frames,                                                                          \
           PUBLIC(BACKTRACE, frames))
 /* clang-format on */

@@ -318,6 +318,24 @@ void lap_family_dump_late(struct lap_family *family)
         }
 }
 
+/* A deadlock stops heartbeats too. Whichever is noticed first stands for both. */
+static size_t take_hung(struct lap_member *member, uint64_t limit_ns,
+                        struct lap_dump_cause causes[MAX_HUNG_THREADS])
+{
+    struct lap_heartbeats *heartbeats = &member->heartbeats;
+    size_t count =
+        lap_heartbeats_take_hung(heartbeats, member->live, limit_ns, causes, MAX_HUNG_THREADS);
+
+    if (count) {
+        lap_deadlocks_take(&member->deadlock, 0, causes, 0);
+        return count;
+    }
+    count = lap_deadlocks_take(&member->deadlock, limit_ns, causes, MAX_HUNG_THREADS);
+    if (count)
+        lap_heartbeats_take_hung(heartbeats, member->live, limit_ns / 2, causes, 0);
+    return count;
+}
+
 void lap_family_check_hangs(struct lap_family *family, uint64_t elapsed_ns)
 {
     struct lap_dump_cause causes[MAX_HUNG_THREADS];
@@ -326,13 +344,13 @@ void lap_family_check_hangs(struct lap_family *family, uint64_t elapsed_ns)
         if (!member->live || has_ended(member))
             continue;
         lap_heartbeats_look(&member->heartbeats, member->live, elapsed_ns);
+        lap_deadlocks_look(&member->deadlock, member->live, elapsed_ns, family->hang_ns);
         /* A hang that comes too soon is dumped when the interval is over, if it lasts. */
         if (member->hang_dumped_ns &&
             lap_clock_ns(CLOCK_MONOTONIC) - member->hang_dumped_ns < family->interval_ns)
             continue;
 
-        size_t count = lap_heartbeats_take_hung(&member->heartbeats, member->live, family->hang_ns,
-                                                causes, MAX_HUNG_THREADS);
+        size_t count = take_hung(member, family->hang_ns, causes);
         if (count) {
             dump_running(family, member->pid, causes, count, true, &family->settings);
             member->hang_dumped_ns = lap_clock_ns(CLOCK_MONOTONIC);

@@ -4,6 +4,7 @@
 
 #include "arena/notice.h"
 #include "supervise/captures.h"
+#include "supervise/deadlocks.h"
 #include "supervise/heartbeats.h"
 #include "supervise/late.h"
 
@@ -12,6 +13,7 @@ struct lap_member {
     struct lap_arena_file *file; /* NULL for an anonymous arena. */
     struct lap_live *live;       /* Only while hangs are watched for. */
     struct lap_heartbeats heartbeats;
+    struct lap_deadlock_watch deadlock;
     uint64_t hang_dumped_ns;
     struct lap_late_watch *late; /* Only once it times spans. */
     pid_t parent;                /* As it was at first. */

@@ -227,6 +227,7 @@ struct lap_dump_request lap_live_request(struct lap_live *live)
         .arena_file = live->arena.file,
         .arena_address = live->identity.address,
         .identity = &live->identity,
+        .proc = live->proc,
         .memory = live->readable ? &live->memory.memory : NULL,
         .memory_denied = !live->readable,
         .undumpable = lap_process_is_undumpable(live->task, live->proc),

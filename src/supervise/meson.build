@@ -2,6 +2,7 @@ tool_sources += files(
     'arenas.c',
     'captures.c',
     'child.c',
+    'deadlocks.c',
     'environment.c',
     'family.c',
     'handover.c',

@@ -199,6 +199,17 @@ static bool take_region(struct lap_process *process, const struct lap_event *eve
            (!blank.size || LAP_VEC_PUSH(&process->regions, blank));
 }
 
+static bool take_wait(struct lap_process *process, const struct lap_event *event)
+{
+    struct lap_thread *thread = thread_of(process, event);
+    struct lap_own_wait own = {0};
+
+    if (!thread || !lap_own_read(event, LAP_OWN_WAIT, &process->pool, &own))
+        return false;
+    thread->wait = (struct lap_thread_wait){own.kind, own.lock, own.owner};
+    return true;
+}
+
 static bool take_tls(struct lap_process *process, const struct lap_event *event)
 {
     struct lap_thread *thread = thread_of(process, event);
@@ -280,6 +291,7 @@ static bool take(struct lap_process *process, const struct lap_event *event)
         [LAP_OWN_LOST] = take_loss,
         [LAP_OWN_COMPLETE] = take_complete,
         [LAP_OWN_TLS] = take_tls,
+        [LAP_OWN_WAIT] = take_wait,
         [LAP_OWN_REGION] = take_region,
         [LAP_OWN_FRAMES] = take_frames,
         [LAP_OWN_ANNOTATION] = take_annotation,

@@ -45,6 +45,13 @@ struct lap_saved_memory_piece {
     size_t size;
 };
 
+/* What a blocked thread waits for; see dump/waits.h. */
+struct lap_thread_wait {
+    const char *kind; /* "mutex", "read", "write" or "join". NULL: none of these. */
+    uint64_t lock;
+    int32_t owner; /* 0 if unknown. */
+};
+
 struct lap_thread {
     int32_t tid;
     const char *comm;
@@ -56,6 +63,7 @@ struct lap_thread {
     bool frames_cut;
     int32_t error;           /* Its errno; -1 if unknown. */
     uint64_t thread_pointer; /* 0 if unknown. */
+    struct lap_thread_wait wait;
 };
 
 struct lap_module {

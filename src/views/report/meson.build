@@ -3,6 +3,7 @@ tool_sources += files(
     'call_times.c',
     'calls.c',
     'cause.c',
+    'deadlock.c',
     'delay.c',
     'events.c',
     'fleet.c',

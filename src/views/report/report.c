@@ -8,6 +8,7 @@
     X(call_times)                                                                                  \
     X(delay)                                                                                       \
     X(spans)                                                                                       \
+    X(deadlock)                                                                                    \
     X(heap)                                                                                        \
     X(lead)                                                                                        \
     X(blamed)                                                                                      \
