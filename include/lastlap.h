@@ -86,6 +86,10 @@ LAP_API int lap_prepare_thread(void);
 /** Says that this thread is alive, for `lastlap run --hang`. Async-signal-safe. */
 LAP_API void lap_heartbeat(void);
 
+/** Says that it is not hung, however long it is until its next lap_heartbeat(). Async-signal-safe.
+ */
+LAP_API void lap_idle(void);
+
 /**
  * Keeps a range of memory out of the stacks, references and kept heads of every dump. It may be
  * called before lap_start(). Returns 0, or -ENOSPC after 1,024 ranges. Async-signal-safe.

@@ -46,6 +46,12 @@ void lap_heartbeat(void)
     lap_owner()->heartbeat();
 }
 
+void lap_idle(void)
+{
+    if (LAP_OWNER_HAS(idle))
+        lap_owner()->idle();
+}
+
 int lap_secret(const void *start, size_t size)
 {
     return lap_owner()->secret(start, size);

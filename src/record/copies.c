@@ -33,6 +33,7 @@ __attribute__((used)) const struct lap_copy lap_this_copy = {
     .snapshot = lap_recorder_snapshot,
     .crash = lap_recorder_crash,
     .heartbeat = lap_recorder_heartbeat,
+    .idle = lap_recorder_idle,
     .secret = lap_recorder_secret,
     .register_site = lap_site_register,
     .emit = emit_values,

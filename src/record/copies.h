@@ -36,6 +36,7 @@ struct lap_copy {
     int (*prepare_thread)(struct lap_writer_ **out);
     int (*panic)(const char *message);
     lap_appender *_Atomic *appender;
+    void (*idle)(void);
 };
 
 extern const struct lap_copy lap_this_copy, *lap_first_copy;

@@ -198,6 +198,7 @@ int lap_writer_prepare(struct lap_writer_ **out);
 /* The first of the thread's writers that is not in the middle of a record. */
 struct lap_writer *lap_writer_find_idle(struct lap_writer *writer, uintptr_t frame);
 void lap_recorder_heartbeat(void);
+void lap_recorder_idle(void);
 
 /* crash/stacks.c. Readies this thread for a fault. *stack is kept for the next that has none. */
 void lap_signal_stack_ensure(void **stack);

@@ -288,3 +288,12 @@ void lap_recorder_heartbeat(void)
         atomic_store_explicit(&writer->entry->heartbeats, ++writer->heartbeats,
                               memory_order_relaxed);
 }
+
+/* To the supervisor, a thread with no heartbeats is one that is not to be watched. */
+void lap_recorder_idle(void)
+{
+    struct lap_writer *writer = lap_own_writer;
+
+    if (writer && writer->session)
+        atomic_store_explicit(&writer->entry->heartbeats, 0, memory_order_relaxed);
+}

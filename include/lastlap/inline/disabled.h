@@ -35,6 +35,10 @@ LAP_INLINE_ void lap_heartbeat(void)
 {
 }
 
+LAP_INLINE_ void lap_idle(void)
+{
+}
+
 LAP_INLINE_ int lap_record_open(LAP_IGNORED_ const char *description, struct lap_record **out)
 {
     *out = LAP_NULL_;
