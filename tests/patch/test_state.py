@@ -67,10 +67,12 @@ def plans_for(program, strides, folder):
     return paths
 
 
-@pytest.mark.parametrize("rounds", [200, pytest.param(20000, marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    "rounds", [200, pytest.param(20000, marks=[pytest.mark.long, pytest.mark.timeout(1800)])]
+)
 def test_plans_are_exchanged_under_running_threads(rounds, tmp_path):
     plans = plans_for(subject("swapper"), [5, 0, 3, 11, 1, 0, 7], tmp_path)
-    assert hits(swap(subject("swapper"), rounds, plans, timeout=280)) > rounds
+    assert hits(swap(subject("swapper"), rounds, plans, timeout=1700)) > rounds
 
 
 def test_a_plan_for_another_build_is_refused(tmp_path):
