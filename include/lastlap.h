@@ -168,7 +168,7 @@ LAP_API int lap_annotate(const char *key, const char *value);
 #define LAP_TEXT(name, ...) (LAP_FIELD_STR_, name, "", LAP_TEXT_(__VA_ARGS__))
 
 /** LAP_BYTES(name, pointer, length) copies memory, up to LAP_MAX_BYTES. */
-#define LAP_BYTES(name, ...) (LAP_FIELD_BYTES_, name, "", LAP_MEMORY_(__VA_ARGS__, 0))
+#define LAP_BYTES LAP_BYTES_
 
 /** The caller's stack, up to LAP_MAX_FRAMES. */
 #define LAP_BACKTRACE(name) LAP_INTEGER_(LAP_FIELD_BACKTRACE_, name, 0)
@@ -182,7 +182,7 @@ LAP_API int lap_annotate(const char *key, const char *value);
 
 /** LAP_REF(name, pointer, length), and LAP_REF_WITH(name, pointer, length, flags). */
 #define LAP_REF(name, ...) LAP_REF_WITH(name, __VA_ARGS__, 0)
-#define LAP_REF_WITH(name, ...) (LAP_FIELD_REF_, name, "", LAP_MEMORY_(__VA_ARGS__))
+#define LAP_REF_WITH LAP_REF_WITH_
 #define LAP_REF_STR(name, ...) (LAP_FIELD_REF_STR_, name, "", LAP_C_STRING_(__VA_ARGS__))
 
 /**

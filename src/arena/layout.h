@@ -205,8 +205,8 @@ enum lap_loss_counter {
 
 /* What grows with the program. tables.h says how a table is divided into parts. */
 enum lap_table {
-    LAP_TABLE_WORDS,       /* By id, the u32 that tracepoints load: see switches.h. */
-    LAP_TABLE_INDEX,       /* By id, a u32: 1 + the schema's offset, and perhaps LAP_OUT_OF_LINE. */
+    LAP_TABLE_WORDS, /* By id, the u32 that tracepoints load: see switches.h. */
+    LAP_TABLE_INDEX, /* By id, a u32: 1 + the schema's offset, and perhaps LAP_INDEX_OUT_OF_LINE. */
     LAP_TABLE_SCHEMAS,     /* See schema.c. */
     LAP_TABLE_MODULES,     /* struct lap_module_entry */
     LAP_TABLE_RINGS,       /* struct lap_ring */
@@ -216,7 +216,7 @@ enum lap_table {
     LAP_TABLES
 };
 
-#define LAP_OUT_OF_LINE (UINT32_C(1) << 31)
+#define LAP_INDEX_OUT_OF_LINE (UINT32_C(1) << 31)
 
 enum {
     LAP_TABLE_PARTS = 15,

@@ -61,7 +61,7 @@ static struct lap_cursor locate(const struct lap_tables *tables, uint32_t id)
 {
     _Atomic uint32_t *entry = LAP_TABLE_ITEM(tables, LAP_TABLE_INDEX, _Atomic uint32_t, id);
     /* store() sets the entry once the schema is whole. */
-    uint32_t at = entry ? atomic_load(entry) & ~LAP_OUT_OF_LINE : 0;
+    uint32_t at = entry ? atomic_load(entry) & ~LAP_INDEX_OUT_OF_LINE : 0;
     struct stored head = {0};
     const void *bytes = at ? lap_table_at(tables, LAP_TABLE_SCHEMAS, at - 1, sizeof head) : NULL;
 

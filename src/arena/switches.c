@@ -34,7 +34,7 @@ uint32_t lap_switch_update(const struct lap_tables *tables, uint32_t id, const c
             word = 0;
         else
             word = id << 16 | ((word ? word : version << 2) & 0xfffc) | LAP_WORD_ON |
-                   (entry & LAP_OUT_OF_LINE ? 0 : LAP_WORD_INLINE_);
+                   (entry & LAP_INDEX_OUT_OF_LINE ? 0 : LAP_WORD_INLINE_);
         atomic_store(stored, word);
     } while (version != atomic_load(&arena->events_version) || entry != atomic_load(index));
     return word;
@@ -45,7 +45,7 @@ void lap_switch_out_of_line(const struct lap_tables *tables, uint32_t id)
     _Atomic uint32_t *word = LAP_TABLE_ITEM(tables, LAP_TABLE_WORDS, _Atomic uint32_t, id);
     _Atomic uint32_t *index = LAP_TABLE_ITEM(tables, LAP_TABLE_INDEX, _Atomic uint32_t, id);
 
-    if (word && index && !(atomic_fetch_or(index, LAP_OUT_OF_LINE) & LAP_OUT_OF_LINE))
+    if (word && index && !(atomic_fetch_or(index, LAP_INDEX_OUT_OF_LINE) & LAP_INDEX_OUT_OF_LINE))
         atomic_fetch_and(word, ~LAP_WORD_INLINE_);
 }
 

@@ -100,7 +100,7 @@ static void emit_to_first_release(const struct lap_emission *emission)
 {
     const struct lap_site_field_ *fields = emission->site->fields;
 
-    for (size_t i = 0; fields && fields[i].type; i++)
+    for (size_t i = 0; emission->values && fields && fields[i].type; i++)
         emission->values[i].size = 0;
 
     void *writer =

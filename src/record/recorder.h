@@ -170,7 +170,7 @@ static inline void lap_count_loss(const struct lap_session *session, enum lap_lo
 }
 
 /* storage.c */
-void lap_storage_grow(struct lap_tables *tables, enum lap_table table, unsigned part);
+void lap_storage_grow(struct lap_tables *tables, enum lap_table table, unsigned number);
 void lap_storage_publish_places(struct lap_session *session);
 int lap_storage_create(struct lap_session *session);
 int lap_storage_show(const struct lap_session *session);

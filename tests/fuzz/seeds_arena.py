@@ -11,7 +11,8 @@ SCHEMA = b"\1name\0%d\0\3field\0type\0"
 
 
 def patch(offset, data):
-    return struct.pack("<IH", offset, len(data)) + data
+    pieces = ((offset + at, data[at : at + 32768]) for at in range(0, len(data), 32768))
+    return b"".join(struct.pack("<IH", at, len(piece)) + piece for at, piece in pieces)
 
 
 def make(folder):
@@ -20,7 +21,7 @@ def make(folder):
         "LASTLAP_EXTRA": "all.*:backtrace,cpu",
         "LASTLAP_REFS": "sample:pointer=size",
     }
-    for steps in ("trace", "variety", "trace variety"):
+    for steps in ("trace", "variety", "trace variety", "variety late"):
         run(SUBJECT, "start", *steps.split(), "die", env=settings, status=-signal.SIGKILL)
         (arena,) = arenas()
         pieces = re.finditer(rb"(?s)[^\0]+(?:\0{1,16}[^\0]+)*", arena.read_bytes())

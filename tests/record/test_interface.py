@@ -75,6 +75,13 @@ def test_the_whole_interface_compiles_without_a_warning(tmp_path, compiler, flag
     check_whole_api(tmp_path / "a")
 
 
+def test_a_pointer_may_be_a_macro_with_commas():
+    source = """#include <lastlap.h>
+        #define MAC (const char[]){1, 2, 3}
+        void f(void) { LAP_TRACE("a", LAP_BYTES("b", MAC, 3), LAP_REF_WITH("c", MAC, 3, 0)); }"""
+    build("gcc", *STRICT, "-fsyntax-only", "-xc", "-", input=source)
+
+
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_lap_disable_needs_no_library(tmp_path, compiler):
     build(compiler, *STRICT, "-DLAP_DISABLE", WHOLE_API, "-o", tmp_path / "a")

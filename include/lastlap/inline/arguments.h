@@ -12,7 +12,10 @@
 #define LAP_STRING_(...) lap_string_(__VA_ARGS__)
 #define LAP_C_STRING_(...) lap_string_(__VA_ARGS__)
 #define LAP_TEXT_(text, length) lap_text_(text, (uint64_t)(length))
-#define LAP_MEMORY_(data, length, flags) lap_memory_(data, (uint64_t)(length), flags)
+#define LAP_BYTES_(name, data, length)                                                             \
+    (LAP_FIELD_BYTES_, name, "", lap_memory_(data, (uint64_t)(length), 0))
+#define LAP_REF_WITH_(name, data, length, flags)                                                   \
+    (LAP_FIELD_REF_, name, "", lap_memory_(data, (uint64_t)(length), flags))
 
 /* Pointers to two different types meet as a plain void *, which is not offered. */
 #define LAP_POINTER_TO_(type, pointer)                                                             \

@@ -196,7 +196,8 @@ template <class T> constexpr const char *lap_name_([[maybe_unused]] const T &nam
 #define LAP_STRING_(...) lap_any_string_(__VA_ARGS__)
 #define LAP_C_STRING_(...) lap_c_string_(__VA_ARGS__)
 #define LAP_TEXT_(...) lap_as_text_(lap_any_memory_(__VA_ARGS__, 0))
-#define LAP_MEMORY_(...) lap_any_memory_(__VA_ARGS__)
+#define LAP_BYTES_(name, ...) (LAP_FIELD_BYTES_, name, "", lap_any_memory_(__VA_ARGS__, 0))
+#define LAP_REF_WITH_(name, ...) (LAP_FIELD_REF_, name, "", lap_any_memory_(__VA_ARGS__))
 
 /* The preprocessor has split the type at its commas, and the pointer is the last piece. */
 /* clang-format off */

@@ -215,7 +215,7 @@ lap_check_format_(const char *format, ...)
     }                                                                                              \
     (void)0
 
-#define LAP_SCOPE_(variable) LAP_PTR("lastlap_scope", &variable)
+#define LAP_SCOPE_(variable) LAP_PTR("lastlap_scope", &(variable))
 #define LAP_SPAN_(number, ...)                                                                     \
     LAP_SCOPED_SPAN_(LAP_JOIN_(lap_end_, number, _), LAP_JOIN_(lap_span_, number, _),              \
                      LAP_FIRST_(__VA_ARGS__, ~), __VA_ARGS__)

@@ -251,7 +251,7 @@ LAP_INLINE_ int lap_open_event_(struct lap_draft_ *draft, size_t id, int clocked
     uint32_t ticks = 0;
 
     /* One test for both: the site may be inline, and the writer is idle. */
-    if (__builtin_expect(!(writer->state.last[1] & draft->word & LAP_IDLE_), 0))
+    if (__builtin_expect((writer->state.last[1] & draft->word & LAP_IDLE_) == 0, 0))
         return 0;
     lap_lock_(writer);
     size += clocked ? 8 : 4;
