@@ -14,7 +14,7 @@ EXPECTED = {
     "by_value { $point.y, $mixed.weight, $large.words[3], $last }": [[-2, 1.5, 4, 9]],
     "make_mixed.return { $return.weight, $return.count }": [[1.5, 6]],
     "fail_softly.return { $return, errno, bad=*(int *)8192 }": [[-1, 2, None]],
-    line("after") + " { $pages }": [[2], [4], [8]],
+    line("loop") + " { $order, $total } if $order < 3": [[1, 7], [2, 8], [2, 8]],
 }
 
 

@@ -46,6 +46,7 @@ def test_a_crash_report_shows_the_last_queries(folder):
 
     probe = "usdt:postgresql:query__start { query=str($1) }"
     postgres = [program, "-D", "data", "-k", folder, "-c", "listen_addresses="]
+    postgres += ["-c", "restart_after_crash=off"]
     command = [PLAIN_TOOL, "run", "-o", folder / "dumps", "--probe", probe, "--", *postgres]
     environment = {**os.environ, "LASTLAP_ARENA_DIR": str(folder / "arenas")}
     with subprocess.Popen(command, cwd=folder, env=environment, **user) as server:
@@ -56,7 +57,7 @@ def test_a_crash_report_shows_the_last_queries(folder):
             run(*psql, input=script + "\\setenv P :p\n\\! kill -SEGV $P\n")
             (metadata,) = wait_for(lambda: list(folder.glob("dumps/[!.]*/metadata")))
         finally:
-            server.send_signal(signal.SIGTERM)
+            server.send_signal(signal.SIGQUIT)
     report = lastlap("report", metadata.parent).stdout
     assert 'probe.query__start  query="create table t (a int);"' in report
     assert 'query="select pg_backend_pid() as p "' in report

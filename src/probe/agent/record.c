@@ -173,10 +173,18 @@ static void put_backtrace(struct encoder *encoder, uintptr_t return_address)
     size_t depth = head & ~LAP_CUT_;
     while (own < LAP_MIN(depth, OWN_FRAMES) && frame != return_address)
         memcpy(&frame, frames + sizeof frame * own++, sizeof frame);
-    own = frame == return_address ? own - 1 : depth;
-    memmove(frames, frames + own * sizeof frame, (depth - own) * sizeof frame);
-    put(encoder, (head - own) | (own == depth ? LAP_CUT_ : 0), 2);
-    take_spare(encoder, (depth - own) * sizeof frame);
+    if (frame == return_address) {
+        depth -= --own;
+        memmove(frames, frames + own * sizeof frame, depth * sizeof frame);
+    } else {
+        /* A chain of frame pointers leads past the probe's frame, whose callers are then unknown.
+         */
+        depth = encoder->spare >= sizeof frame;
+        memcpy(frames, &return_address, depth * sizeof frame);
+        head |= LAP_CUT_;
+    }
+    put(encoder, depth | (head & LAP_CUT_), 2);
+    take_spare(encoder, depth * sizeof frame);
 }
 
 static void put_fields(const struct event *event, struct encoder *encoder)

@@ -82,28 +82,32 @@ static int refuse(const struct lap_tracee *tracee, pid_t tid, struct lap_error *
         err, NULL, "cannot stop process %d with ptrace; see kernel.yama.ptrace_scope", tracee->pid);
 }
 
-int lap_tracee_hold(struct lap_tracee *tracee, pid_t tid, struct lap_error *err)
+/* These two return 1, 0 if the thread has ended, or a lap_status. */
+
+static int ask_to_stop(struct lap_tracee *tracee, pid_t tid, struct lap_error *err)
 {
-    struct lap_held_thread thread = {tid};
-    uint64_t registers[LAP_MAX_REGISTERS];
     sigset_t all;
-    int status;
 
     sigfillset(&all);
     if (!tracee->blocks_signals)
         tracee->blocks_signals = sigprocmask(SIG_BLOCK, &all, &tracee->own_mask) == 0;
-    if (!LAP_VEC_RESERVE(&tracee->threads, tracee->threads.count + 1))
-        return lap_fail_memory(err);
-    if (!lap_thread_interrupt(tid)) {
-        int error = errno;
+    if (lap_thread_interrupt(tid))
+        return 1;
 
-        if (error == ESRCH || has_ended(tid))
-            return 0;
-        errno = error;
-        return refuse(tracee, tid, err);
-    }
+    int error = errno;
+    if (error == ESRCH || has_ended(tid))
+        return 0;
+    errno = error;
+    return refuse(tracee, tid, err);
+}
 
-    int stopped = wait_for_stop(tid, STOP_SECONDS, &status);
+/* There must be room for it among the threads. */
+static int collect(struct lap_tracee *tracee, pid_t tid, struct lap_error *err)
+{
+    struct lap_held_thread thread = {tid};
+    uint64_t registers[LAP_MAX_REGISTERS];
+    int status = 0, stopped = wait_for_stop(tid, STOP_SECONDS, &status);
+
     if (stopped < 0)
         return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
                         "thread %d is in the kernel, and has not stopped in %d seconds", tid,
@@ -116,6 +120,15 @@ int lap_tracee_hold(struct lap_tracee *tracee, pid_t tid, struct lap_error *err)
     return 1;
 }
 
+int lap_tracee_hold(struct lap_tracee *tracee, pid_t tid, struct lap_error *err)
+{
+    if (!LAP_VEC_RESERVE(&tracee->threads, tracee->threads.count + 1))
+        return lap_fail_memory(err);
+
+    int status = ask_to_stop(tracee, tid, err);
+    return status > 0 ? collect(tracee, tid, err) : status;
+}
+
 static bool is_held(const struct lap_tracee *tracee, pid_t tid)
 {
     LAP_VEC_FOR (thread, &tracee->threads)
@@ -124,23 +137,43 @@ static bool is_held(const struct lap_tracee *tracee, pid_t tid)
     return false;
 }
 
+/* Asks all before it waits for any, which keeps the pause short. Returns 1 if any was new. */
+static int hold_listed(struct lap_tracee *tracee, lap_id_list *tids, struct lap_error *err)
+{
+    bool is_new = false;
+    size_t asked = 0;
+    int status = 0;
+
+    if (!LAP_VEC_RESERVE(&tracee->threads, tracee->threads.count + tids->count))
+        return lap_fail_memory(err);
+    for (size_t i = 0; i < tids->count && status >= 0; i++) {
+        pid_t tid = tids->items[i];
+
+        if (is_held(tracee, tid))
+            continue;
+        status = ask_to_stop(tracee, tid, err);
+        is_new |= status > 0 || tid != tracee->pid; /* A main thread stays listed after its end. */
+        if (status > 0)
+            tids->items[asked++] = tid;
+    }
+    for (size_t i = 0; i < asked; i++) {
+        int collected = collect(tracee, tids->items[i], status < 0 ? NULL : err);
+
+        status = status < 0 ? status : collected;
+    }
+    return status < 0 ? status : is_new;
+}
+
 /* A thread that has yet to be stopped may start another, so the list is read until it is stable. */
 int lap_tracee_hold_all(struct lap_tracee *tracee, struct lap_error *err)
 {
     lap_id_list tids = {0};
-    int status = 0;
+    int status;
 
-    for (bool is_stable = false; !is_stable && status >= 0;) {
-        is_stable = true;
+    do {
         tids.count = 0;
         status = lap_threads_list(tracee->pid, &tids, err);
-        for (size_t i = 0; i < tids.count && status >= 0; i++) {
-            if (is_held(tracee, tids.items[i]))
-                continue;
-            status = lap_tracee_hold(tracee, tids.items[i], err);
-            is_stable &= status == 0 && tids.items[i] == tracee->pid;
-        }
-    }
+    } while (status >= 0 && (status = hold_listed(tracee, &tids, err)) > 0);
     LAP_VEC_FREE(&tids);
     if (status >= 0 && !tracee->threads.count)
         return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET, "process %d has ended", tracee->pid);

@@ -275,8 +275,9 @@ bool lap_cfi_step(const struct lap_fde *fde, const struct lap_cfi_row *row,
     if (!lap_unwind_register(&caller, fde->return_register, &caller.pc) ||
         !(caller.known >> LAP_DWARF_SP & 1))
         return false;
-    /* The call that the caller made has overwritten its own link register. */
-    caller.known &= ~(1U << LAP_DWARF_RETURN);
+    /* The caller's call has overwritten its link register. A hook's stub names another, and keeps
+     * it. */
+    caller.known &= ~(1U << fde->return_register);
     *registers = caller;
     return true;
 }

@@ -23,7 +23,8 @@ static struct lap_rule condense(const struct lap_fde *fde, const struct lap_cfi_
         rule.fp_slot = to_words(return_offset - row->operand[LAP_DWARF_FP], 3);
     if (row->place[fde->return_register] == LAP_CFI_UNDEFINED)
         rule.kind = LAP_RULE_OUTERMOST;
-    else if (fde->signal_frame || row->cfa_expression || !rule.cfa || !rule.return_slot ||
+    else if (fde->signal_frame || fde->return_register != LAP_DWARF_RETURN || row->cfa_expression ||
+             !rule.cfa || !rule.return_slot ||
              (row->cfa_register != LAP_DWARF_FP && row->cfa_register != LAP_DWARF_SP) ||
              row->place[fde->return_register] != LAP_CFI_AT_OFFSET ||
              row->place[LAP_DWARF_SP] != LAP_CFI_UNCHANGED ||

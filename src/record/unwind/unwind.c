@@ -138,6 +138,7 @@ __attribute__((noinline)) static bool step(struct walk *walk, uintptr_t address)
     struct lap_fde fde;
     bool described = lap_fde_find(&walk->module->index, address, &fde);
     bool signal_frame = described && fde.signal_frame;
+    bool has_link = !LAP_CALL_PUSHES && registers->known >> LAP_DWARF_RETURN & 1;
     bool stepped;
 
     if ((signal_frame || !described) && is_sigreturn(registers->pc)) {
@@ -153,8 +154,8 @@ __attribute__((noinline)) static bool step(struct walk *walk, uintptr_t address)
     if (!stepped)
         return false;
 
-    /* An interrupted function may have no frame yet, or be in the middle of a longjmp(). */
-    bool sp_is_free = signal_frame || walk->interrupted;
+    /* A function that was interrupted or probed may have no frame yet, or be in a longjmp(). */
+    bool sp_is_free = signal_frame || walk->interrupted || has_link;
     walk->interrupted = signal_frame;
     if (signal_frame) {
         walk->flags |= LAP_UNWIND_SIGNAL;
