@@ -13,6 +13,7 @@ static const struct lap_diagnosis null_call = {"null_call", "call through a null
 static const struct lap_diagnosis bad_jump = {"bad_jump", "jump to memory that holds no code"};
 static const struct lap_diagnosis closed_library = {"closed_library",
                                                     "use of a library that had been closed"};
+static const struct lap_diagnosis exception = {"exception", "it aborted on a C++ exception"};
 const struct lap_diagnosis lap_stack_overflow = {"stack_overflow", "stack overflow"};
 
 static const struct {
@@ -88,6 +89,6 @@ const struct lap_diagnosis *lap_diagnose(const struct lap_process *process,
         return diagnose_fault(process, cause);
     if (lap_cause_is(cause, LAP_CAUSE_SIGNAL) && cause->signal == SIGABRT &&
         !lap_cause_is_foreign(process, cause))
-        return diagnose_abort(stack);
+        return *cause->exception_type ? &exception : diagnose_abort(stack);
     return NULL;
 }

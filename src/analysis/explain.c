@@ -5,6 +5,7 @@
 #include "base/macros.h"
 #include "base/parse.h"
 #include "base/timespec.h"
+#include "symbols/binary.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -65,12 +66,35 @@ static bool place_fault(struct lap_report *report)
     return report->fault_place != NULL;
 }
 
+/* An exception's message is its type, and then what() if it has that. */
+static bool name_exception(struct lap_report *report)
+{
+    const struct lap_cause *cause = report->cause;
+
+    if (!cause || !*cause->exception_type)
+        return true;
+
+    /* The demangler knows whole symbols, so it is given that of the type's description. */
+    static const char prefix[] = "typeinfo for ";
+    const char *symbol = lap_pool_format(&report->pool, "_ZTI%s", cause->exception_type);
+    const char *name = symbol ? lap_demangle(&report->pool, symbol) : NULL;
+    name = name && strncmp(name, prefix, sizeof prefix - 1) == 0 ? name + sizeof prefix - 1
+                                                                 : cause->exception_type;
+    report->message =
+        lap_pool_format(&report->pool, "%s%s%s", name, *cause->message ? ": " : "", cause->message);
+    return report->message != NULL;
+}
+
 static bool locate_cause(struct lap_report *report)
 {
     static const struct lap_stack no_stack;
     const struct lap_report_thread *thread = lap_report_culprit(report);
     const struct lap_stack *stack = thread ? &thread->stack : &no_stack;
 
+    if (thread && lap_stack_of_throw(report->options.symbols, report->process, report->cause, stack,
+                                     &report->thrown, NULL) < 0)
+        return false;
+    report->where_stack = stack = report->thrown.frames.count ? &report->thrown : stack;
     report->diagnosis = thread ? thread->diagnosis : NULL;
     /* A late span's thread is still at the span's end only if it made the dump itself. */
     if (!lap_cause_is(report->cause, LAP_CAUSE_SLOW) || stack->in_recorder)
@@ -79,7 +103,7 @@ static bool locate_cause(struct lap_report *report)
         report->source_line = read_source_line(&report->pool, report->where);
     return lap_signature_make(&report->pool, report->process, report->cause, stack,
                               &report->signature) &&
-           place_fault(report);
+           place_fault(report) && name_exception(report);
 }
 
 int lap_report_explain(struct lap_report *report, struct lap_error *err)

@@ -275,6 +275,7 @@ void lap_report_free(struct lap_report *report)
     lap_spans_free(&report->spans, free_begin);
     lap_recent_free(&report->notes);
     lap_type_cache_free(&report->types);
+    lap_stack_free(&report->thrown);
     lap_pool_free(&report->pool);
     free(report);
 }

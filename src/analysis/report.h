@@ -101,7 +101,9 @@ struct lap_report {
     const struct lap_diagnosis *diagnosis;
     const char *message; /* The program's last words, from `cause` or from a part. May be NULL. */
     struct lap_signature signature;
-    const struct lap_frame *where; /* May be NULL, as may: */
+    struct lap_stack thrown;             /* See lap_stack_of_throw(). */
+    const struct lap_frame *where;       /* May be NULL, as may: */
+    const struct lap_stack *where_stack; /* That holds it: the culprit's, or `thrown`. */
     const char *source_line;
     const char *fault_place; /* Such as "table+0x8 in libx.so", if the fault lies in a module. */
 

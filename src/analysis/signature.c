@@ -18,6 +18,8 @@ static const char *signature_title(struct lap_pool *pool, const struct lap_proce
     if (lap_cause_is(cause, LAP_CAUSE_SLOW) || lap_cause_is(cause, LAP_CAUSE_SNAPSHOT))
         return lap_pool_format(pool, "%s%s%s", cause->name, *cause->reason ? ": " : "",
                                cause->reason);
+    if (lap_cause_is(cause, LAP_CAUSE_EXIT))
+        return lap_pool_format(pool, "exit with status %d", cause->code);
     if (!lap_cause_is(cause, LAP_CAUSE_SIGNAL))
         return lap_pool_string(pool, cause->name);
     if (lap_cause_is_foreign(process, cause))
@@ -130,7 +132,16 @@ int lap_signature_of(struct lap_symbols *symbols, const struct lap_process *proc
     const struct lap_cause *cause = process->causes.count ? process->causes.items : NULL;
     const struct lap_thread *thread = cause ? lap_process_thread(process, cause->tid) : NULL;
     int status = lap_stack_build(symbols, process, thread, LAP_MAX_STACK_DEPTH, stack, err);
+    LAP_SCOPED(lap_stack_free) struct lap_stack thrown = {0};
 
+    if (status == 0)
+        status = lap_stack_of_throw(symbols, process, cause, stack, &thrown, err);
+    if (thrown.frames.count) {
+        struct lap_stack own = *stack;
+
+        *stack = thrown;
+        thrown = own;
+    }
     if (status == 0 && !lap_signature_make(pool, process, cause, stack, out))
         return lap_fail_memory(err);
     return status;

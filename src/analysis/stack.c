@@ -33,7 +33,8 @@ static bool is_runtime(const struct lap_frame *frame, bool in_static_program)
 {
     const struct lap_location *at = &frame->location;
 
-    if (frame->signal || is_among(at->function, "_start,std::*,__gnu_cxx::*,lastlap::*") ||
+    if (frame->signal ||
+        is_among(at->function, "_start,runtime.*,std::*,__gnu_cxx::*,lastlap::*") ||
         is_among(at->file, at->inlined ? "*/usr/include/*,/rustc/*" : "/rustc/*"))
         return true;
     if (frame->module && is_among(lap_module_name(frame->module), C_LIBRARIES
@@ -196,6 +197,30 @@ int lap_stack_build(struct lap_symbols *symbols, const struct lap_process *proce
     mark_runtime(process, out);
     LAP_VEC_FREE(&unwound.frames);
     return status;
+}
+
+int lap_stack_of_throw(struct lap_symbols *symbols, const struct lap_process *process,
+                       const struct lap_cause *cause, const struct lap_stack *own,
+                       struct lap_stack *out, struct lap_error *err)
+{
+    struct lap_unwound thrown = {0};
+    bool named = true;
+
+    out->frames.count = 0;
+    for (size_t i = 0; named && cause && i < cause->thrown_count; i++)
+        named = LAP_VEC_PUSH(&thrown.frames,
+                             (struct lap_unwound_frame){cause->thrown_at[i], .after_call = true});
+    named = named && name_frames(&(struct naming){symbols, process, out}, &thrown);
+    LAP_VEC_FREE(&thrown.frames);
+    if (!named)
+        return lap_fail_memory(err);
+    mark_runtime(process, out);
+
+    const struct lap_frame *thrower = lap_stack_culprit(out);
+    LAP_VEC_FOR (frame, &own->frames)
+        if (thrower && frame->address == thrower->address && frame->trust == LAP_FRAME_EXACT)
+            out->frames.count = 0;
+    return 0;
 }
 
 void lap_stack_free(struct lap_stack *stack)

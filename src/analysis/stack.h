@@ -29,6 +29,14 @@ struct lap_stack {
 int lap_stack_build(struct lap_symbols *symbols, const struct lap_process *process,
                     const struct lap_thread *thread, size_t max_frames, struct lap_stack *out,
                     struct lap_error *err);
+
+/*
+ * The stack from which a cause's exception or panic was thrown, if its thread's `own` no longer
+ * shows that: it was caught and thrown again, as by a coroutine or a future. Else *out is empty.
+ */
+int lap_stack_of_throw(struct lap_symbols *symbols, const struct lap_process *process,
+                       const struct lap_cause *cause, const struct lap_stack *own,
+                       struct lap_stack *out, struct lap_error *err);
 void lap_stack_free(struct lap_stack *stack);
 
 /* The innermost frame of the program's own code, else the innermost; NULL if there is none. */

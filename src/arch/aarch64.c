@@ -67,6 +67,7 @@ const struct lap_arch_info lap_arch_aarch64 = {
     .sp = 31,
     .fp = 29,
     .flags = 33,
+    .goroutine = 28,
 
     .callee_saved = 0x3ff80000, /* x19 to x29 */
     .link = 30,

@@ -60,6 +60,7 @@ struct lap_arch_info {
     unsigned register_count; /* 0 for LAP_ARCH_UNKNOWN. */
     const struct lap_arch_register *registers;
     unsigned pc, sp, fp, flags;
+    unsigned goroutine; /* Where Go code keeps the address of its goroutine. */
 
     bool tls_is_below; /* Static TLS lies below the thread pointer, and not above it. */
 

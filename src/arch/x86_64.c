@@ -114,6 +114,7 @@ const struct lap_arch_info lap_arch_x86_64 = {
     .sp = 7,
     .fp = 6,
     .flags = 17,
+    .goroutine = 14,
 
     .callee_saved = 0xf048, /* rbx, rbp, r12 to r15 */
     .call_pushes = true,

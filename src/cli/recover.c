@@ -1,9 +1,13 @@
 #include "supervise/recover.h"
 #include "cli/processes.h"
+#include "supervise/child.h"
+#include "supervise/dying.h"
+
+#include <syslog.h>
 
 struct settings {
     struct lap_dump_settings dump;
-    const char *core;
+    const char *core, *dying;
     bool keep;
 };
 
@@ -63,6 +67,28 @@ static void recover_core(struct recovery *recovery)
     finish(recovery, status, file, &result, &err);
 }
 
+static void recover_dying(struct recovery *recovery)
+{
+    struct lap_dump_result result;
+    struct lap_error err;
+    uint64_t pid = 0;
+    int status;
+
+    /* The kernel starts its handler with standard input alone. */
+    lap_reserve_standard_descriptors();
+    if (lap_parse_uint(lap_text_of(recovery->settings.dying), &pid) && pid && pid <= INT32_MAX)
+        status =
+            lap_recover_dying((pid_t)pid, STDIN_FILENO, &recovery->settings.dump, &result, &err);
+    else
+        status = lap_fail(&err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET, "--dying: '%s' is not a pid",
+                          recovery->settings.dying);
+    /* Nobody reads that handler's standard error. */
+    if (status < 0)
+        syslog(LOG_ERR, "no dump of process %s: %s", recovery->settings.dying, err.message);
+    if (status <= 0)
+        finish(recovery, status, NULL, &result, &err);
+}
+
 static void recover_named(struct recovery *recovery, const char *word)
 {
     LAP_AUTO(lap_arena_file_close) struct lap_arena_file *file = NULL;
@@ -97,7 +123,9 @@ static int run(const void *given, const struct lap_arguments *operands)
 
     if (status != 0)
         return status;
-    if (recovery.settings.core)
+    if (recovery.settings.dying)
+        recover_dying(&recovery);
+    else if (recovery.settings.core)
         recover_core(&recovery);
     else if (!operands->count)
         lap_arenas_visit(NULL, &lap_cli_problems, recover_if_orphan, &recovery);
@@ -112,6 +140,8 @@ static int run(const void *given, const struct lap_arguments *operands)
 static const struct lap_option options[] = {
     {"core", 0, LAP_OPTION_STRING, offsetof(struct settings, core), "FILE",
      "take the rings, references and stacks from this core"},
+    {"dying", 0, LAP_OPTION_STRING, offsetof(struct settings, dying), "PID",
+     "for kernel.core_pattern: dump the process whose core is on standard input"},
     LAP_DUMP_OPTIONS(struct settings),
     {"keep", 0, LAP_OPTION_FLAG, offsetof(struct settings, keep), NULL,
      "leave the arenas in place"},

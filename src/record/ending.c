@@ -6,6 +6,7 @@
 #include "record/copies.h"
 #include "record/crash/signals.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -97,8 +98,27 @@ static void on_exiting(int status, void *unused)
 }
 #endif
 
+static void on_sanitizer_death(void)
+{
+    lap_process_ending(LAP_ENDING_BEGUN, 0);
+}
+
+/* A sanitizer exits by a bare system call. It has one callback, which the program may yet take. */
+static void ask_sanitizer(void)
+{
+    void (*set_callback)(void (*)(void)) =
+        (void (*)(void (*)(void)))dlsym(RTLD_DEFAULT, "__sanitizer_set_death_callback");
+
+    if (set_callback)
+        set_callback(on_sanitizer_death);
+    else
+        dlerror();
+}
+
 void lap_process_prepare(void)
 {
+    if (lap_recorder.wrappers == LAP_WRAPPERS_PRELOADED)
+        ask_sanitizer();
     lap_actions_forked();
     pthread_atfork(NULL, NULL, begin_child);
 #ifdef __GLIBC__

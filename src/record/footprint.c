@@ -121,7 +121,8 @@ void *lap_map(size_t size, int protection, int flags, int fd, uint64_t offset)
 
 void *lap_map_private(size_t size)
 {
-    return lap_map(size, PROT_READ | PROT_WRITE, MAP_PRIVATE, -1, 0);
+    /* With other flags than the program's mappings, ours are never merged with one of those. */
+    return lap_map(size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, -1, 0);
 }
 
 void lap_unmap(void *memory, size_t size)

@@ -36,7 +36,7 @@ int lap_child_fork(struct lap_child *child, const char *const *command, struct l
     sigset_t taken, inherited_mask;
     int ends[2];
 
-    *child = (struct lap_child){.gate = -1, .signals = -1};
+    *child = (struct lap_child){.gate = -1, .signals = -1, .traceable = child->traceable};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return lap_fail_errno(err, NULL, "cannot make a socket");
 
@@ -59,10 +59,16 @@ int lap_child_fork(struct lap_child *child, const char *const *command, struct l
         return lap_fail_errno(err, NULL, "cannot fork");
     if (child->pid == 0) {
         close(child->gate);
+        if (child->traceable) {
+            prctl(PR_SET_PTRACER, getppid());
+            send(far_end, "", 1, MSG_NOSIGNAL);
+        }
         signal(SIGCHLD, inherited_action);
         sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
         become(command, far_end);
     }
+    if (child->traceable && recv(child->gate, &(char){0}, 1, 0) < 0)
+        return lap_fail_errno(err, NULL, "cannot start the command");
     return 0;
 }
 

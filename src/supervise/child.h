@@ -19,8 +19,9 @@ enum lap_run_exit {
 
 struct lap_child {
     pid_t pid;
-    int gate;    /* The child waits for a byte here, and answers with errno if exec fails. */
-    int signals; /* Readable when lap_child_take_signals() has work. */
+    int gate;       /* The child waits for a byte here, and answers with errno if exec fails. */
+    int signals;    /* Readable when lap_child_take_signals() has work. */
+    bool traceable; /* Set beforehand: Yama is to let the supervisor's other children trace it. */
     bool ended, stopped;
     bool stop_asked; /* The supervisor got SIGTSTP, and stops once the child has. */
     int wait_status;

@@ -381,12 +381,18 @@ static void dump_bare(struct lap_family *family, const char *program, int signal
                 status, &result, &err);
 }
 
-void lap_family_bury_command(struct lap_family *family, const char *program, int wait_status)
+void lap_family_bury_command(struct lap_family *family, const char *program, int wait_status,
+                             bool dumped)
 {
     struct lap_member *member = member_of(family, family->command);
 
     for (int i = 0; member && member->file && i < RELEASE_TRIES && !has_ended(member); i++)
         usleep(RELEASE_PAUSE_US);
+    if (dumped) {
+        if (member)
+            discard_arena(member);
+        return;
+    }
     if (member) {
         member->wait_status = wait_status;
         if (recover(family, member))

@@ -57,7 +57,8 @@ void lap_family_watch_late(struct lap_family *family, pid_t pid);
 void lap_family_dump_late(struct lap_family *family);
 
 /* The command has ended: dumps it if a signal killed it and it has not dumped that itself. */
-void lap_family_bury_command(struct lap_family *family, const char *program, int wait_status);
+void lap_family_bury_command(struct lap_family *family, const char *program, int wait_status,
+                             bool dumped);
 
 /* Adds the captures' traces to a dump, within the quota. They must be paused. */
 void lap_family_complete_dump(struct lap_family *family, pid_t pid, const char *dump);

@@ -133,6 +133,14 @@ bool lap_inbox_take(const struct lap_inbox *inbox, struct lap_letter *out)
     return take_from(inbox->fd, out) || take_from(inbox->abstract_fd, out);
 }
 
+void lap_inbox_post(const struct lap_inbox *inbox, const struct lap_notice *notice)
+{
+    LAP_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    sendto(fd, notice, sizeof *notice, MSG_NOSIGNAL | MSG_DONTWAIT,
+           (const struct sockaddr *)&inbox->address, sizeof inbox->address);
+}
+
 void lap_inbox_reply(const struct lap_inbox *inbox, const struct lap_letter *letter)
 {
     if (letter->reply_size > sizeof letter->reply_to.sun_family)

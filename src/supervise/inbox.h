@@ -27,6 +27,9 @@ void lap_inbox_close(struct lap_inbox *inbox);
 
 /* False when none is waiting. Letters from other users' processes, unless ours, are dropped. */
 bool lap_inbox_take(const struct lap_inbox *inbox, struct lap_letter *out);
+
+/* For a process that the supervisor has forked. */
+void lap_inbox_post(const struct lap_inbox *inbox, const struct lap_notice *notice);
 void lap_inbox_reply(const struct lap_inbox *inbox, const struct lap_letter *letter);
 
 /* Whether a process descends from this one, through parents that are still alive. */

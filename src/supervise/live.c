@@ -11,6 +11,18 @@
 #include <fcntl.h>
 #include <libgen.h>
 
+/* By CLOCK_MONOTONIC, rounded up to the kernel's tick: a file that is older is the one that ran. */
+static uint64_t start_of(pid_t pid)
+{
+    uint64_t now_ns = lap_clock_ns(CLOCK_MONOTONIC), since_boot_ns = lap_clock_ns(CLOCK_BOOTTIME);
+    struct lap_procfs_stat stat;
+
+    lap_procfs_stat_of(pid, &stat);
+
+    uint64_t start_ns = (stat.start_ticks + 1) * (LAP_NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+    return now_ns - LAP_MIN(since_boot_ns - LAP_MIN(start_ns, since_boot_ns), now_ns);
+}
+
 static int32_t inner_pid(int proc)
 {
     char status[4096];
@@ -146,6 +158,7 @@ static int open_process(pid_t pid, bool must_record, struct lap_live **out, stru
     }
     live->identity.pid = inner_pid(live->proc);
     lap_identity_set_machine(&live->identity);
+    live->identity.start.clock_ns = start_of(pid);
     lap_proc_identify(live->proc, &live->identity);
     lap_read_text(live->proc, "comm", live->identity.program, sizeof live->identity.program);
     lap_proc_mappings(live->proc, &live->scratch, &live->mappings);

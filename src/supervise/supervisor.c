@@ -4,6 +4,7 @@
 #include "base/macros.h"
 #include "os/line.h"
 #include "supervise/family.h"
+#include "supervise/go_watcher.h"
 #include "supervise/inbox.h"
 
 #include <errno.h>
@@ -32,6 +33,7 @@ struct supervisor {
     struct lap_family family;
     struct lap_plan_server *plans;
     LAP_VEC(struct dumper) dumpers;
+    pid_t go_watcher; /* It dumps on behalf of the command. */
     bool command_dumped_crash, may_have_lost_notices;
     uint64_t tick_ns, ticked_ns;
 };
@@ -55,7 +57,8 @@ static void on_dumped(struct supervisor *supervisor, const struct lap_letter *le
 {
     struct lap_family *family = &supervisor->family;
     const char *dump = letter->notice.path;
-    pid_t pid = letter->sender.pid;
+    bool by_watcher = supervisor->go_watcher && letter->sender.pid == supervisor->go_watcher;
+    pid_t pid = by_watcher ? family->command : letter->sender.pid;
     struct stat status;
 
     supervisor->command_dumped_crash |= pid == family->command && letter->notice.crash && *dump;
@@ -201,10 +204,14 @@ static void allow_more_descriptors(void)
 
 static int start(struct supervisor *supervisor, const char *const *command, struct lap_error *err)
 {
+    supervisor->child.traceable = lap_is_go_command(command[0]);
     if (lap_inbox_open(&supervisor->inbox, err) < 0 || announce(supervisor, err) < 0 ||
         lap_child_fork(&supervisor->child, command, err) < 0)
         return LAP_RUN_FAILED;
     supervisor->family.command = supervisor->child.pid;
+    if (supervisor->child.traceable)
+        supervisor->go_watcher = lap_go_watcher_start(supervisor->child.pid, &supervisor->inbox,
+                                                      &supervisor->family.settings);
     allow_more_descriptors();
     lap_captures_attach(supervisor->family.captures, supervisor->child.pid);
 
@@ -222,9 +229,8 @@ static void follow(struct supervisor *supervisor, const char *program)
     for (wait_for_work(supervisor); !supervisor->child.ended; wait_for_work(supervisor))
         tick(supervisor);
 
-    int status = supervisor->child.wait_status;
-    lap_family_bury_command(&supervisor->family, program,
-                            supervisor->command_dumped_crash ? 0 : status);
+    lap_family_bury_command(&supervisor->family, program, supervisor->child.wait_status,
+                            supervisor->command_dumped_crash);
     lap_family_sweep(&supervisor->family, true);
 }
 

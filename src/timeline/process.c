@@ -85,8 +85,10 @@ static bool take_process(struct lap_process *process, const struct lap_event *ev
 static bool take_cause(struct lap_process *process, const struct lap_event *event)
 {
     static const char *const kinds[] = {
-        [LAP_CAUSE_SIGNAL] = "signal", [LAP_CAUSE_SNAPSHOT] = "snapshot", [LAP_CAUSE_HANG] = "hang",
-        [LAP_CAUSE_SLOW] = "slow",     [LAP_CAUSE_KILLED] = "killed",
+        [LAP_CAUSE_SIGNAL] = "signal", [LAP_CAUSE_SNAPSHOT] = "snapshot",
+        [LAP_CAUSE_HANG] = "hang",     [LAP_CAUSE_SLOW] = "slow",
+        [LAP_CAUSE_KILLED] = "killed", [LAP_CAUSE_PANIC] = "panic",
+        [LAP_CAUSE_EXIT] = "exit",     [LAP_CAUSE_PEER] = "peer",
     };
     struct lap_own_cause own = {0};
 

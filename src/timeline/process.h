@@ -17,6 +17,9 @@ enum lap_cause_kind {
     LAP_CAUSE_HANG,
     LAP_CAUSE_SLOW,
     LAP_CAUSE_KILLED,
+    LAP_CAUSE_PANIC, /* Of Rust or Go, which ended the process without a signal. */
+    LAP_CAUSE_EXIT,  /* With the status in `code`. */
+    LAP_CAUSE_PEER,  /* Another process of its incident was dumped. */
 };
 
 struct lap_cause {

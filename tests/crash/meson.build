@@ -11,3 +11,5 @@ executable(
 )
 executable('habits_linked', habits, link_args: '-Wl,-z,now', dependencies: [lastlap_dep, libm])
 executable('deaths', ['deaths.c', '../record/subject.c'], dependencies: lastlap_dep)
+add_languages('cpp', native: false)
+executable('throws', 'throws.cpp', cpp_args: '-std=c++20', dependencies: dependency('threads'))

@@ -1,6 +1,7 @@
 """The dump is of the first fault, with its stack and references, whatever stands in the way."""
 
 
+import errno
 import os
 import signal
 import time
@@ -160,6 +161,7 @@ def test_a_worker_that_is_not_dumpable_has_a_stack_only_on_request(env):
     with started(TOOL, "run", DEATHS, "worker", "undumpable", env=env) as process:
         assert finish(process) == 0
     assert ("scenario_worker" in functions(report(only_dump())["threads"][0])) == bool(env)
+    assert ("LASTLAP_MEMORY_ALWAYS" in report_text(only_dump())) != bool(env)
 
 
 def test_a_process_whose_main_thread_has_ended_is_dumped_whole():
@@ -175,6 +177,30 @@ def test_children_that_exec_or_exit_neither_look_killed_nor_evict_a_victim():
     run(DEATHS, "victim_among_many")
     lastlap("recover")
     assert [event["fields"]["i"] for event in named("child", only_dump())] == [0]
+
+
+def test_the_failing_threads_errno_is_kept():
+    run(*RUN, DEATHS, "later_handler", "abort", status=ABRT)
+    assert report(only_dump())["threads"][0]["errno"] in (errno.EDOM, "EDOM")
+
+
+@pytest.mark.parametrize(
+    "how, words",
+    [("assert", 'Assertion `!is(argument, "assert")\' failed.'), ("double_free", "double free")],
+)
+@pytest.mark.parametrize("build", ["linked", "static", "handed over"])
+def test_what_libc_said_is_the_message(static_deaths, build, how, words):
+    if build == "handed over" and os.geteuid():
+        pytest.skip("only root can become another user")
+    command = {"linked": [DEATHS], "static": [static_deaths], "handed over": [*RUN, DEATHS]}[build]
+    env = {"AS_NOBODY": 1} if build == "handed over" else {}
+    said = run(*command, "last_words", how, status=ABRT, env=env).stderr.splitlines()[0]
+    assert words in said and report(only_dump())["cause"]["message"] == said
+
+
+def test_a_plain_abort_has_no_message():
+    run(DEATHS, "last_words", status=ABRT)
+    assert not report(only_dump())["cause"]["message"]
 
 
 @pytest.mark.parametrize("when", ["before", "after"])

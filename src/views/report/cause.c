@@ -101,6 +101,12 @@ static const char *other_sentence(struct lap_pool *pool, const struct lap_cause 
     if (lap_cause_is(cause, LAP_CAUSE_SLOW))
         return lap_pool_format(pool, "ran slow: span %s took %s (limit %s)", cause->reason,
                                took.text, limit.text);
+    if (lap_cause_is(cause, LAP_CAUSE_PANIC))
+        return "panicked, and exited";
+    if (lap_cause_is(cause, LAP_CAUSE_EXIT))
+        return lap_pool_format(pool, "exited with status %d", cause->code);
+    if (lap_cause_is(cause, LAP_CAUSE_PEER))
+        return lap_pool_format(pool, "was running when %s", cause->reason);
     if (lap_cause_is(cause, LAP_CAUSE_SNAPSHOT))
         return lap_pool_format(pool, "was running when this snapshot was taken%s%s", colon,
                                cause->reason);

@@ -2,6 +2,8 @@
 #include "views/report/cause.h"
 #include "views/report/report.h"
 
+#include <signal.h>
+
 enum {
     CALLERS = 2,
     BRIEF_CALLERS = 6, /* The brief form has no other stack. */
@@ -62,12 +64,59 @@ static void write_where(const struct lap_report_page *page, const struct lap_sta
     lap_page_style(page, LAP_STYLE_PLAIN);
     if (where > stack->frames.items && where[-1].location.function && !stack->in_recorder)
         lap_page_say(page, ", inside %s", where[-1].location.function);
-    lap_page_line(page, "%s", where->trust == LAP_FRAME_SCANNED ? " (probably)" : "");
+    lap_page_line(page, "%s",
+                  stack == &report->thrown            ? " (when it was thrown)"
+                  : where->trust == LAP_FRAME_SCANNED ? " (probably)"
+                                                      : "");
     if (report->source_line) {
         lap_page_label(page, "");
         lap_page_line(page, "    %s", report->source_line);
     }
     write_callers(page, stack);
+}
+
+static bool has_withheld_stacks(const struct lap_process *process)
+{
+    LAP_VEC_FOR (loss, &process->losses)
+        if (strcmp(loss->what, "stacks") == 0 && strstr(loss->reason, "dumpable"))
+            return true;
+    return false;
+}
+
+static bool dumps_core(int number)
+{
+    return number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE ||
+           number == SIGABRT || number == SIGTRAP || number == SIGSYS || number == SIGQUIT;
+}
+
+static void write_why_no_stack(const struct lap_report_page *page,
+                               const struct lap_report_thread *culprit)
+{
+    const struct lap_cause *cause = page->report->cause;
+    const char *why, *remedy;
+
+    if (has_withheld_stacks(page->report->process)) {
+        why = "the process is not dumpable, as after setuid(), so its memory is left out";
+        remedy = "start it with LASTLAP_MEMORY_ALWAYS=1 to have it all the same";
+    } else if (lap_cause_is(cause, LAP_CAUSE_KILLED) && dumps_core(cause->signal)) {
+        why = "the signal did not reach the recorder, as in a static or setuid program";
+        remedy = "'lastlap recover --dying' in kernel.core_pattern catches those";
+    } else if (lap_cause_is(cause, LAP_CAUSE_KILLED)) {
+        why = "the process was given no time to save one";
+        remedy = cause->signal
+                     ? "if it was killed for hanging, 'lastlap run --hang' dumps it first"
+                     : "'lastlap run' tells the signal, and sees a fault before any handler";
+    } else if (lap_cause_is(cause, LAP_CAUSE_SIGNAL) && culprit && culprit->state &&
+               !culprit->state->stack.count && culprit->stack.frames.count < 2) {
+        why = "its memory could not be read, or has been scrubbed";
+        remedy = "'lastlap doctor' says what this machine allows";
+    } else {
+        return;
+    }
+    lap_page_label(page, "stack");
+    lap_page_line(page, "none: %s;", why);
+    lap_page_label(page, "");
+    lap_page_line(page, "%s", remedy);
 }
 
 static void write_stray_return(const struct lap_report_page *page, const struct lap_stack *stack)
@@ -117,7 +166,8 @@ void lap_page_summary(const struct lap_report_page *page)
     if (!report->cause || !process)
         return;
     if (report->where)
-        write_where(page, &culprit->stack);
+        write_where(page, report->where_stack);
+    write_why_no_stack(page, culprit);
     if (culprit && !lap_cause_is(report->cause, LAP_CAUSE_SLOW))
         lap_page_open_spans(page, culprit);
     if (report->fault_place) {
@@ -166,6 +216,8 @@ static void write_cause(const struct lap_report_page *page, const char *key,
     lap_json_positive(json, "signal", cause->signal);
     lap_json_string(json, "signal_name",
                     cause->signal ? lap_signal_name(cause->signal).text : NULL);
+    if (lap_json_known(json, "exit_status", lap_cause_is(cause, LAP_CAUSE_EXIT)))
+        lap_json_int(json, "exit_status", cause->code);
     if (lap_json_known(json, "code", lap_cause_is(cause, LAP_CAUSE_SIGNAL)))
         lap_json_int(json, "code", cause->code);
     lap_json_string(json, "code_name", lap_cause_code_name(cause));
