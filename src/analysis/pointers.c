@@ -71,6 +71,9 @@ static bool see(struct lap_report_part *part, struct lap_report_thread *thread,
     struct lap_pointers *self = part->state;
 
     (void)thread;
+    /* Nearly every register points into some block of the heap; heap.c knows which ones matter. */
+    bool is_heap = event->class->recorded >= LAP_RECORDED_ALLOCATION &&
+                   event->class->recorded <= LAP_RECORDED_RESIZE;
     if (!lap_extents_of(event, &self->extents))
         return false;
     if (!self->extents.count)
@@ -81,7 +84,7 @@ static bool see(struct lap_report_part *part, struct lap_report_thread *thread,
     if (self->list.count)
         leave_out_code(part->report, event->time_ns, &self->extents);
     LAP_VEC_FOR (pointer, &self->list)
-        if (lap_cover_match(&pointer->cover, &self->extents) &&
+        if (!(is_heap && pointer->name) && lap_cover_match(&pointer->cover, &self->extents) &&
             !lap_recent_add(&pointer->events, event, LAP_MAX(part->report->options.events, 1)))
             return false;
     return true;

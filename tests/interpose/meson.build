@@ -12,7 +12,7 @@ foreach level : ['0', '2']
     executable('misuse' + level, 'misuse.c', c_args: '-O' + level, dependencies: threads)
 endforeach
 executable('locker', 'locker.c', c_args: '-O1', dependencies: threads)
-#executable('ticker', 'ticker.c', dependencies: lastlap_dep)
+executable('ticker', 'ticker.c', dependencies: lastlap_dep)
 
 executable('operators', 'operators.cpp', cpp_args: '-O1', override_options: ['cpp_std=c++17'])
 shared_module('operators', 'operators.cpp', cpp_args: '-O1', override_options: ['cpp_std=c++17'])
