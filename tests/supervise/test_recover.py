@@ -99,10 +99,11 @@ def test_an_overwritten_arena_gives_what_is_left(seed, monkeypatch):
     chance = random.Random(seed)
     arena = killed("late")
     data = bytearray(arena.read_bytes())
-    ring = len(data) - 128 * 1024
+    ring_end = len(data) - 64 * 1024  # The packets of rare events follow.
+    ring = ring_end - 128 * 1024
     # The header, two places in the ring, and some anywhere but among the schemas in use.
     schemas = data.index(b"filler")
-    places = [0, *(chance.randrange(ring, len(data) - 512) for _ in range(2))]
+    places = [0, *(chance.randrange(ring, ring_end - 512) for _ in range(2))]
     places += [
         p
         for p in chance.sample(range(ring - 512), 40)
