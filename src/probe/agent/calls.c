@@ -174,7 +174,7 @@ static void record(struct lap_site_ *site, uintptr_t frame, const struct lap_unw
 {
     const uint32_t *word_at = __atomic_load_n(&site->word, __ATOMIC_RELAXED);
     uint32_t word = __atomic_load_n(word_at, __ATOMIC_RELAXED);
-    struct lap_draft_ draft;
+    struct lap_draft_ draft = {0};
 
     if (lap_open_(&draft, lap_thread_writer_, site, word, LAP_KIND_BEGIN_, sizeof frame)) {
         lap_put_(draft.fields, frame, sizeof frame);

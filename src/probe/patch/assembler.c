@@ -50,15 +50,16 @@ void lap_assembler_stand_for(struct lap_assembler *code, uint64_t origin, unsign
 {
     struct lap_moved_origin entry = {code->bytes.count % LAP_MOVED_PAGE, (uint16_t)pushed,
                                      (uint32_t)(origin - code->base)};
-    struct lap_moved_origin *last = code->origins.items && code->origins.count
-                                        ? &code->origins.items[code->origins.count - 1]
-                                        : NULL;
 
     code->origin = origin;
-    if (last && last->offset == entry.offset)
-        *last = entry;
-    else if (!last || last->pushed != entry.pushed || last->distance != entry.distance)
-        code->failed |= !LAP_VEC_PUSH(&code->origins, entry);
+    if (code->origins.count) {
+        struct lap_moved_origin last = code->origins.items[code->origins.count - 1];
+
+        if (last.pushed == entry.pushed && last.distance == entry.distance)
+            return;
+        code->origins.count -= last.offset == entry.offset;
+    }
+    code->failed |= !LAP_VEC_PUSH(&code->origins, entry);
 }
 
 static size_t free_in_page(const struct lap_assembler *code)
