@@ -59,15 +59,15 @@ bool lap_recording_start_early(uintptr_t caller)
         return false;
 
     /*
-     * Starting calls the loader and, through it, malloc(). So it must not interrupt either of them:
-     * tcmalloc, for one, opens files while it holds its lock. The name is one that we do not wrap.
+     * Starting calls the loader, libc and malloc(), so it must interrupt none of them. newlocale()
+     * allocates under a lock that dlerror() takes, and tcmalloc opens files under its own. The two
+     * names are ones that we do not wrap.
      */
     int error = errno;
     lap_inside_++;
     uintptr_t module = module_of((const void *)caller);
-    uintptr_t allocator = module_of(dlsym(RTLD_NEXT, "malloc_usable_size"));
-    bool is_safe = module != getauxval(AT_BASE) &&
-                   (module != allocator || module == module_of((const void *)getauxval));
+    bool is_safe = module != getauxval(AT_BASE) && module != module_of((const void *)getauxval) &&
+                   module != module_of(dlsym(RTLD_NEXT, "malloc_usable_size"));
     lap_inside_--;
     errno = error;
     if (is_safe)
