@@ -33,7 +33,9 @@ def test_a_program_compiles_and_leaves_a_dump_with_its_events(name, tmp_path):
     run(tmp_path / "a.out", cwd=tmp_path, status=None)
     (dump,) = dumps()
     shown = lastlap("print", dump).stdout
-    traced = re.findall(r'(?:LAP_(?:TRACE|NOTE|SPAN|PRINTF)\("|"event )([\w.]+)', PROGRAMS[name])
+    traced = re.findall(
+        r'(?:LAP_(?:TRACE|TRACE_EACH|NOTE|SPAN|PRINTF)\("|"event )([\w.]+)', PROGRAMS[name]
+    )
     assert traced and all(f" {event} " in shown for event in traced)
     assert "lastlap.lost" not in shown
 
