@@ -97,10 +97,10 @@ static void put_point(struct listing *listing, const struct lap_point *point)
 
     Dwarf_Die *function = &compiler.scope.dies[lap_scope_function(&compiler.scope)];
     bool is_function = point->kind == LAP_PLACE_ENTRY || point->kind == LAP_PLACE_RETURN;
-    if (is_function && compiler.scope.count && dwarf_decl_file(function) &&
+    if (is_function && compiler.scope.count && lap_die_file(function) &&
         dwarf_decl_line(function, &line) == 0) {
         lap_out_string(out, "  ");
-        lap_out_text_string(out, basename(dwarf_decl_file(function)));
+        lap_out_text_string(out, basename(lap_die_file(function)));
         lap_out_format(out, ":%d", line);
     }
     if (compiler.scope.count && (point->is_inlined || !is_function)) {

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from support import events, lastlap, need, run
+from support import ROOT, dumps, events, lastlap, need, run
 from support.probes import ABORT, BUILDS, line, probed, subject
 from support.recording import Dump
 
@@ -234,3 +234,11 @@ def test_extra_appends_variables_to_a_tracepoint(build):
     assert note["extra"]["name"] == "dma" and note["extra"]["backtrace"][0]["function"] == "main"
     assert [event["extra"]["twice"] for event in dump.named("mm.scan")] == list(range(0, 6000, 2))
     assert not dump.losses
+
+
+def test_split_dwarf(tmp_path):
+    subject("server")
+    run("cc", "-g", "-gsplit-dwarf", ROOT / "tests/probe/values.c", "-o", "values", cwd=tmp_path)
+    probe = line("after") + " { $pages, $zone->bias }"
+    lastlap("run", "--probe", probe, "--", tmp_path / "values", status=ABORT)
+    assert rows(Dump(dumps()[0]), line("after")) == [[2, -33], [4, -33], [8, -33]]

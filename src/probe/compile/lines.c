@@ -62,7 +62,7 @@ static bool file_matches(const char *wanted, Dwarf_Die *unit, const char *name)
 /* The line at which a function starts, if it could hold the wanted line; else 0. */
 static int start_of(const struct search *search, Dwarf_Die *function)
 {
-    const char *file = dwarf_decl_file(function);
+    const char *file = lap_die_file(function);
     int line = 0;
 
     dwarf_decl_line(function, &line);

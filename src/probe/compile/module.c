@@ -5,6 +5,8 @@
 #include "base/macros.h"
 #include "base/parse.h"
 
+#include <dwarf.h>
+
 enum {
     NOTE_STAPSDT = 3
 };
@@ -295,6 +297,21 @@ bool lap_module_tls_offset(struct lap_probe_module *module, uint64_t *out)
         }
     }
     return false;
+}
+
+/* dwarf_decl_file() of libdw 0.188 aborts in a split unit, and takes DWARF 5's file 0 for none. */
+const char *lap_die_file(Dwarf_Die *die)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Files *files;
+    Dwarf_Word number;
+    Dwarf_Die unit;
+
+    if (dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_file, &attribute), &number) != 0 ||
+        dwarf_cu_info(attribute.cu, NULL, NULL, &unit, NULL, NULL, NULL, NULL) != 0 ||
+        dwarf_getsrcfiles(&unit, &files, NULL) != 0)
+        return NULL;
+    return dwarf_filesrc(files, number, NULL, NULL);
 }
 
 bool lap_name_ends_with(const char *name, const char *wanted)

@@ -118,6 +118,9 @@ bool lap_module_frame_rule(struct lap_probe_module *module, uint64_t address,
 /* How far its thread-local variables lie from the thread pointer. Only the program's are known. */
 bool lap_module_tls_offset(struct lap_probe_module *module, uint64_t *out);
 
+/* The file that declares an entry; NULL if it is not known. */
+const char *lap_die_file(Dwarf_Die *die);
+
 /* Whether `name`, or what follows any "::" in it, is `wanted`. */
 bool lap_name_ends_with(const char *name, const char *wanted);
 

@@ -48,16 +48,30 @@ static bool add_calls(struct lap_probe_module *module, struct lap_point point, u
     return true;
 }
 
+/* With -gsplit-dwarf, the lines belong to the skeleton that is left in the binary. */
+static bool find_line_unit(struct lap_probe_module *module, Dwarf_Die *die, Dwarf_Die *unit)
+{
+    Dwarf *dwarf = lap_binary_dwarf(module->binary);
+    Dwarf_Die split;
+
+    if (dwarf_cu_getdwarf(die->cu) == dwarf)
+        return dwarf_diecu(die, unit, NULL, NULL) != NULL;
+    for (Dwarf_CU *at = NULL; dwarf_get_units(dwarf, at, &at, NULL, NULL, unit, &split) == 0;)
+        if (split.addr && split.cu == die->cu)
+            return true;
+    return false;
+}
+
 static bool add_site(struct lap_probe_module *module, Dwarf_Die *variable, struct lap_point point,
                      struct lap_points *out)
 {
     LAP_SCOPED(lap_line_table_free) struct lap_line_table table = {0};
-    const char *file = dwarf_decl_file(variable);
+    const char *file = lap_die_file(variable);
     Dwarf_Files *files;
     Dwarf_Die unit;
     int line;
 
-    if (dwarf_decl_line(variable, &line) != 0 || !dwarf_diecu(variable, &unit, NULL, NULL))
+    if (dwarf_decl_line(variable, &line) != 0 || !find_line_unit(module, variable, &unit))
         return true;
     if (dwarf_getsrcfiles(&unit, &files, NULL) != 0)
         return true;
