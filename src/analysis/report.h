@@ -174,7 +174,7 @@ static inline const struct lap_event *lap_report_begin(const struct lap_span *sp
 static inline bool lap_report_is_over(const struct lap_report *report,
                                       const struct lap_event *event)
 {
-    const uint64_t clock_error_ns = 20000;
+    const uint64_t clock_error_ns = 1000;
 
     return lap_cause_is(report->cause, LAP_CAUSE_SIGNAL) &&
            lap_elapsed(report->process->dump_ns, event->time_ns) > clock_error_ns;

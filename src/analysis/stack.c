@@ -77,6 +77,10 @@ struct naming {
 
 static bool add_frame(struct naming *self, struct lap_frame frame)
 {
+    static const char wrapper[] = "lap_wrapper_"; /* The program called it by the rest. */
+
+    if (frame.location.function && strncmp(frame.location.function, wrapper, strlen(wrapper)) == 0)
+        frame.location.function += strlen(wrapper);
     frame.number = self->number++;
     return LAP_VEC_PUSH(&self->stack->frames, frame);
 }

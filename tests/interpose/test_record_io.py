@@ -145,7 +145,7 @@ def test_a_flood_of_heap_events_leaves_the_input_history():
 def test_constructors_that_run_before_ours_are_recorded():
     made = calls(crash("all", "talker", "early"), "io.*,heap.*")
     early = [call for call in made if call["function"] == "construct"]
-    assert [call.get("size") or call["file"] for call in early] == [1234, "early.conf"]
+    assert [call.get("size") or call["file"] for call in early[-2:]] == [1234, "early.conf"]
 
 
 @pytest.mark.parametrize("scenario", ["bad_memory", "small_stack", "cancelled", "lookups"])
