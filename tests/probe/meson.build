@@ -11,7 +11,12 @@ foreach level : ['0', '2']
         foreach compiler : compilers
             program = find_program(compiler, required: false)
             recorder = source == 'tracepoints.c' ? [liblastlap.get_shared_lib()] : []
-            if program.found()
+            found = program.found()
+            if meson.is_cross_build()
+                found = compiler.startswith('g')
+                program = meson.get_compiler(compiler == 'g++' ? 'cpp' : 'c').cmd_array()
+            endif
+            if found
                 custom_target(
                     input: [source, recorder],
                     output: '@0@-@1@-O@2@'.format(fs.stem(source), compiler.startswith('g') ? 'gcc' : 'clang', level),
