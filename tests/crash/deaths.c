@@ -33,6 +33,23 @@ __attribute__((noinline)) static void *serve_request(void *unused)
     return unused;
 }
 
+static void open_page(int number, siginfo_t *info, void *context)
+{
+    (void)number, (void)context;
+    mprotect(info->si_addr, 4096, PROT_READ);
+}
+
+static void probe_memory(void)
+{
+    volatile char *page = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    sigset_t none;
+
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, NULL);
+    handle(SIGSEGV, open_page, 0, NULL);
+    (void)*page;
+}
+
 static void give_up(int number, siginfo_t *info, void *context)
 {
     (void)info, (void)context;
@@ -45,7 +62,10 @@ static void give_up(int number, siginfo_t *info, void *context)
         syscall(SYS_exit_group, 9);
     if (is(manner, "sigkill"))
         raise(SIGKILL);
-    if (is(manner, "abort"))
+    /* As a JVM does, which reads doubtful memory for its report. */
+    if (is(manner, "probe"))
+        probe_memory();
+    if (is(manner, "abort") || is(manner, "probe"))
         abort();
     if (is(manner, "fault"))
         *elsewhere = 1;

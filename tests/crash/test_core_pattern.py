@@ -11,7 +11,7 @@ from support import PLAIN_TOOL, ROOT, built, lastlap, need, run
 SCRIPT = r"""
 echo '|/opt/lastlap recover --dying %P --dir /tmp/dumps' > /proc/sys/kernel/core_pattern
 echo 1 > /proc/sys/kernel/core_pipe_limit
-export LASTLAP_DIR=/tmp/dumps
+export LASTLAP_DIR=/tmp/dumps LD_LIBRARY_PATH=/opt
 for command in 'static thread-overflow' 'deaths earlier_handler raise'; do
     $command > /dev/null 2>&1
     echo "$? $(ls /tmp/dumps | wc -l) $(find /tmp -name 'core*' | wc -l)"
@@ -29,6 +29,7 @@ def test_a_static_program_is_dumped_and_no_crash_is_dumped_twice(tmp_path):
         pytest.skip("no kernel for the guest: run scripts/guest-kernel")
     run("cc", "-g", "-static", ROOT / "tests/supervise/plain.c", "-o", tmp_path / "static")
     programs = [PLAIN_TOOL, tmp_path / "static", built("tests/crash/deaths")]
+    programs.append(built("src/record/liblastlap.so.1"))
     lines = run(ROOT / "scripts/guest", *programs, input=SCRIPT, timeout=280).stdout.splitlines()
     assert lines[0::2] == ["139 1 0", "139 2 0"]
     static = json.loads(lines[1])

@@ -39,6 +39,7 @@ HANDLERS = {
     "chain": SEGV,
     "fault": SEGV,
     "abort": ABRT,
+    "probe": ABRT,
     "exit": 9,
     "_exit": 9,
 }

@@ -28,6 +28,7 @@ struct delivery {
     int error;        /* The program's errno. */
     uint64_t mask;    /* The real one, of the code that was interrupted or that called us. */
     bool from_kernel; /* And not from a handler that has replaced ours. */
+    bool is_first;    /* It does not come from inside the handler of another fault. */
     uintptr_t frames; /* When the handler is to be moved: the lowest address in use here. */
 };
 
@@ -163,11 +164,10 @@ static void enter_handler(struct delivery *delivery)
 static void call_handler(struct delivery *delivery)
 {
     int number = delivery->number;
-    bool is_first = dumps && !lap_fault_being_handled();
     struct lap_handling handling;
 
     describe(delivery, &handling.failure);
-    if (is_first)
+    if (delivery->is_first)
         lap_fault_begin(&handling);
     if (delivery->action.flags & SA_RESETHAND && delivery->from_kernel)
         lap_action_reset(number);
@@ -177,7 +177,7 @@ static void call_handler(struct delivery *delivery)
      */
     if (delivery->from_kernel && lap_actions_are_taken())
         lap_action_take(number);
-    if (is_first)
+    if (delivery->is_first)
         lap_fault_end(&handling, lap_action_of(number).handler != delivery->action.handler);
 }
 
@@ -227,8 +227,12 @@ __attribute__((noinline)) static bool call_handler_on_stack(struct delivery *del
 /* On the stack that the kernel would have chosen for it. False if there is no room there. */
 static bool run_handler(struct delivery *delivery)
 {
-    if (!delivery->from_kernel)
-        return call_handler(delivery), true;
+    /* Before any change of stacks, beyond which the unwinder would not look. */
+    delivery->is_first = dumps && !lap_fault_being_handled();
+    if (!delivery->from_kernel) {
+        call_handler(delivery);
+        return true;
+    }
 
     const stack_t stack = delivery->context->uc_stack, *diverted = lap_signal_stack_diverted();
     uintptr_t here = lap_frame_(), sp = lap_context_register(delivery->context, LAP_NATIVE->sp);
