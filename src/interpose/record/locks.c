@@ -1,6 +1,6 @@
 /*
  * The wrappers of mutexes and read-write locks. A wait is a span, from finding the lock taken to
- * getting it. A lock that is free costs one look at its word, which is glibc's to lay out; so a
+ * getting it. A lock that is free costs one look at its fields, which are glibc's to lay out; so a
  * wait goes unrecorded if another thread takes the lock in the instant after that look.
  */
 #include "dump/waits.h"
@@ -46,9 +46,10 @@ struct wait {
     volatile struct lap_read_locks held; /* For the dump writer, which finds it on the stack. */
 };
 
+/* By the owner: to read the word that the last unlock exchanged would add a third to the cost. */
 static inline bool mutex_is_taken(const pthread_mutex_t *mutex)
 {
-    return __atomic_load_n(&mutex->__data.__lock, __ATOMIC_RELAXED);
+    return __atomic_load_n(&mutex->__data.__owner, __ATOMIC_RELAXED);
 }
 
 static inline bool rwlock_is_taken(const pthread_rwlock_t *lock, enum kind kind)
@@ -109,7 +110,7 @@ static bool would_wait(const pthread_mutex_t *mutex)
     static LAP_PER_THREAD pid_t self;
     pid_t owner = __atomic_load_n(&mutex->__data.__owner, __ATOMIC_RELAXED);
 
-    if (!mutex_is_taken(mutex) || (mutex->__data.__kind & LAP_MUTEX_HAS_CEILING && !owner))
+    if (!owner)
         return false;
     if ((mutex->__data.__kind & LAP_MUTEX_TYPE) != PTHREAD_MUTEX_RECURSIVE)
         return true;
