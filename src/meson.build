@@ -16,11 +16,10 @@ if not get_option('tool')
     subdir_done()
 endif
 subdir('interpose/record')
-read_sources += [arch_sources, os_sources]
-tool_sources += [arena_sources, dump_sources]
+read_sources += [arch_sources, os_sources, arena_sources, dump_sources]
 
 foreach folder : [
-    'base', 'timeline', 'symbols', 'ctf', 'kernel', 'hw', 'pack', 'open',
+    'base', 'timeline', 'symbols', 'ctf', 'kernel', 'hw', 'pack', 'history', 'open',
     'analysis', 'views/print', 'views/report', 'views/export', 'views/html', 'views/hw',
     'capture', 'probe', 'supervise', 'remote', 'cli',
 ]

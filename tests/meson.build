@@ -5,7 +5,7 @@ test_includes = include_directories('.')
 foreach folder : [
     'arch', 'os',
     'base', 'record', 'unwind', 'symbols', 'ctf', 'open', 'kernel', 'hw', 'capture', 'print',
-    'crash', 'dump', 'report', 'export', 'supervise', 'remote', 'patch', 'probe', 'interpose', 'dpdk', 'fuzz',
+    'crash', 'dump', 'history', 'report', 'export', 'supervise', 'remote', 'patch', 'probe', 'interpose', 'dpdk', 'fuzz',
 ]
     subdir(folder)
 endforeach

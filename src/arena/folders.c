@@ -37,18 +37,22 @@ void lap_default_arena_dir(uid_t uid, char path[LAP_MAX_PATH])
     lap_format(path, LAP_MAX_PATH, "/dev/shm/lastlap-%u", uid);
 }
 
-static void make_folders(char *path)
+/* Returns the errno of the first folder that is missing and could not be made. */
+static int make_folders(char *path)
 {
+    int cause = 0;
+
     for (char *end = path + 1;; end++) {
         char kept = *end;
 
         if (kept && kept != '/')
             continue;
         *end = '\0';
-        mkdir(path, 0700);
+        if (mkdir(path, 0700) < 0 && errno != EEXIST && !cause)
+            cause = errno;
         *end = kept;
         if (!kept)
-            return;
+            return cause ? cause : ENOENT;
     }
 }
 
@@ -67,9 +71,8 @@ int lap_folder_open(const char *path)
 
     int fd = open(copy, flags);
     if (fd < 0 && errno == ENOENT) {
-        make_folders(copy);
+        int cause = make_folders(copy);
 
-        int cause = errno;
         fd = open(copy, flags);
         if (fd < 0 && errno == ENOENT)
             errno = cause;

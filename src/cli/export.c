@@ -3,6 +3,7 @@
 #include "base/parse.h"
 #include "build_features.h"
 #include "cli/cli.h"
+#include "history/history.h"
 #include "open/hw_input.h"
 #include "open/open.h"
 #include "pack/pack.h"
@@ -167,7 +168,23 @@ static int export_ndjson(const struct request *request, struct lap_error *err)
                     fleet.found ? "no input could be read" : "no dump or pack was found");
 }
 
+static int export_ctf(const struct request *request, struct lap_error *err)
+{
+    bool made = !is_empty_folder(request->output);
+
+    if (made && mkdir(request->output, 0700) < 0)
+        return lap_fail_errno(err, request->output, "cannot create a new folder for the trace");
+
+    int status =
+        lap_history_export(request->inputs->items[0], request->output, &lap_cli_problems, err);
+    if (status < 0 && made)
+        rmdir(request->output);
+    return status;
+}
+
 #else
+
+#define export_ctf export_ndjson
 
 static int export_ndjson(const struct request *request, struct lap_error *err)
 {
@@ -177,7 +194,7 @@ static int export_ndjson(const struct request *request, struct lap_error *err)
 
 #endif
 
-#define FORMAT_NAMES "pcapng, perfetto, core, minidump, ndjson, lldb or perf"
+#define FORMAT_NAMES "pcapng, perfetto, core, minidump, ndjson, ctf, lldb or perf"
 
 static const struct format formats[] = {
     {"pcapng", export_file, lap_export_pcapng},
@@ -185,6 +202,7 @@ static const struct format formats[] = {
     {"core", export_file, lap_export_core, .one_input = true},
     {"minidump", export_file, lap_export_minidump, .one_input = true},
     {"ndjson", export_ndjson, .makes_folder = true},
+    {"ctf", export_ctf, .makes_folder = true, .one_input = true},
     {"lldb", export_lldb, .makes_folder = true, .one_input = true},
     {"perf", export_perf, .one_input = true},
 };
@@ -253,6 +271,7 @@ const struct lap_command lap_command_export = {
         "  core      a small ELF core of one dump, for gdb\n"
         "  minidump  the same as a minidump, for Sentry, Breakpad and lldb\n"
         "  ndjson    a folder of compressed rows, a file for each dump, for DuckDB and Spark\n"
+        "  ctf       a folder of plain CTF, with the dump's long history too\n"
         "  lldb      a folder with the Intel PT trace, for LLDB's `trace load`\n"
         "  perf      the hardware trace as a perf.data",
     .options = options,

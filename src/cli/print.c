@@ -26,12 +26,29 @@ static void report(struct lap_problems *self, enum lap_severity severity,
     lap_cli_problems.report(&lap_cli_problems, severity, problem);
 }
 
-static int read_once(struct job *job, struct lap_event_listing *listing, struct lap_error *err)
+/* A moment that counts from the first event needs that event, and so all of them. */
+static void skip_history(const struct lap_filter *filter, struct lap_timeline *timeline)
+{
+    struct lap_moment since = filter->since;
+
+    if (filter->until.kind == LAP_MOMENT_AFTER_FIRST ||
+        filter->until.kind == LAP_MOMENT_TIME_OF_DAY)
+        return;
+    if (since.kind == LAP_MOMENT_BEFORE_LAST && filter->last_ns > since.ns)
+        lap_timeline_skip_before(timeline, filter->last_ns - since.ns, false);
+    else if (since.kind == LAP_MOMENT_WALL || since.kind == LAP_MOMENT_TRACE_CLOCK)
+        lap_timeline_skip_before(timeline, since.ns, since.kind == LAP_MOMENT_TRACE_CLOCK);
+}
+
+static int read_once(struct job *job, struct lap_event_listing *listing, bool only_the_end,
+                     struct lap_error *err)
 {
     LAP_SCOPED(lap_timeline_close) struct lap_timeline timeline = {0};
-    struct lap_open_options options = {listing->problems, &job->symbol_paths};
+    struct lap_open_options options = {listing->problems, &job->symbol_paths,
+                                       .without_past = only_the_end};
     int status = lap_timeline_open(job->paths->items, job->paths->count, &options, &timeline, err);
 
+    skip_history(&job->filter, &timeline);
     listing->filter = lap_filter_is_empty(&job->filter) ? NULL : &job->filter;
     listing->progress = &job->progress;
     return status < 0 ? status : lap_list_events(timeline.source, listing, err);
@@ -45,11 +62,11 @@ static int look_ahead(struct job *job, struct lap_event_listing *listing, struct
 
     if (job->filter.since.kind == LAP_MOMENT_BEFORE_LAST ||
         job->filter.until.kind == LAP_MOMENT_BEFORE_LAST) {
-        status = read_once(job, &silent, err);
+        status = read_once(job, &silent, true, err);
         job->filter.last_ns = silent.last_ns;
     }
     if (status == 0 && job->last != UINT64_MAX) {
-        status = read_once(job, &silent, err);
+        status = read_once(job, &silent, false, err);
         listing->skip = silent.count - LAP_MIN(silent.count, job->last);
     }
     return status;
@@ -82,7 +99,7 @@ static int print(const struct settings *settings, struct job *job, struct lap_er
     if (status == 0)
         status = look_ahead(job, &listing, err);
     if (status == 0)
-        status = read_once(job, &listing, err);
+        status = read_once(job, &listing, false, err);
     if (status == 0 && settings->count) {
         lap_out_uint(listing.out, listing.count);
         lap_out_char(listing.out, '\n');

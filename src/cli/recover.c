@@ -2,6 +2,7 @@
 #include "cli/processes.h"
 #include "supervise/child.h"
 #include "supervise/dying.h"
+#include "supervise/journals.h"
 
 #include <syslog.h>
 
@@ -29,12 +30,22 @@ static void finish(struct recovery *recovery, int status, const struct lap_arena
                    const struct lap_dump_result *result, struct lap_error *err)
 {
     recovery->found++;
+    if (status == 0 && file)
+        lap_journals_add_to_dump(&file->identity, result->path,
+                                 !recovery->settings.keep && !result->incomplete,
+                                 &recovery->settings.dump);
     if (status == 0)
         lap_out_format(lap_cli_output(), "%s\n", result->path);
     if (status == 0 && file && !recovery->settings.keep && !result->incomplete)
         status = lap_arena_file_remove(file, err);
     if (status < 0)
         fail(recovery, err);
+}
+
+static void finish_journal(void *recovery, const struct lap_dump_result *result,
+                           struct lap_error *err)
+{
+    finish(recovery, result ? 0 : -1, NULL, result, err);
 }
 
 static int recover_if_orphan(struct lap_arena_file **file, void *context)
@@ -89,6 +100,14 @@ static void recover_dying(struct recovery *recovery)
         finish(recovery, status, NULL, &result, &err);
 }
 
+/* Journals come first, since an arena that outlived a reset on a disk has less. */
+static void recover_all(struct recovery *recovery)
+{
+    lap_journals_recover(&recovery->settings.dump, recovery->pid, recovery->settings.keep,
+                         finish_journal, recovery);
+    lap_arenas_visit(NULL, &lap_cli_problems, recover_if_orphan, recovery);
+}
+
 static void recover_named(struct recovery *recovery, const char *word)
 {
     LAP_AUTO(lap_arena_file_close) struct lap_arena_file *file = NULL;
@@ -102,7 +121,7 @@ static void recover_named(struct recovery *recovery, const char *word)
         return;
     }
     if (lap_parse_uint(lap_text_of(word), &recovery->pid) && recovery->pid) {
-        lap_arenas_visit(NULL, &lap_cli_problems, recover_if_orphan, recovery);
+        recover_all(recovery);
     } else if (lap_arena_file_open(word, &file, &err) < 0) {
         fail(recovery, &err);
         return;
@@ -128,7 +147,7 @@ static int run(const void *given, const struct lap_arguments *operands)
     else if (recovery.settings.core)
         recover_core(&recovery);
     else if (!operands->count)
-        lap_arenas_visit(NULL, &lap_cli_problems, recover_if_orphan, &recovery);
+        recover_all(&recovery);
     for (size_t i = 0; i < operands->count; i++)
         recover_named(&recovery, operands->items[i]);
     if (!recovery.found && !recovery.failed)
@@ -156,7 +175,7 @@ const struct lap_command lap_command_recover = {
         "Dumps the arenas of processes that ended without a dump, as after SIGKILL or the\n"
         "OOM killer: all that 'lastlap ps' shows as dead, or those named. It prints each\n"
         "dump's path and removes the arena. Without a core the references are gone, but\n"
-        "their kept heads remain.",
+        "their kept heads remain. After a reset, it dumps what `run --history` had kept.",
     .options = options,
     .settings_size = sizeof(struct settings),
     .max_operands = SIZE_MAX,

@@ -8,11 +8,13 @@
 #include "supervise/supervisor.h"
 
 enum {
-    DEFAULT_INTERVAL_S = 10
+    DEFAULT_INTERVAL_S = 10,
+    SMALLEST_HISTORY = 64 << 10,
 };
 
 struct settings {
     uint64_t hang_ns;
+    struct lap_keeper_options history;
     const char *interval, *folder;
     struct lap_arguments slow, events, extra, refs, record, calls, probes, probe_files;
     const char *kernel, *hw, *dpdk;
@@ -58,6 +60,16 @@ static bool pass_folder(const char *variable, const char *given)
     return absolute && setenv(variable, absolute, 1) == 0;
 }
 
+/* Larger rings give the supervisor time to come round. */
+static bool pass_history(struct lap_keeper_options history)
+{
+    const char *variable = "LASTLAP_SUPERVISOR_DRAINS";
+
+    if (!history.size && !history.after_ns)
+        return unsetenv(variable) == 0;
+    return setenv(variable, "1", 1) == 0 && setenv("LASTLAP_RING", "4M", 0) == 0;
+}
+
 static int prepare_environment(const struct settings *settings)
 {
     struct lap_error err;
@@ -67,6 +79,7 @@ static int prepare_environment(const struct settings *settings)
         pass_list("LASTLAP_EVENTS", ',', &settings->events))
         return LAP_RUN_FAILED;
     if (!pass_folder("LASTLAP_DIR", settings->folder) || !pass_folder("LASTLAP_ARENA_DIR", NULL) ||
+        !pass_history(settings->history) ||
         (settings->interval && setenv("LASTLAP_SLOW_INTERVAL", settings->interval, 1) < 0) ||
         (settings->dpdk && *settings->dpdk && setenv("LASTLAP_DPDK", settings->dpdk, 1) < 0)) {
         lap_cli_say("out of memory");
@@ -171,6 +184,7 @@ static int run(const void *given, const struct lap_arguments *operands)
     struct lap_supervision supervision = {
         .command = operands->items,
         .hang_ns = settings.hang_ns,
+        .history = settings.history,
         .interval_ns = DEFAULT_INTERVAL_S * LAP_NS_PER_S,
         .settings.problems = &lap_cli_problems,
         .captures.problems = &lap_cli_problems,
@@ -182,6 +196,10 @@ static int run(const void *given, const struct lap_arguments *operands)
     if (settings.interval &&
         !lap_parse_duration(lap_text_of(settings.interval), &supervision.interval_ns)) {
         lap_cli_usage("--interval: '%s' is not a time such as 10s", settings.interval);
+        return LAP_RUN_FAILED;
+    }
+    if (settings.history.size && settings.history.size < SMALLEST_HISTORY) {
+        lap_cli_usage("--history: the least is 64K");
         return LAP_RUN_FAILED;
     }
     lap_reserve_standard_descriptors();
@@ -213,6 +231,10 @@ static const struct lap_option options[] = {
      "dump when that span takes longer than TIME"},
     {"interval", 0, LAP_OPTION_STRING, AT(interval), "TIME",
      "the least time between two such dumps (10s)"},
+    {"history", 0, LAP_OPTION_SIZE, AT(history.size), "SIZE",
+     "keep that much compressed history on disk, for dumps"},
+    {"after", 0, LAP_OPTION_DURATION, AT(history.after_ns), "TIME",
+     "add what followed to a dump that the program survives"},
     {"dir", 'o', LAP_OPTION_STRING, AT(folder), "DIR", "put dumps in DIR, as LASTLAP_DIR does"},
     {"events", 'e', LAP_OPTION_LIST, AT(events), "GLOBS", "the events to record: net.*,-net.idle"},
     {"extra", 0, LAP_OPTION_LIST, AT(extra), "RULES",

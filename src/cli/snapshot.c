@@ -1,4 +1,5 @@
 #include "cli/processes.h"
+#include "supervise/journals.h"
 
 struct settings {
     struct lap_dump_settings dump;
@@ -26,8 +27,10 @@ static int run(const void *given, const struct lap_arguments *operands)
     /* Of a process that records nothing, stacks are all that there is to get. */
     status = lap_live_dump(live, &cause, 1, settings.stop || !lap_live_is_recording(live),
                            &settings.dump, &result, &err);
-    if (status == 0)
+    if (status == 0) {
+        lap_journals_add_to_dump(&live->identity, result.path, false, &settings.dump);
         lap_out_format(lap_cli_output(), "%s\n", result.path);
+    }
     return lap_cli_finish(status, &err);
 }
 

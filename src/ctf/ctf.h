@@ -38,6 +38,17 @@ void lap_ctf_set_close(struct lap_ctf_set *set);
 int lap_ctf_set_add(struct lap_ctf_set *set, const struct lap_ctf_folder *folder,
                     lap_trace_list *traces, struct lap_error *err);
 
+/* These three are about the trace that was added last. */
+struct ctf_trace *lap_ctf_set_last(const struct lap_ctf_set *set);
+
+/* NULL if it has no stream of that name. */
+const struct lap_ctf_file *lap_ctf_set_stream(const struct lap_ctf_set *set, const char *name);
+
+/* Replaces a small stream of a dump with a copy in memory, which has only the events before then.
+ */
+int lap_ctf_set_shorten(struct lap_ctf_set *set, const char *name, int64_t until_ns,
+                        struct lap_error *err);
+
 /* Adds a source for each stream file. Call it once, after the last lap_ctf_set_add(). */
 int lap_ctf_set_sources(struct lap_ctf_set *set, lap_source_list *sources, struct lap_error *err);
 

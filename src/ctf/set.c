@@ -165,6 +165,58 @@ int lap_ctf_set_add(struct lap_ctf_set *set, const struct lap_ctf_folder *folder
     return 0;
 }
 
+struct ctf_trace *lap_ctf_set_last(const struct lap_ctf_set *set)
+{
+    return set->traces.items[set->traces.count - 1];
+}
+
+static struct ctf_stream_file *find_stream(const struct lap_ctf_set *set, const char *name)
+{
+    LAP_VEC_FOR (file, &set->files)
+        if (file->trace == lap_ctf_set_last(set) && strcmp(name_of(&file->file), name) == 0)
+            return file;
+    return NULL;
+}
+
+const struct lap_ctf_file *lap_ctf_set_stream(const struct lap_ctf_set *set, const char *name)
+{
+    const struct ctf_stream_file *file = find_stream(set, name);
+
+    return file ? &file->file : NULL;
+}
+
+int lap_ctf_set_shorten(struct lap_ctf_set *set, const char *name, int64_t until_ns,
+                        struct lap_error *err)
+{
+    struct ctf_stream_file *file = find_stream(set, name);
+    LAP_AUTO(lap_source_close) struct lap_source *source = NULL;
+    const struct lap_event *event;
+    struct lap_dump_packet packet;
+    uint64_t start = 0, end = 0; /* Of the last packet that stays. */
+    int status = file ? lap_ctf_stream_open(file, LARGEST_WINDOW, NULL, &source, err) : 0;
+
+    if (!file || status < 0)
+        return status;
+
+    const struct ctf_stream *stream = LAP_CONTAINER(source, struct ctf_stream, source);
+    while ((status = source->next(source, &event, err)) > 0 && event->time_ns < until_ns) {
+        start = stream->packet.offset;
+        end = start + stream->position / 8;
+    }
+    if (status <= 0)
+        return status;
+
+    uint8_t *copy = LAP_POOL_NEW(&file->trace->metadata.pool, uint8_t, end + sizeof packet);
+    status = copy ? lap_ctf_window_copy(&stream->window, 0, copy, end, err) : lap_fail_memory(err);
+    if (status < 0)
+        return status;
+    memcpy(&packet, copy + start, sizeof packet);
+    packet.content_bits = packet.packet_bits = 8 * (end - start);
+    memcpy(copy + start, &packet, sizeof packet);
+    file->file = (struct lap_ctf_file){file->file.label, NULL, copy, end};
+    return 0;
+}
+
 static bool read_part(struct ctf_stream_file *file, struct part *part)
 {
     LAP_SCOPED(lap_ctf_packet_free) struct ctf_packet packet = {0};

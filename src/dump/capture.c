@@ -48,10 +48,13 @@ bool lap_ref_screen(const struct lap_dump *dump, struct lap_ref *ref)
     /* With a bad length a reference reaches every secret above it, so what is read decides. */
     uint64_t reach = LAP_MIN(ref->length, LARGEST_SHARE);
 
-    if (lap_is_secret(dump, ref->address, ref->flags & LAP_REF_IS_STRING ? 1 : reach))
+    if ((ref->flags & LAP_REF_WITHHELD) ||
+        lap_is_secret(dump, ref->address, ref->flags & LAP_REF_IS_STRING ? 1 : reach))
         set_state(ref, LAP_STATE_OMITTED, LAP_REASON_SECRET);
     else if (dump->withhold_memory)
         set_state(ref, LAP_STATE_OMITTED, LAP_REASON_UNDUMPABLE);
+    else if (dump->is_long_history)
+        set_state(ref, LAP_STATE_OMITTED, LAP_REASON_HISTORY);
     else if (!request->memory && !request->memory_denied)
         set_state(ref, LAP_STATE_GONE, LAP_REASON_NONE);
     else if (!ref->address)

@@ -3,6 +3,7 @@
 #include "arena/clock.h"
 #include "arena/folders.h"
 #include "dump/folder.h"
+#include "dump/junction.h"
 #include "dump/walk.h"
 #include "format/files.h"
 #include "os/line.h"
@@ -231,6 +232,11 @@ static void write_rest(struct lap_dump *dump, struct lap_stream *process, struct
     while (lap_rounds_next(dump, stream, folder))
         ;
     lap_rounds_finish(dump);
+    if ((dump->arena->identity.flags & LAP_IS_DRAINED) && !dump->request->progress) {
+        int error = lap_junction_write(dump, stream, folder);
+
+        lap_dump_lose(dump, -1, "long history", error != 0, lap_strerror(error));
+    }
 
     lap_dump_lose(dump, -1, "parts", dump->scratch.exhausted, "the dump writer ran out of memory");
     unlinkat(folder, LAP_RESERVE_FILE, 0);

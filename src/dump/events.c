@@ -6,24 +6,8 @@ enum {
         256 << 10 /* Bytes of referenced memory: few system calls, and still in the cache. */
 };
 
-struct writer {
-    struct lap_dump *dump;
-    struct lap_stream *stream;
-    struct lap_walk walk;
-
-    /*
-     * The chunk's entries in dump->refs are met from the last to the first. Those from `unread` on
-     * have their memory in dump->buffer, and those from `unmet` on have been written.
-     */
-    const struct lap_chunk *chunk;
-    size_t unread, unmet;
-
-    uint64_t extras_at; /* Where the latest event's count of extras is in the file. */
-    uint16_t extras;
-};
-
 /* Has the memory of the present record read, and with it that of the next few. */
-static void read_ahead(struct writer *writer)
+static void read_ahead(struct lap_events *writer)
 {
     const struct lap_chunk *chunk = writer->walk.chunk;
     struct lap_ref *refs = writer->dump->refs.items;
@@ -46,7 +30,7 @@ static void read_ahead(struct writer *writer)
 }
 
 /* Settles the next piece of memory that the record refers to. */
-static struct lap_ref settle(const struct writer *writer, size_t *unmet, struct lap_ref ref,
+static struct lap_ref settle(const struct lap_events *writer, size_t *unmet, struct lap_ref ref,
                              const unsigned char *head, size_t head_size)
 {
     const struct lap_dump *dump = writer->dump;
@@ -75,7 +59,7 @@ static struct lap_ref settle(const struct writer *writer, size_t *unmet, struct 
 }
 
 /* Settles all the pieces of a reference. With a stream, it also writes `size` of their bytes. */
-static struct lap_ref join(const struct writer *writer, size_t *unmet,
+static struct lap_ref join(const struct lap_events *writer, size_t *unmet,
                            const struct lap_step_field *field, struct lap_stream *stream,
                            uint32_t size)
 {
@@ -100,7 +84,8 @@ static struct lap_ref join(const struct writer *writer, size_t *unmet,
     return joined;
 }
 
-static void write_ref(struct writer *writer, const struct lap_step_field *field, const char *c_type)
+static void write_ref(struct lap_events *writer, const struct lap_step_field *field,
+                      const char *c_type)
 {
     struct lap_stream *stream = writer->stream;
     size_t first = writer->unmet;
@@ -127,7 +112,7 @@ static void write_ref(struct writer *writer, const struct lap_step_field *field,
         lap_stream_string(stream, c_type);
 }
 
-static void write_fields(struct writer *writer, const struct lap_step *step)
+static void write_fields(struct lap_events *writer, const struct lap_step *step)
 {
     const struct lap_class *class = step->class;
 
@@ -156,7 +141,7 @@ static void write_fields(struct writer *writer, const struct lap_step *step)
     }
 }
 
-static void write_event(struct writer *writer, const struct lap_step *step)
+static void write_event(struct lap_events *writer, const struct lap_step *step)
 {
     const struct lap_class *class = step->class;
     const struct lap_walk *walk = &writer->walk;
@@ -172,7 +157,7 @@ static void write_event(struct writer *writer, const struct lap_step *step)
     }
 }
 
-static void write_extra(struct writer *writer, const struct lap_step *step)
+static void write_extra(struct lap_events *writer, const struct lap_step *step)
 {
     writer->extras++;
     lap_stream_patch(writer->stream, writer->extras_at, &writer->extras, sizeof writer->extras);
@@ -181,7 +166,7 @@ static void write_extra(struct writer *writer, const struct lap_step *step)
 }
 
 /* Writes one loss for a run of alike ones, and returns the step after it. */
-static enum lap_step_kind write_loss(struct writer *writer, enum lap_step_kind kind,
+static enum lap_step_kind write_loss(struct lap_events *writer, enum lap_step_kind kind,
                                      struct lap_step *step)
 {
     const struct lap_chunk *chunk = writer->walk.chunk;
@@ -197,34 +182,42 @@ static enum lap_step_kind write_loss(struct writer *writer, enum lap_step_kind k
     return next;
 }
 
+size_t lap_events_continue(struct lap_events *writer)
+{
+    const struct lap_history *history = writer->walk.history;
+    struct lap_stream *stream = writer->stream;
+    const struct lap_dump *dump = writer->dump;
+    size_t first = writer->walk.next_chunk;
+    size_t done = first; /* The chunks before this one have been written. */
+    struct lap_step step;
+
+    for (enum lap_step_kind kind = lap_walk_next(&writer->walk, &step); kind;) {
+        if (writer->walk.next_chunk > done + 1) {
+            if (stream->error || !lap_dump_time_left(dump))
+                return done - first;
+            done = writer->walk.next_chunk - 1;
+        }
+        if (kind >= LAP_STEP_DAMAGE) {
+            kind = write_loss(writer, kind, &step);
+            continue;
+        }
+        writer->started |=
+            kind == LAP_STEP_EVENT &&
+            writer->walk.cursor.position > LAP_MAX(history->skipped, writer->walk.chunk->seen);
+        if (writer->started && kind == LAP_STEP_EVENT)
+            write_event(writer, &step);
+        else if (writer->started)
+            write_extra(writer, &step);
+        if (writer->started)
+            lap_walk_plain_events(&writer->walk, stream);
+        kind = lap_walk_next(&writer->walk, &step);
+    }
+    return writer->walk.end - first;
+}
+
 size_t lap_events_write(struct lap_dump *dump, const struct lap_history *history, size_t first,
                         struct lap_stream *stream)
 {
-    struct writer writer = {dump, stream,
-                            lap_walk_over(dump, history, first, history->chunks.count)};
-    size_t done = first; /* The chunks before this one have been written. */
-    bool started = false;
-    struct lap_step step;
-
-    for (enum lap_step_kind kind = lap_walk_next(&writer.walk, &step); kind;) {
-        if (writer.walk.next_chunk > done + 1) {
-            if (stream->error || !lap_dump_time_left(dump))
-                return done - first;
-            done = writer.walk.next_chunk - 1;
-        }
-        if (kind >= LAP_STEP_DAMAGE) {
-            kind = write_loss(&writer, kind, &step);
-            continue;
-        }
-        started |= kind == LAP_STEP_EVENT &&
-                   writer.walk.cursor.position > LAP_MAX(history->skipped, writer.walk.chunk->seen);
-        if (started && kind == LAP_STEP_EVENT)
-            write_event(&writer, &step);
-        else if (started)
-            write_extra(&writer, &step);
-        if (started)
-            lap_walk_plain_events(&writer.walk, stream);
-        kind = lap_walk_next(&writer.walk, &step);
-    }
-    return history->chunks.count - first;
+    return lap_events_continue(&(struct lap_events){
+        dump, stream, lap_walk_over(dump, history, first, history->chunks.count)});
 }

@@ -89,8 +89,8 @@ static inline void lap_field_take(struct lap_cursor *body, struct lap_step_field
         field->bits = lap_cursor_u64(body);
         packed = lap_cursor_u64(body);
         field->length = packed >> 16;
-        field->flags =
-            packed & (LAP_FRESH | LAP_KEEP_HEAD | LAP_CHECK | LAP_ETHERNET | LAP_TEXTUAL_);
+        field->flags = packed & (LAP_FRESH | LAP_KEEP_HEAD | LAP_CHECK | LAP_ETHERNET |
+                                 LAP_TEXTUAL_ | LAP_REF_WITHHELD);
         field->checksum = packed & LAP_CHECK ? lap_cursor_u32(body) : 0;
         if (packed & LAP_PIECES_)
             lap_field_take_pieces(body, field);

@@ -295,6 +295,7 @@ static void copy_ring(struct lap_dump *dump, const struct ring *ring)
     struct lap_history *history = best.count ? lap_history_add(dump, LAP_RING_PREFIX) : NULL;
     if (history) {
         history->source = ring->source;
+        history->ring = ring->entry;
         history->rare = (struct lap_range){
             ring->start + (uint64_t)ring->packet_count * ring->packet_size,
             ring->entry ? LAP_MIN(ring->entry->rare_count * LAP_PACKET_SIZE, LAP_MAX_RARE) : 0};

@@ -9,6 +9,7 @@ dump_sources = files(
     'failure.c',
     'folder.c',
     'history.c',
+    'junction.c',
     'memory.c',
     'metadata.c',
     'modules.c',

@@ -245,8 +245,11 @@ void lap_history_add_rare(struct lap_dump *dump)
             if (!ring->rare.size || ring->chunks.items[0].sequence == 1 ||
                 lap_history_is_urgent(dump, ring) != urgent)
                 continue;
+
+            size_t place = dump->histories.count;
             if (gather(&saved, ring))
                 room -= add_history(&saved, ring->chunks.items[0], room);
+            dump->histories.items[i].rare_history = place < dump->histories.count ? place : 0;
             dump->scratch.exhausted |= saved.scratch.exhausted;
             lap_scratch_free(&saved.scratch);
         }

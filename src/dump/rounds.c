@@ -86,6 +86,7 @@ static bool attempt(struct lap_dump *dump, struct lap_history *history, size_t c
         return false;
     }
     history->written = count;
+    history->end_ns = stream->packet.end_ns;
     history->file_size = stream->whole ? stream->whole : history->file_size;
     history->ns_per_chunk = (lap_clock_ns(CLOCK_MONOTONIC) - start_ns) / count;
     return true;

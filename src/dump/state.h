@@ -55,6 +55,8 @@ struct lap_chunk {
 struct lap_history {
     char name[16];
     struct lap_memory *source;
+    const struct lap_ring *ring;       /* If it is one, and its entry is whole. */
+    size_t rare_history;               /* The place of the history of its rare events, or 0. */
     struct lap_range rare;             /* There, a ring's packets of rare events. */
     LAP_LIST(struct lap_chunk) chunks; /* Oldest first. */
     size_t ref_end;                    /* References from this entry on get no memory. */
@@ -62,7 +64,7 @@ struct lap_history {
     /* What rounds.c has achieved: the file holds the newest `written` chunks. */
     size_t written, ceiling;
     size_t skipped; /* Bytes of records at the start of the only chunk, if it did not all fit. */
-    uint64_t file_size, ns_per_chunk;
+    uint64_t file_size, end_ns, ns_per_chunk;
     int error; /* The errno for which it has less than all. */
 };
 
@@ -132,6 +134,7 @@ struct lap_dump {
     bool same_boot, has_devices;
     bool withhold_memory; /* The process is not dumpable. */
     bool durable;
+    bool is_long_history; /* No dump is being written: history/replay.c is using the encoder. */
     uint64_t time_ns, ref_budget;
     uint64_t tag_bits; /* Of a pointer. Every address in a dump is without them. */
 

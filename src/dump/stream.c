@@ -28,6 +28,11 @@ void lap_stream_open(struct lap_stream *stream, int folder, const char *name, ui
 
 static void write_at(struct lap_stream *stream, const void *data, size_t size, uint64_t offset)
 {
+    if (stream->store) {
+        if (size && !stream->error)
+            stream->store(stream, data, size, offset);
+        return;
+    }
     if (!stream->error && offset + size > stream->size_limit)
         stream->error = EFBIG;
     for (size_t done = 0; done < size && !stream->error;) {

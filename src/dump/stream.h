@@ -19,6 +19,8 @@ struct lap_stream {
     unsigned char *buffer; /* LAP_STREAM_BUFFER bytes, from the caller. */
     size_t used;
     int fd, error;
+    /* If it is set, it stands in for the file. */
+    void (*store)(struct lap_stream *stream, const void *data, size_t size, uint64_t offset);
     uint64_t written, whole, whole_packets, size_limit;
 
     bool batched; /* Packets go out several at a time, and only the end of the file is `whole`. */
@@ -114,6 +116,9 @@ void lap_regions_write_globals(struct lap_dump *dump, struct lap_stream *stream)
 /* events.c. From chunk `first` on. Returns how many it wrote before a failure or the deadline. */
 size_t lap_events_write(struct lap_dump *dump, const struct lap_history *history, size_t first,
                         struct lap_stream *stream);
+
+/* junction.c. Returns 0 or an errno. */
+int lap_junction_write(const struct lap_dump *dump, struct lap_stream *stream, int folder);
 
 /* rounds.c. A round returns whether any file grew. Finishing counts what is missing as lost. */
 void lap_rounds_start(struct lap_dump *dump);

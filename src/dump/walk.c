@@ -16,7 +16,7 @@ static void read_clock(struct lap_walk *walk, uint64_t counter, bool sets_time)
     /*
      * Counters may differ a little between CPUs, and CTF readers refuse time that runs backwards.
      */
-    time_ns = LAP_MIN(time_ns, LAP_LATEST_TIME_NS);
+    time_ns = LAP_MIN(time_ns, walk->latest_ns);
     walk->earliest_ns = LAP_MAX(time_ns, walk->time_ns);
     walk->readings++;
     if (sets_time)
@@ -186,7 +186,7 @@ void lap_walk_plain_events(struct lap_walk *walk, struct lap_stream *stream)
 
             read_ns = LAP_MAX(read_ns, time_ns);
             if ((int64_t)ticks < 0 || ticks >= ramp.ticks || read_ns - time_ns > UINT32_MAX ||
-                read_ns > LAP_LATEST_TIME_NS)
+                read_ns > walk->latest_ns)
                 break;
             time_ns = read_ns;
             clocked = true;

@@ -17,6 +17,7 @@ struct lap_walk {
     uint64_t base;
     uint64_t time_ns;              /* Of the last event; it never falls. */
     uint64_t earliest_ns;          /* The last reading of the clock, an event's or not. */
+    uint64_t latest_ns;            /* No time is later. */
     uint64_t readings;             /* How many there have been. */
     const struct lap_class *event; /* That an extra would belong to; NULL if none. */
     uint32_t extras;
@@ -44,7 +45,8 @@ static inline struct lap_walk lap_walk_over(const struct lap_dump *dump,
                                             const struct lap_history *history, size_t first,
                                             size_t end)
 {
-    return (struct lap_walk){dump, history, .next_chunk = first, .end = end};
+    return (struct lap_walk){dump, history, .next_chunk = first, .end = end,
+                             .latest_ns = LAP_LATEST_TIME_NS};
 }
 
 enum lap_step_kind lap_walk_next(struct lap_walk *walk, struct lap_step *step);
@@ -60,5 +62,26 @@ static inline uint64_t lap_walk_record(const struct lap_walk *walk)
 {
     return (uint64_t)walk->next_chunk << 40 | walk->cursor.position;
 }
+
+/* events.c. A history while it is being written as CTF. Set the first three members. */
+struct lap_events {
+    struct lap_dump *dump;
+    struct lap_stream *stream;
+    struct lap_walk walk;
+
+    /*
+     * The chunk's entries in dump->refs are met from the last to the first. Those from `unread` on
+     * have their memory in dump->buffer, and those from `unmet` on have been written.
+     */
+    const struct lap_chunk *chunk;
+    size_t unread, unmet;
+
+    uint64_t extras_at; /* Where the latest event's count of extras is in the file. */
+    uint16_t extras;
+    bool started; /* It is past the records that are to be left out. */
+};
+
+/* Writes the chunks that the walk has left, as lap_events_write() does. */
+size_t lap_events_continue(struct lap_events *writer);
 
 #endif

@@ -13,6 +13,17 @@
 #define LAP_RARE_PREFIX "rare-"
 #define LAP_DPDK_PREFIX "dpdk-"
 
+/* Only `export --to ctf` writes these: the long history before a ring's stream, and after it. */
+#define LAP_PAST_PREFIX "past-"
+#define LAP_AFTER_PREFIX "after-"
+
+/* The long history. The two flags are empty files that say which sides of it the dump shows. */
+#define LAP_HISTORY_FOLDER "history"
+#define LAP_JUNCTION_FILE "junction"
+#define LAP_SEGMENT_PREFIX "segment-"
+#define LAP_PAST_FLAG "past"
+#define LAP_AFTER_FLAG "after"
+
 /* What was captured beside the program. */
 #define LAP_KERNEL_FOLDER "kernel"
 #define LAP_KERNEL_FILE "trace.dat"
@@ -42,15 +53,16 @@ static inline bool lap_dump_file_is_ctf(const char *name)
 {
     return lap_dump_file_describes_process(name) || strcmp(name, LAP_NOTES_FILE) == 0 ||
            lap_is_numbered(name, LAP_RING_PREFIX) || lap_is_numbered(name, LAP_RARE_PREFIX) ||
-           lap_is_numbered(name, LAP_DPDK_PREFIX);
+           lap_is_numbered(name, LAP_DPDK_PREFIX) || lap_is_numbered(name, LAP_PAST_PREFIX) ||
+           lap_is_numbered(name, LAP_AFTER_PREFIX);
 }
 
 /* Whether lastlap put this file or folder in the dump. The quota removes nothing else. */
 static inline bool lap_dump_file_is_ours(const char *name)
 {
     return lap_dump_file_is_ctf(name) || strcmp(name, LAP_KERNEL_FOLDER) == 0 ||
-           strcmp(name, LAP_HW_FOLDER) == 0 || strcmp(name, LAP_PARTIAL_FILE) == 0 ||
-           strcmp(name, LAP_RESERVE_FILE) == 0;
+           strcmp(name, LAP_HW_FOLDER) == 0 || strcmp(name, LAP_HISTORY_FOLDER) == 0 ||
+           strcmp(name, LAP_PARTIAL_FILE) == 0 || strcmp(name, LAP_RESERVE_FILE) == 0;
 }
 
 #endif

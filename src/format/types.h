@@ -24,11 +24,15 @@ enum lap_ref_reason {
     LAP_REASON_UNMAPPED,
     LAP_REASON_DEVICE,
     LAP_REASON_DENIED,
+    LAP_REASON_HISTORY,
 };
 
 /* A reference's flags are LAP_FRESH, LAP_KEEP_HEAD, LAP_CHECK, LAP_ETHERNET and these. */
 #define LAP_REF_IS_STRING 0x10U
 #define LAP_REF_IS_JOINED LAP_PIECES_
+
+/* Only in the records of the long history: its head was secret, and has been wiped. */
+#define LAP_REF_WITHHELD 0x40U
 #define LAP_REF_IS_TEXTUAL LAP_TEXTUAL_
 
 /* Each type comes after those that it is made of. */
@@ -154,7 +158,7 @@ static const struct lap_stored_type lap_stored_types[LAP_STORED_COUNT] = {
                           "omitted, gone"},
     [LAP_STORED_REASON] = {"lastlap_reason", LAP_TYPE_UINT, 1,
                            "none, budget, secret, scrubbed, undumpable, deadline, null, unmapped, "
-                           "device, denied"},
+                           "device, denied, history"},
     [LAP_STORED_BYTES] = {"lastlap_bytes", LAP_TYPE_BYTES, LAP_MEMBERS(lap_bytes_members)},
     [LAP_STORED_BACKTRACE] = {"lastlap_backtrace", LAP_TYPE_BACKTRACE,
                               LAP_MEMBERS(lap_backtrace_members)},

@@ -84,6 +84,18 @@ static bool is_first_visit(struct lap_opener *opener, const char *path)
     return !lap_map_get(&opener->visited, key) && lap_map_put(&opener->visited, key, opener);
 }
 
+static void add_history(struct lap_opener *opener, const char *path, const struct lap_trace *dump)
+{
+    LAP_SCOPED(free_listing) struct listing listing = {0};
+    const char *folder = join(&listing, path, LAP_HISTORY_FOLDER);
+    struct lap_error fault;
+
+    if (!folder || access(folder, F_OK) < 0)
+        return;
+    lap_opener_note(opener, list(folder, NULL, &listing, &fault), &fault);
+    lap_opener_add_history(opener, listing.files.items, listing.files.count, dump);
+}
+
 void lap_opener_add_folder(struct lap_opener *opener, const char *path, const char *only)
 {
     LAP_SCOPED(free_listing) struct listing listing = {0};
@@ -97,6 +109,8 @@ void lap_opener_add_folder(struct lap_opener *opener, const char *path, const ch
         dump = lap_opener_add_ctf(opener, &(struct lap_ctf_folder){path, listing.metadata,
                                                                    listing.files.items,
                                                                    listing.files.count});
+    if (dump && !only)
+        add_history(opener, path, dump);
     for (const char *const *name = lap_dump_recordings; dump && !only && *name; name++) {
         const char *recording = join(&listing, path, *name);
 

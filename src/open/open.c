@@ -1,6 +1,7 @@
 #include "open/opener.h"
 
 #include "format/files.h"
+#include "history/history.h"
 #include "hw/hw.h"
 #include "kernel/converted.h"
 #include "kernel/dat.h"
@@ -51,6 +52,30 @@ const struct lap_trace *lap_opener_add_ctf(struct lap_opener *opener,
 
     const struct lap_trace *trace = traces->items[traces->count - 1];
     return trace->process ? trace : NULL;
+}
+
+void lap_opener_add_history(struct lap_opener *opener, const struct lap_ctf_file *files,
+                            size_t count, const struct lap_trace *dump)
+{
+    struct lap_timeline *timeline = opener->timeline;
+    struct lap_history_choice choice = {opener->options.without_past,
+                                        opener->options.without_after};
+    struct lap_long_history history = {NULL, dump};
+    struct lap_error fault;
+
+    if (!count)
+        return;
+    if (!LAP_VEC_RESERVE(&timeline->histories, timeline->histories.count + 1)) {
+        lap_opener_note(opener, lap_fail_memory(&fault), &fault);
+        return;
+    }
+    lap_opener_note(opener,
+                    lap_history_sources(timeline->ctf, files, count, choice,
+                                        opener->options.problems, &opener->sources, &history.past,
+                                        &fault),
+                    &fault);
+    if (history.past)
+        timeline->histories.items[timeline->histories.count++] = history;
 }
 
 static int open_kernel(struct lap_opener *opener, const char *path, const struct lap_trace *dump,
@@ -216,9 +241,24 @@ int lap_timeline_open(const char *const *paths, size_t count,
     return status;
 }
 
+void lap_timeline_skip_before(struct lap_timeline *timeline, int64_t time_ns, bool on_trace_clock)
+{
+    LAP_VEC_FOR (history, &timeline->histories) {
+        __int128 own_ns = time_ns;
+
+        if (!on_trace_clock)
+            own_ns -=
+                (__int128)history->dump->wall_offset_ns + LAP_MAX(history->dump->order_shift_ns, 0);
+        lap_history_skip_before(history->past, (int64_t)LAP_MIN(LAP_MAX(own_ns, 0), INT64_MAX));
+    }
+}
+
 void lap_timeline_close(struct lap_timeline *timeline)
 {
     lap_source_close(timeline->source);
+    LAP_VEC_FOR (history, &timeline->histories)
+        lap_past_close(history->past);
+    LAP_VEC_FREE(&timeline->histories);
     lap_ctf_set_close(timeline->ctf);
     lap_pack_close(timeline->unpacked);
     LAP_VEC_FREE(&timeline->traces);

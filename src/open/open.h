@@ -10,7 +10,8 @@ struct lap_open_options {
     struct lap_problems *problems;               /* Outlives the timeline. May be NULL. */
     const struct lap_symbol_paths *symbol_paths; /* For decoding hardware trace. May be NULL. */
     bool process_only;                           /* Of a dump, open only the `process` stream. */
-    bool dump_only; /* Of a dump, leave out the kernel and hardware trace. */
+    bool dump_only;                   /* Of a dump, leave out the kernel and hardware trace. */
+    bool without_past, without_after; /* Leave out the long history before a dump, or after it. */
 };
 
 /* Every trace under some paths, as one source. */
@@ -19,6 +20,11 @@ struct lap_timeline {
     lap_trace_list traces;
     struct lap_ctf_set *ctf;
     struct lap_unpacked *unpacked; /* Packs, whose files stay reachable by path until the close. */
+    LAP_VEC(struct lap_long_history {
+        struct lap_past *past;
+        const struct lap_trace *dump;
+    })
+    histories;
 };
 
 /*
@@ -28,6 +34,13 @@ struct lap_timeline {
 int lap_timeline_open(const char *const *paths, size_t count,
                       const struct lap_open_options *options, struct lap_timeline *out,
                       struct lap_error *err);
+
+/*
+ * Before the first event is read: the caller wants none before this time, so long histories need
+ * not be decoded there. The time is on each trace's own clock, or else wall time or
+ * lap_event_order().
+ */
+void lap_timeline_skip_before(struct lap_timeline *timeline, int64_t time_ns, bool on_trace_clock);
 
 /* Accepts a zeroed struct. */
 void lap_timeline_close(struct lap_timeline *timeline);

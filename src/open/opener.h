@@ -26,6 +26,10 @@ void lap_opener_note(struct lap_opener *opener, int status, const struct lap_err
 const struct lap_trace *lap_opener_add_ctf(struct lap_opener *opener,
                                            const struct lap_ctf_folder *folder);
 
+/* The files in the folder `history` of the dump that was just added. */
+void lap_opener_add_history(struct lap_opener *opener, const struct lap_ctf_file *files,
+                            size_t count, const struct lap_trace *dump);
+
 /* A trace.dat or hardware trace, alone or of a dump. False if the path is neither. */
 bool lap_opener_add_recording(struct lap_opener *opener, const char *path, const char *label,
                               const struct lap_trace *dump);

@@ -54,8 +54,15 @@ static int add_trace(struct lap_opener *opener, struct folder folder,
 
     const struct lap_trace *dump = lap_opener_add_ctf(
         opener, &(struct lap_ctf_folder){label, as_ctf_file(metadata), streams, count});
-    if (dump)
-        add_recordings(opener, folder, dump);
+    if (!dump)
+        return 0;
+    count = 0;
+    for (const struct lap_packed_file *file = folder.first; file < folder.end; file++)
+        if (strncmp(file->name + folder.prefix, LAP_HISTORY_FOLDER "/",
+                    sizeof LAP_HISTORY_FOLDER) == 0)
+            streams[count++] = as_ctf_file(file);
+    lap_opener_add_history(opener, streams, count, dump);
+    add_recordings(opener, folder, dump);
     return 0;
 }
 

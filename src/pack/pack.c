@@ -279,7 +279,8 @@ static int map_content(struct lap_packed_file *file, size_t size, struct lap_err
         file->content = (struct lap_file){data, size};
     }
     /* A dump may have thousands of streams, and a descriptor for each would be too many. */
-    if (!lap_dump_file_is_ctf(basename(file->name)))
+    if (!lap_dump_file_is_ctf(basename(file->name)) &&
+        !lap_is_numbered(basename(file->name), LAP_SEGMENT_PREFIX))
         snprintf(file->path, sizeof file->path, "/proc/self/fd/%d", file->fd);
     else
         close(lap_take_fd(&file->fd));

@@ -22,7 +22,7 @@ struct scrubbing {
     bool add_nothing; /* The dump was scrubbed before, or its metadata is cut in mid-sentence. */
     uint16_t frames_id, lost_id;
     uint64_t packets_left_out;
-    bool had_kernel, had_hardware, had_other;
+    bool had_kernel, had_hardware, had_history, had_other;
 
     /* Of the stream that was copied last. */
     bool in_process, any_packet;
@@ -227,6 +227,8 @@ static void add_losses(struct scrubbing *scrub)
         add_loss(scrub, "kernel events", 0, "scrubbed");
     if (scrub->had_hardware)
         add_loss(scrub, "hardware trace", 0, "scrubbed");
+    if (scrub->had_history)
+        add_loss(scrub, "long history", 0, "scrubbed");
     if (scrub->had_other)
         add_loss(scrub, "unknown files", 0, "scrubbed");
     if (scrub->packets_left_out)
@@ -337,14 +339,23 @@ static void drop_other_files(struct scrubbing *scrub, struct lap_unpacked *files
             files->files.items[kept++] = *file;
             continue;
         }
-        if (strncmp(file->name, LAP_KERNEL_FOLDER "/", strlen(LAP_KERNEL_FOLDER "/")) == 0)
+
+        /* One warning is enough for all the files of the long history. */
+        bool is_history =
+            strncmp(file->name, LAP_HISTORY_FOLDER "/", sizeof LAP_HISTORY_FOLDER) == 0;
+        bool is_news = !is_history || !scrub->had_history;
+        if (is_history)
+            scrub->had_history = true;
+        else if (strncmp(file->name, LAP_KERNEL_FOLDER "/", strlen(LAP_KERNEL_FOLDER "/")) == 0)
             scrub->had_kernel = true;
         else if (strncmp(file->name, LAP_HW_FOLDER "/", strlen(LAP_HW_FOLDER "/")) == 0)
             scrub->had_hardware = true;
         else
             scrub->had_other = true;
-        lap_problem(scrub->options->problems, LAP_WARNING, file->label, LAP_NO_OFFSET,
-                    "left out, since it may hold memory contents");
+        if (is_news)
+            lap_problem(scrub->options->problems, LAP_WARNING, file->label, LAP_NO_OFFSET,
+                        "left out%s, since it may hold memory contents",
+                        is_history ? " with the rest of the long history" : "");
         lap_packed_file_free(file);
     }
     files->files.count = kept;

@@ -5,6 +5,7 @@
 #include "arena/folders.h"
 #include "arena/rules.h"
 #include "base/macros.h"
+#include "dump/junction.h"
 #include "os/line.h"
 #include "record/recorder.h"
 
@@ -173,6 +174,8 @@ int lap_settings_read(const struct lap_config *given, struct lap_settings *out)
     if (lap_text_is(lap_text_trim(lap_text_of(from_environment(out, "LASTLAP_HANDLER"))), "0"))
         out->flags |= LAP_NO_HANDLER;
     read_sync(out);
+    if (from_environment(out, "LASTLAP_SUPERVISOR_DRAINS"))
+        out->flags |= LAP_IS_DRAINED;
     if (lap_text_is(lap_text_trim(lap_text_of(from_environment(out, "LASTLAP_MEMORY_ALWAYS"))),
                     "1"))
         out->flags |= LAP_MEMORY_ALWAYS;

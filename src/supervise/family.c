@@ -32,6 +32,7 @@ static void free_member(struct lap_member *member)
 
 static void forget(struct lap_family *family, size_t index)
 {
+    lap_keeper_remove(family->keeper, family->members.items[index].pid);
     free_member(&family->members.items[index]);
     family->members.items[index] = family->members.items[--family->members.count];
 }
@@ -73,8 +74,11 @@ static void admit(struct lap_family *family, struct lap_member member)
     member.wait_status = LAP_STATUS_UNKNOWN;
     if (family->hang_ns)
         lap_live_open(member.pid, &member.live, NULL);
-    if (!(member.file || member.live) || !LAP_VEC_PUSH(&family->members, member))
+    if (!(member.file || member.live) || !LAP_VEC_PUSH(&family->members, member)) {
         free_member(&member);
+        member.file = NULL;
+    }
+    lap_keeper_add(family->keeper, member.pid, member.file);
 }
 
 void lap_family_add(struct lap_family *family, pid_t pid, uid_t uid, const char *path)
@@ -112,7 +116,7 @@ void lap_family_complete_dump(struct lap_family *family, pid_t pid, const char *
     uint64_t quota = family->settings.quota;
     char parent[LAP_MAX_PATH + 128];
 
-    if (!lap_captures_any(family->captures))
+    if (!lap_captures_any(family->captures) && !family->keeper)
         return;
     lap_captures_save(family->captures, pid, dump, !family->settings.no_sync);
     if (!quota && member && member->file && member->file->status.st_uid == geteuid())
@@ -125,10 +129,12 @@ void lap_family_complete_dump(struct lap_family *family, pid_t pid, const char *
 }
 
 /* Ends what lap_captures_pause() began. */
-static void finish_dump(struct lap_family *family, pid_t pid, const char *what, int status,
-                        const struct lap_dump_result *result, const struct lap_error *err)
+static void finish_dump(struct lap_family *family, pid_t pid, const char *what, bool survives,
+                        int status, const struct lap_dump_result *result,
+                        const struct lap_error *err)
 {
     if (status == 0) {
+        lap_keeper_add_to_dump(family->keeper, pid, result->path, survives);
         lap_family_complete_dump(family, pid, result->path);
         lap_say("process %d %s; dump written to %s", pid, what, result->path);
     } else {
@@ -146,7 +152,7 @@ bool lap_family_dump_handover(struct lap_family *family, pid_t pid, const struct
     lap_captures_pause(family->captures);
 
     int status = lap_handover_dump(pid, notice, &family->settings, &result, &err);
-    finish_dump(family, pid, "crashed", status, &result, &err);
+    finish_dump(family, pid, "crashed", false, status, &result, &err);
     return status == 0;
 }
 
@@ -197,7 +203,8 @@ static bool recover(struct lap_family *family, const struct lap_member *member)
     bool crashed = lap_arena_file_has_crashed(member->file, member->wait_status);
     int status =
         lap_recover_arena(member->file, member->wait_status, &family->settings, &result, &err);
-    finish_dump(family, member->pid, crashed ? "crashed" : "was killed", status, &result, &err);
+    finish_dump(family, member->pid, crashed ? "crashed" : "was killed", false, status, &result,
+                &err);
     if (status == 0 && !result.incomplete)
         lap_arena_file_remove(member->file, NULL);
     return true;
@@ -265,12 +272,13 @@ static void dump_running(struct lap_family *family, pid_t pid, const struct lap_
     struct lap_dump_result result;
     struct lap_error err;
 
+    lap_keeper_expect_dump(family->keeper, pid);
     lap_captures_pause(family->captures);
 
     int status = lap_live_open(pid, &live, &err);
     if (status == 0)
         status = lap_live_dump(live, causes, count, hangs, settings, &result, &err);
-    finish_dump(family, pid, hangs ? "hangs" : "ran slow", status, &result, &err);
+    finish_dump(family, pid, hangs ? "hangs" : "ran slow", true, status, &result, &err);
 }
 
 void lap_family_watch_late(struct lap_family *family, pid_t pid)
@@ -378,7 +386,7 @@ static void dump_bare(struct lap_family *family, const char *program, int signal
 
     int status = lap_write_dump(&request, geteuid(), &family->settings, &result, &err);
     finish_dump(family, family->command, "was killed and left no arena (is it static, or setuid?)",
-                status, &result, &err);
+                false, status, &result, &err);
 }
 
 void lap_family_bury_command(struct lap_family *family, const char *program, int wait_status,

@@ -6,6 +6,7 @@
 #include "supervise/captures.h"
 #include "supervise/deadlocks.h"
 #include "supervise/heartbeats.h"
+#include "supervise/keeper.h"
 #include "supervise/late.h"
 
 struct lap_member {
@@ -27,6 +28,7 @@ struct lap_family {
     int late_bell; /* An eventfd, readable when lap_family_dump_late() may have work. */
     struct lap_dump_settings settings;
     struct lap_captures *captures;
+    struct lap_keeper *keeper; /* May be NULL. */
     LAP_VEC(struct lap_member) members;
 };
 

@@ -11,6 +11,8 @@ tool_sources += files(
     'heartbeats.c',
     'hold.c',
     'inbox.c',
+    'journals.c',
+    'keeper.c',
     'late.c',
     'live.c',
     'recording.c',

@@ -4,6 +4,7 @@
 
 #include "supervise/captures.h"
 #include "supervise/child.h"
+#include "supervise/keeper.h"
 #include "supervise/plans.h"
 #include "supervise/writing.h"
 
@@ -11,6 +12,7 @@ struct lap_supervision {
     const char *const *command;
     uint64_t hang_ns;     /* 0: hangs are not watched for. */
     uint64_t interval_ns; /* The least time between two hang dumps of a process. */
+    struct lap_keeper_options history;
     struct lap_dump_settings settings;
     struct lap_captures captures;  /* Opened and closed by the caller. */
     struct lap_plan_server *plans; /* The same; or NULL. */

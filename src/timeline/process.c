@@ -87,8 +87,9 @@ static bool take_cause(struct lap_process *process, const struct lap_event *even
     static const char *const kinds[] = {
         [LAP_CAUSE_SIGNAL] = "signal", [LAP_CAUSE_SNAPSHOT] = "snapshot",
         [LAP_CAUSE_HANG] = "hang",     [LAP_CAUSE_SLOW] = "slow",
-        [LAP_CAUSE_KILLED] = "killed", [LAP_CAUSE_PANIC] = "panic",
-        [LAP_CAUSE_EXIT] = "exit",     [LAP_CAUSE_PEER] = "peer",
+        [LAP_CAUSE_KILLED] = "killed", [LAP_CAUSE_RESET] = "reset",
+        [LAP_CAUSE_PANIC] = "panic",   [LAP_CAUSE_EXIT] = "exit",
+        [LAP_CAUSE_PEER] = "peer",
     };
     struct lap_own_cause own = {0};
 

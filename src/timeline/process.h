@@ -17,6 +17,7 @@ enum lap_cause_kind {
     LAP_CAUSE_HANG,
     LAP_CAUSE_SLOW,
     LAP_CAUSE_KILLED,
+    LAP_CAUSE_RESET,
     LAP_CAUSE_PANIC, /* Of Rust or Go, which ended the process without a signal. */
     LAP_CAUSE_EXIT,  /* With the status in `code`. */
     LAP_CAUSE_PEER,  /* Another process of its incident was dumped. */
@@ -100,8 +101,9 @@ struct lap_process {
     const char *program, *executable, *hostname, *boot_id;
     enum lap_arch arch;
     int64_t start_ns, dump_ns;
-    int64_t wall_offset_ns;           /* Wall time is a time above plus this. */
-    LAP_VEC(struct lap_cause) causes; /* The first is why the dump was made. */
+    int64_t history_from_ns, history_until_ns; /* Its long history before and after; 0: none. */
+    int64_t wall_offset_ns;                    /* Wall time is a time above plus this. */
+    LAP_VEC(struct lap_cause) causes;          /* The first is why the dump was made. */
     LAP_VEC(struct lap_thread) threads;
     LAP_VEC(struct lap_module) modules;
     LAP_VEC(struct lap_loss) losses;

@@ -110,6 +110,8 @@ static const char *other_sentence(struct lap_pool *pool, const struct lap_cause 
     if (lap_cause_is(cause, LAP_CAUSE_SNAPSHOT))
         return lap_pool_format(pool, "was running when this snapshot was taken%s%s", colon,
                                cause->reason);
+    if (lap_cause_is(cause, LAP_CAUSE_RESET))
+        return "was being recorded when the machine went down";
     if (lap_cause_is(cause, LAP_CAUSE_KILLED) && cause->signal)
         return lap_pool_format(pool, "was killed by %s%s%s", lap_signal_name(cause->signal).text,
                                colon, cause->reason);

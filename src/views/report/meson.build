@@ -13,6 +13,7 @@ tool_sources += files(
     'io.c',
     'late.c',
     'earlier.c',
+    'long_history.c',
     'losses.c',
     'memory.c',
     'modules.c',

@@ -21,6 +21,7 @@
     X(notes)                                                                                       \
     X(history)                                                                                     \
     X(earlier)                                                                                     \
+    X(long_history)                                                                                \
     X(losses)                                                                                      \
     X(modules)                                                                                     \
     X(foot)

@@ -1,0 +1,348 @@
+/*
+ * The packed form: u16 records, u8 groups; for each group a u32 first word, u8 clocked, u8 columns
+ * and a u16 width for each; a byte for each record that names its group; the records that have no
+ * group, whole; the groups' columns; and whatever followed the last whole record. A column of
+ * numbers is a byte, DIFFERENCES or not plus the count of planes, then a base, then the planes.
+ */
+#include "history/columns.h"
+
+#include "base/cursor.h"
+#include "base/macros.h"
+
+#include <stdlib.h>
+
+enum {
+    WORD = sizeof(uint32_t),
+    MAX_RECORDS = LAP_MAX_PACKET_SIZE / WORD,
+    NO_GROUP = UINT8_MAX,
+    SLOT_BITS = 10,
+    DIFFERENCES = 0x10,
+    SAMPLE = 24, /* Rows by which a column's form is chosen. */
+};
+
+struct group {
+    uint32_t word;
+    uint32_t first, count; /* In `rows`. */
+    struct lap_row_layout layout;
+};
+
+struct lap_columns {
+    size_t record_count, group_count;
+    struct group groups[NO_GROUP + 1];
+    uint8_t slots[1 << SLOT_BITS]; /* A hash table of groups. */
+    uint8_t order[MAX_RECORDS];
+    uint16_t starts[MAX_RECORDS],
+        rows[MAX_RECORDS]; /* Offsets of records: in turn, and by group. */
+    uint64_t values[MAX_RECORDS];
+};
+
+struct lap_columns *lap_columns_new(void)
+{
+    return calloc(1, sizeof(struct lap_columns));
+}
+
+static uint64_t load(const uint8_t *at, size_t width)
+{
+    uint64_t value = 0;
+
+    memcpy(&value, at, width);
+    return value;
+}
+
+static size_t size_in(uint32_t word)
+{
+    return word & 0xffff;
+}
+
+static bool is_layout_of(const struct lap_row_layout *layout, size_t size)
+{
+    size_t total = WORD;
+
+    for (size_t i = 0; i < layout->count; i++) {
+        unsigned width = layout->widths[i];
+
+        if (width < LAP_RAW_COLUMN && (!width || width > 8 || (width & (width - 1))))
+            return false;
+        total += width & ~LAP_RAW_COLUMN;
+    }
+    return total == size && (!layout->clocked || (layout->count && layout->widths[0] == WORD));
+}
+
+/* Fills `rows` from `order` and `starts`. */
+static void sort_rows(struct lap_columns *work)
+{
+    uint32_t next[NO_GROUP + 1] = {0}, first = 0;
+
+    for (size_t i = 0; i < work->record_count; i++)
+        next[work->order[i]]++;
+    for (size_t g = 0; g <= NO_GROUP; first += work->groups[g++].count) {
+        work->groups[g].count = next[g];
+        next[g] = work->groups[g].first = first;
+    }
+    for (size_t i = 0; i < work->record_count; i++)
+        work->rows[next[work->order[i]]++] = work->starts[i];
+}
+
+struct packing {
+    struct lap_columns *work;
+    lap_row_describer *describe;
+    void *context;
+};
+
+static uint8_t group_of(const struct packing *packing, const uint8_t *record, uint32_t word)
+{
+    struct lap_columns *work = packing->work;
+    size_t slot = word * 0x9e3779b1U >> (32 - SLOT_BITS);
+
+    for (; work->slots[slot] != NO_GROUP; slot = (slot + 1) % sizeof work->slots)
+        if (work->groups[work->slots[slot]].word == word)
+            return work->slots[slot];
+    if (work->group_count == NO_GROUP)
+        return NO_GROUP;
+
+    struct group *group = &work->groups[work->group_count];
+    *group = (struct group){word};
+    packing->describe(packing->context, record, size_in(word), &group->layout);
+    if (!is_layout_of(&group->layout, size_in(word)) && size_in(word) - WORD >= LAP_RAW_COLUMN)
+        return NO_GROUP;
+    if (!is_layout_of(&group->layout, size_in(word)))
+        group->layout = (struct lap_row_layout){
+            false, 1, {(uint16_t)(LAP_RAW_COLUMN | (size_in(word) - WORD))}};
+    return work->slots[slot] = (uint8_t)work->group_count++;
+}
+
+/* Also makes the times relative. Returns where the whole records end. */
+static size_t find_groups(const struct packing *packing, uint8_t *records, size_t size)
+{
+    struct lap_columns *work = packing->work;
+    uint32_t last_time = 0;
+    size_t at = 0, count = 0;
+
+    memset(work->slots, NO_GROUP, sizeof work->slots);
+    work->group_count = 0;
+    for (uint32_t word; size - at >= WORD; at += size_in(word), count++) {
+        word = (uint32_t)load(records + at, WORD);
+        if (size_in(word) < WORD || size_in(word) > size - at)
+            break;
+
+        uint8_t group = group_of(packing, records + at, word);
+        work->order[count] = group;
+        work->starts[count] = (uint16_t)at;
+        if (work->groups[group].layout.clocked) {
+            uint32_t time = (uint32_t)load(records + at + WORD, WORD);
+
+            lap_put_(records + at + WORD, time - last_time, WORD);
+            last_time = time;
+        }
+    }
+    work->record_count = count;
+    return at;
+}
+
+/* A difference of `width` bytes, with its sign in the lowest bit. */
+static uint64_t fold_sign(uint64_t difference, unsigned width)
+{
+    int64_t wide = (int64_t)(difference << (64 - 8 * width)) >> (64 - 8 * width);
+
+    return (uint64_t)wide << 1 ^ (uint64_t)(wide >> 63);
+}
+
+static unsigned bits_in(uint64_t value)
+{
+    return value ? 64 - (unsigned)__builtin_clzll(value) : 0;
+}
+
+static bool prefers_differences(const uint64_t *values, size_t count, uint64_t least,
+                                unsigned width)
+{
+    unsigned as_distances = 0, as_differences = 0;
+
+    for (size_t i = 1, step = count / SAMPLE + 1; i < count; i += step) {
+        as_distances += bits_in(values[i] - least);
+        as_differences += bits_in(fold_sign(values[i] - values[i - 1], width)) + 1;
+    }
+    return as_differences < as_distances;
+}
+
+static uint8_t *pack_numbers(uint64_t *restrict values, const uint8_t *restrict column,
+                             const uint16_t *restrict rows, size_t count, unsigned width,
+                             uint8_t *restrict out)
+{
+    uint64_t mask = UINT64_MAX >> (64 - 8 * width), base = UINT64_MAX, varying = 0, any = 0;
+    uint64_t first = load(column + rows[0], 8) & mask;
+
+    for (size_t i = 0; i < count; i++) {
+        values[i] = load(column + rows[i], 8) & mask;
+        base = LAP_MIN(base, values[i]);
+        varying |= values[i] ^ first;
+    }
+
+    bool differences = varying && prefers_differences(values, count, base, width);
+    if (differences) {
+        base = first;
+        for (size_t i = 0, last = first; i < count; i++) {
+            uint64_t value = values[i];
+
+            any |= values[i] = fold_sign(value - last, width);
+            last = value;
+        }
+    } else if (varying) {
+        for (size_t i = 0; i < count; i++)
+            any |= values[i] -= base;
+    }
+
+    unsigned planes = (bits_in(any) + 7) / 8;
+    *out++ = (uint8_t)((differences ? DIFFERENCES : 0) | planes);
+    out = lap_put_(out, base, width);
+    for (unsigned plane = 0; plane < planes; plane++, out += count)
+        for (size_t i = 0; i < count; i++)
+            out[i] = ((const uint8_t *)&values[i])[plane];
+    return out;
+}
+
+static uint8_t *pack_group(struct lap_columns *work, const struct group *group,
+                           const uint8_t *records, uint8_t *out)
+{
+    const uint16_t *rows = work->rows + group->first;
+    const uint8_t *column = records + WORD;
+
+    for (size_t c = 0; c < group->layout.count; c++) {
+        unsigned width = group->layout.widths[c] & ~LAP_RAW_COLUMN;
+
+        if (group->layout.widths[c] < LAP_RAW_COLUMN)
+            out = pack_numbers(work->values, column, rows, group->count, width, out);
+        else
+            for (size_t i = 0; i < group->count; i++)
+                out = mempcpy(out, column + rows[i], width);
+        column += width;
+    }
+    return out;
+}
+
+size_t lap_columns_pack(struct lap_columns *work, uint8_t *records, size_t size,
+                        lap_row_describer *describe, void *context, uint8_t *out)
+{
+    size_t end = find_groups(&(struct packing){work, describe, context}, records, size);
+    uint8_t *at = lap_put_(lap_put_(out, work->record_count, 2), work->group_count, 1);
+    const struct group *others = &work->groups[NO_GROUP];
+
+    sort_rows(work);
+    for (const struct group *group = work->groups; group < work->groups + work->group_count;
+         group++) {
+        at = lap_put_(lap_put_(at, group->word, WORD), group->layout.clocked, 1);
+        at = lap_put_(at, group->layout.count, 1);
+        at = mempcpy(at, group->layout.widths, group->layout.count * sizeof(uint16_t));
+    }
+    at = mempcpy(at, work->order, work->record_count);
+    for (const uint16_t *row = work->rows + others->first; row < work->rows + work->record_count;
+         row++)
+        at = mempcpy(at, records + *row, size_in((uint32_t)load(records + *row, WORD)));
+    for (size_t g = 0; g < work->group_count; g++)
+        at = pack_group(work, &work->groups[g], records, at);
+    at = mempcpy(at, records + end, size - end);
+    return (size_t)(at - out);
+}
+
+static bool take_groups(struct lap_columns *work, struct lap_cursor *in)
+{
+    work->record_count = lap_cursor_u16(in);
+    work->group_count = lap_cursor_u8(in);
+    for (struct group *group = work->groups; group < work->groups + work->group_count; group++) {
+        group->word = lap_cursor_u32(in);
+        group->layout.clocked = lap_cursor_u8(in) != 0;
+        group->layout.count = lap_cursor_u8(in);
+        if (group->layout.count > LAP_MAX_COLUMNS ||
+            !lap_cursor_copy(in, group->layout.widths, group->layout.count * sizeof(uint16_t)) ||
+            !is_layout_of(&group->layout, size_in(group->word)))
+            return false;
+    }
+    return work->record_count <= MAX_RECORDS &&
+           lap_cursor_copy(in, work->order, work->record_count);
+}
+
+/* Puts each record's first word in its place, and those without a group whole. Returns their end.
+ */
+static size_t place_records(struct lap_columns *work, struct lap_cursor *in, uint8_t *records,
+                            size_t size)
+{
+    size_t at = 0;
+
+    for (size_t i = 0; i < work->record_count; i++) {
+        uint8_t group = work->order[i];
+        uint32_t word = group == NO_GROUP ? lap_cursor_u32(in) : work->groups[group].word;
+
+        if ((group != NO_GROUP && group >= work->group_count) || size_in(word) < WORD ||
+            size_in(word) > size - at)
+            return SIZE_MAX;
+        lap_put_(records + at, word, WORD);
+        if (group == NO_GROUP)
+            lap_cursor_copy(in, records + at + WORD, size_in(word) - WORD);
+        work->starts[i] = (uint16_t)at;
+        at += size_in(word);
+    }
+    return at;
+}
+
+static bool unpack_numbers(uint64_t *restrict values, struct lap_cursor *in, uint8_t *column,
+                           const uint16_t *restrict rows, size_t count, unsigned width)
+{
+    unsigned form = lap_cursor_u8(in), planes = form & ~DIFFERENCES;
+    uint64_t base = lap_cursor_uint(in, width), mask = UINT64_MAX >> (64 - 8 * width);
+    const uint8_t *bytes = lap_cursor_take(in, planes * count);
+
+    if (!bytes || planes > width)
+        return false;
+    memset(values, 0, count * sizeof *values);
+    for (unsigned plane = 0; plane < planes; plane++, bytes += count)
+        for (size_t i = 0; i < count; i++)
+            ((uint8_t *)&values[i])[plane] = bytes[i];
+    for (size_t i = 0; i < count; i++) {
+        uint64_t value =
+            form &DIFFERENCES ? base += values[i] >> 1 ^ -(values[i] & 1) : base + values[i];
+
+        lap_put_(column + rows[i], (load(column + rows[i], 8) & ~mask) | (value & mask), 8);
+    }
+    return true;
+}
+
+static bool unpack_group(struct lap_columns *work, const struct group *group, struct lap_cursor *in,
+                         uint8_t *records)
+{
+    const uint16_t *rows = work->rows + group->first;
+    uint8_t *column = records + WORD;
+
+    for (size_t c = 0; group->count && c < group->layout.count; c++) {
+        unsigned width = group->layout.widths[c] & ~LAP_RAW_COLUMN;
+
+        if (group->layout.widths[c] >= LAP_RAW_COLUMN)
+            for (size_t i = 0; i < group->count; i++)
+                lap_cursor_copy(in, column + rows[i], width);
+        else if (!unpack_numbers(work->values, in, column, rows, group->count, width))
+            return false;
+        column += width;
+    }
+    return true;
+}
+
+bool lap_columns_unpack(struct lap_columns *work, const uint8_t *packed, size_t packed_size,
+                        uint8_t *records, size_t size)
+{
+    struct lap_cursor in = lap_cursor_over(packed, packed_size);
+    size_t end = take_groups(work, &in) ? place_records(work, &in, records, size) : SIZE_MAX;
+    uint32_t time = 0;
+
+    if (end == SIZE_MAX)
+        return false;
+    sort_rows(work);
+    for (size_t g = 0; g < work->group_count; g++)
+        if (!unpack_group(work, &work->groups[g], &in, records))
+            return false;
+    for (size_t i = 0; i < work->record_count; i++) {
+        uint8_t *field = records + work->starts[i] + WORD;
+
+        if (work->groups[work->order[i]].layout.clocked)
+            lap_put_(field, time += (uint32_t)load(field, WORD), WORD);
+    }
+    lap_cursor_copy(&in, records + end, size - end);
+    return !in.overrun && !lap_cursor_left(&in);
+}
