@@ -44,15 +44,17 @@ static void aim_lower(struct lap_history *history, size_t count, size_t reached)
 {
     const struct lap_chunk *newest = &history->chunks.items[history->chunks.count - 1];
     size_t refs = LAP_MIN(history->ref_end - newest->first_ref, newest->ref_count);
+    size_t left = newest->size - history->skipped;
 
     if (count > 1) {
         history->ceiling = LAP_MAX(reached * 3 / 4, 1);
-    } else if (refs) {
-        /* Even the newest chunk is too large: only its newer references keep their memory. */
+    } else if (refs && left <= LAP_PACKET_SIZE) {
+        /* Even the newest events are too large: only their newer references keep their memory. */
         history->ref_end = newest->first_ref + refs / 2;
         history->ceiling = refs / 2 ? 1 : history->chunks.count;
-    } else if (newest->size - history->skipped > FEWEST_BYTES) {
-        history->skipped += (newest->size - history->skipped) / 2;
+        history->skipped = refs / 2 ? history->skipped : 0;
+    } else if (left > FEWEST_BYTES) {
+        history->skipped += left / 2;
         history->ceiling = 1;
     } else {
         history->ceiling = 0;
