@@ -94,12 +94,13 @@ static bool decode_x86(const uint8_t *bytes, size_t size, struct lap_data_flow *
         out->target = out->pc + out->size + decoded.raw.imm[0].value.u;
     for (const ZydisDecodedOperand *operand = operands; operand < operands + decoded.operand_count;
          operand++) {
+        int number = operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? number_of(operand->reg.value)
+                                                                  : LAP_NO_REGISTER;
+
         if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
             take_memory(&decoded, operand, out);
-        else if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
-                 (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) &&
-                 number_of(operand->reg.value) >= 0)
-            out->written |= UINT64_C(1) << number_of(operand->reg.value);
+        else if (number >= 0 && (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+            out->written |= UINT64_C(1) << number;
     }
     classify(&decoded, operands, out);
     return true;

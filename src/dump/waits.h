@@ -16,7 +16,6 @@ enum {
     LAP_MUTEX_TYPE = 3,
     LAP_MUTEX_IS_ROBUST = 16,
     LAP_MUTEX_INHERITS_PRIORITY = 32,
-    LAP_MUTEX_HAS_CEILING = 64,
 
     /* In an rwlock's first word. */
     LAP_RWLOCK_WRITE_PHASE = 1,

@@ -25,27 +25,20 @@ static int add_kind(struct lap_recording *recording, struct lap_text item, struc
 {
     struct lap_text value = item, kind = lap_text_split(&value, "=");
     bool has_value = memchr(item.start, '=', item.size), all = lap_text_is_keyword(kind, "all");
+    bool io = lap_text_is_keyword(kind, "io"), heap = lap_text_is_keyword(kind, "heap");
+    bool locks = lap_text_is_keyword(kind, "locks"), tls = lap_text_is_keyword(kind, "tls");
 
-    if (lap_text_is_keyword(kind, "io")) {
-        recording->io = true;
-        return has_value ? add_head(recording, lap_text_trim(value), err) : 0;
-    }
-
-    bool *chosen = lap_text_is_keyword(kind, "heap")    ? &recording->heap
-                   : lap_text_is_keyword(kind, "locks") ? &recording->locks
-                   : lap_text_is_keyword(kind, "tls")   ? &recording->tls
-                                                        : NULL;
-    if (!chosen && !all)
+    if (!(io || heap || locks || tls || all))
         return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET,
                         "'%.*s' is none of io, heap, locks, all and tls", LAP_TEXT_ARGS(kind));
-    if (has_value)
+    if (has_value && !io)
         return lap_fail(err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET, "'%.*s': only io takes a size",
                         LAP_TEXT_ARGS(item));
-    if (all)
-        recording->io = recording->heap = recording->locks = true;
-    else
-        *chosen = true;
-    return 0;
+    recording->io |= io || all;
+    recording->heap |= heap || all;
+    recording->locks |= locks || all;
+    recording->tls |= tls;
+    return has_value ? add_head(recording, lap_text_trim(value), err) : 0;
 }
 
 int lap_recording_add(struct lap_recording *recording, const char *list, struct lap_error *err)

@@ -9,7 +9,7 @@
 #pragma GCC diagnostic ignored "-Wunknown-warning-option"
 #pragma GCC diagnostic ignored "-Wuse-after-free"
 
-/* NOLINTBEGIN(clang-analyzer-unix.Malloc,clang-analyzer-core.NullDereference) */
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc,clang-analyzer-core.*) */
 
 /* glibc's free() overwrites the first two words. */
 struct session {
@@ -238,7 +238,7 @@ APART static void family(void)
     abort();
 }
 
-/* NOLINTEND(clang-analyzer-unix.Malloc,clang-analyzer-core.NullDereference) */
+/* NOLINTEND(clang-analyzer-unix.Malloc,clang-analyzer-core.*) */
 
 /* clang-format off */
 #define LIST(X)                                                                                    \

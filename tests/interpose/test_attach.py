@@ -7,7 +7,7 @@ import subprocess
 import time
 
 from support import TOOL, dumps, lastlap
-from support.recorded import PROGRAMS, here, running, supervised, wait_until
+from support.recorded import PROGRAMS, here, need_to_attach, running, supervised, wait_until
 from support.reports import functions, report
 
 TICKER = PROGRAMS / "ticker"
@@ -33,6 +33,7 @@ def numbers(found):
 
 
 def test_a_process_that_records_nothing_gives_its_stacks():
+    need_to_attach()
     with running(PROGRAMS / "locker", "busy") as process:
         pid = int(process.stdout.readline())
 

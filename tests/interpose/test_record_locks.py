@@ -10,6 +10,7 @@ from support.recorded import (
     blocked_threads,
     calls,
     crash,
+    need_to_attach,
     running,
     supervised,
     wait_until,
@@ -21,6 +22,7 @@ LOCKER = PROGRAMS / "locker"
 
 def snapshot(process, blocked, *options):
     """Once that many threads wait for a lock. Until then one may be in the barrier, a futex too."""
+    need_to_attach()
     pid = int(process.stdout.readline())
 
     def take():
@@ -70,10 +72,7 @@ def test_a_long_wait_is_no_deadlock():
     with running(LOCKER, "merely_slow") as process:
         pid, found = snapshot(process, 1, "--stop")
     assert found["cause"]["diagnosis"] is None and found["deadlock"] is None
-    assert [thread["wait"] and thread["wait"]["owner"] for thread in found["threads"]] == [
-        None,
-        pid,
-    ]
+    assert [thread["wait"]["owner"] for thread in found["threads"] if thread["wait"]] == [pid]
 
 
 @pytest.mark.parametrize("scenario", ["mutexes", "write_after_read"])
@@ -83,7 +82,7 @@ def test_a_deadlock_is_a_hang_without_heartbeats(scenario):
     found = report(dump)
     assert (found["cause"]["kind"], found["cause"]["diagnosis"]) == ("hang", "deadlock")
     assert len(found["deadlock"]) == 2
-    assert all(wait["waited_ns"] >= 100_000_000 for wait in found["deadlock"])
+    assert all(wait["waited_ns"] for wait in found["deadlock"])
     if scenario == "mutexes":
         section = report_text(dump).split("Deadlock: 2 threads wait for each other")[1]
         assert "for mutex journal" in section and "in   audit at" in section

@@ -6,6 +6,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from support import BUILD, TOOL, dumps, events, lastlap
 
 PROGRAMS = BUILD / "tests/interpose"
@@ -69,6 +71,13 @@ def running(*command, **options):
 
 def supervised(*words, **options):
     return running(TOOL, "run", *words, cwd=here(), **options)
+
+
+def need_to_attach():
+    """Skips the test unless lastlap may read a process that is not its child."""
+    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
+    if scope.exists() and int(scope.read_text()) > (2 if os.geteuid() == 0 else 0):
+        pytest.skip("Yama lets no process read another's memory here")
 
 
 def blocked_threads(pid):

@@ -5,22 +5,18 @@
  * malloc() and free(). Either way each call makes one event, with the program's place as its
  * caller.
  */
-
-/* These events go to a ring of their own, where they cannot overwrite the thread's others. */
-struct lap_site_;
-struct lap_value_;
-extern __attribute__((visibility("default"))) struct lap_writer_ lap_no_writer_;
-static __thread __attribute__((tls_model("initial-exec"))) struct lap_writer_ *heap_writer =
-    &lap_no_writer_;
-static void emit(struct lap_site_ *site, struct lap_value_ *values, unsigned long frame);
-#define LAP_WRITER_ heap_writer
-#define LAP_EMIT_ emit
-
 #include "interpose/record/common.h"
 #include "record/api.h"
 
 #include <malloc.h>
 #include <stdlib.h>
+
+/* These events go to a ring of their own, where they cannot overwrite the thread's others. */
+static LAP_PER_THREAD struct lap_writer_ *heap_writer = &lap_no_writer_;
+#undef LAP_WRITER_
+#undef LAP_EMIT_
+#define LAP_WRITER_ heap_writer
+#define LAP_EMIT_ emit
 
 /* In this order: a lookup that fails allocates its message. */
 /* clang-format off */
@@ -247,7 +243,7 @@ static inline void *call_delete(const struct cxx_operator *self, void *block, ui
 }
 
 #define DEFINE_OPERATOR(name, call, type)                                                          \
-    void *name(uintptr_t first, uintptr_t second, uintptr_t third)                                 \
+    void *(name)(uintptr_t first, uintptr_t second, uintptr_t third)                               \
     {                                                                                              \
         return call(&operator##name, (type)first, second, third, LAP_CALLER());                    \
     }

@@ -148,7 +148,7 @@ ssize_t LAP_WRAPPER(sendto)(int fd, const void *buffer, size_t size, int flags,
 /* The header is read only if the call succeeded. `room` is for the peer's address. */
 static ssize_t record_header(struct lap_transfer call, const struct msghdr *header, socklen_t room)
 {
-    if (call.result >= 0) {
+    if (call.result >= 0 && header) {
         call.pieces = header->msg_iov;
         call.piece_count = header->msg_iovlen;
         call.peer = lap_peer_filled(lap_peer_room(header->msg_name, &room), &header->msg_namelen);

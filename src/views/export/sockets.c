@@ -99,15 +99,17 @@ static int find_connection(struct lap_socket_streams *streams, const struct lap_
     return *out && lap_map_put(&streams->connections, *key, *out) ? 0 : LAP_NO_MEMORY;
 }
 
-static uint16_t checksum_of(const void *header, size_t size)
+/* The sum of RFC 1071 is the same in either byte order. */
+static uint16_t checksum_of(const struct iphdr *header)
 {
-    const uint8_t *bytes = header;
+    uint16_t words[sizeof *header / sizeof(uint16_t)];
     uint32_t sum = 0;
 
-    for (size_t i = 0; i < size; i += 2)
-        sum += (uint32_t)bytes[i] << 8 | bytes[i + 1];
+    memcpy(words, header, sizeof words);
+    for (size_t i = 0; i < LAP_COUNT(words); i++)
+        sum += words[i];
     sum = (sum & 0xffff) + (sum >> 16);
-    return htons((uint16_t) ~(sum + (sum >> 16)));
+    return (uint16_t) ~(sum + (sum >> 16));
 }
 
 static void add_header(struct lap_made_packet *packet, const void *header, size_t size)
@@ -136,7 +138,7 @@ static void add_ip(struct lap_made_packet *packet, const struct endpoint *from,
     header.tot_len = htons((uint16_t)(sizeof header + payload));
     memcpy(&header.saddr, from->address, sizeof header.saddr);
     memcpy(&header.daddr, to->address, sizeof header.daddr);
-    header.check = checksum_of(&header, sizeof header);
+    header.check = checksum_of(&header);
     add_header(packet, &header, sizeof header);
 }
 
