@@ -6,6 +6,7 @@
 #include "os/procfs.h"
 #include "supervise/handover.h"
 #include "supervise/inbox.h"
+#include "supervise/recording.h"
 #include "supervise/recover.h"
 
 #include <libgen.h>
@@ -170,7 +171,7 @@ static bool is_set(const struct lap_arena_file *file, size_t offset)
     return pread(file->fd, &word, sizeof word, (off_t)offset) > 0 && word;
 }
 
-static bool is_worth_recovering(const struct lap_arena_file *file, int wait_status)
+static bool is_worth_recovering(const struct lap_arena_file *file, int wait_status, bool is_command)
 {
     bool has_events = is_set(file, offsetof(struct lap_arena, ring_count));
 
@@ -183,6 +184,8 @@ static bool is_worth_recovering(const struct lap_arena_file *file, int wait_stat
      */
     if (wait_status == LAP_STATUS_UNKNOWN)
         return has_events || !is_set(file, offsetof(struct lap_arena, fault.tid));
+    /* Under --record every child has events, even the `yes` of `yes | head`. */
+    has_events &= is_command || !lap_recording_is_preloaded();
     return WIFSIGNALED(wait_status) && (has_events || !is_routine(WTERMSIG(wait_status)));
 }
 
@@ -192,7 +195,8 @@ static bool recover(struct lap_family *family, const struct lap_member *member)
     struct lap_dump_result result;
     struct lap_error err;
 
-    if (!member->file || !is_worth_recovering(member->file, member->wait_status)) {
+    if (!member->file ||
+        !is_worth_recovering(member->file, member->wait_status, member->pid == family->command)) {
         discard_arena(member);
         return false;
     }

@@ -176,3 +176,12 @@ int lap_recording_preload(const struct lap_recording *recording, const char *com
         warn_of_limits(recording, command, problems);
     return status;
 }
+
+bool lap_recording_is_preloaded(void)
+{
+    const char *libraries = getenv("LD_PRELOAD");
+
+    return libraries && lap_globs_select(lap_text_of("*liblastlap-io.so*,*liblastlap-tls.so*,"
+                                                     "*liblastlap-heap.so*,*liblastlap-locks.so*"),
+                                         libraries);
+}

@@ -21,4 +21,7 @@ int lap_recording_add(struct lap_recording *recording, const char *list, struct 
 int lap_recording_preload(const struct lap_recording *recording, const char *command,
                           struct lap_problems *problems, struct lap_error *err);
 
+/* Whether the environment has any of the libraries, from this run or from one around it. */
+bool lap_recording_is_preloaded(void);
+
 #endif

@@ -13,7 +13,7 @@ import pytest
 
 from support import PLAIN_TOOL, built, dumps, need, run
 
-RUN_OPTIONS = [""]
+RUN_OPTIONS = ["", "--record all"]
 RUN_OPTIONS += filter(None, [os.environ.get("LASTLAP_HABITS_OPTIONS")])
 
 # Those that hold as well for a program that calls lap_start(), and so expects to find its handler.

@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from support import ROOT, events, lastlap
-from support.recorded import PROGRAMS, calls, crash
+from support import ROOT, events, lastlap, run
+from support.recorded import PROGRAMS, calls, crash, here, record
 from support.reports import report, report_text
 
 ALLOCATORS = ["glibc", "jemalloc", "tcmalloc_minimal"]
@@ -121,3 +121,13 @@ def test_backtraces_give_whole_stacks():
     assert [frame["function"] for frame in heap["freed"]["stack"][:2]] == ["expire_session", "reap"]
     assert "backtrace" in events("-e", "heap.free", dump)[-1]["extra"]
     assert re.search(r"freed .* in expire_session .*\n +from reap ", report_text(dump))
+
+
+def test_a_program_with_a_leak_checker_is_not_blamed_for_the_loaders_blocks():
+    program = here() / "checked"
+    source = ROOT / "tests/interpose/static.c"
+    if run("cc", "-fsanitize=address", source, "-o", program, status=None).returncode:
+        pytest.skip("cc has no AddressSanitizer")
+    if run(program, status=None).returncode:
+        pytest.skip("AddressSanitizer does not run here")
+    assert record("all", program, status=0).stderr == ""

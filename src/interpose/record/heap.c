@@ -8,8 +8,10 @@
 #include "interpose/record/common.h"
 #include "record/api.h"
 
+#include <dlfcn.h>
 #include <malloc.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 
 /* These events go to a ring of their own, where they cannot overwrite the thread's others. */
 static LAP_PER_THREAD struct lap_writer_ *heap_writer = &lap_no_writer_;
@@ -70,8 +72,27 @@ __attribute__((noinline)) static void *record_new(void *block, size_t size)
     return block;
 }
 
+void __lsan_do_leak_check(void) __attribute__((weak));
+
+__attribute__((cold, noinline)) static bool is_in_loader(uintptr_t address)
+{
+    struct dl_find_object module;
+
+    return _dl_find_object((void *)address, &module) == 0 &&
+           (uintptr_t)module.dlfo_map_start == getauxval(AT_BASE);
+}
+
+/*
+ * LeakSanitizer excuses the loader's blocks, which it knows by the allocator's direct caller. So in
+ * a program that has it, the loader's calls are passed on by a jump, and are not recorded.
+ */
+#define MUST_LEAVE_NO_FRAME() (LAP_UNLIKELY(__lsan_do_leak_check) && is_in_loader(LAP_CALLER()))
+
 void *LAP_WRAPPER(malloc)(size_t size)
 {
+    if (MUST_LEAVE_NO_FRAME())
+        return NEXT(malloc)(size);
+
     void *block = NEXT(malloc)(size);
 
     if (LAP_UNLIKELY(pending.new_caller))
@@ -83,13 +104,17 @@ void *LAP_WRAPPER(malloc)(size_t size)
 
 void LAP_WRAPPER(free)(void *block)
 {
-    if (LAP_LIKELY(block && block != pending.deleted) && lap_may_record(LAP_CALLER()))
+    if (LAP_LIKELY(block && block != pending.deleted) && !MUST_LEAVE_NO_FRAME() &&
+        lap_may_record(LAP_CALLER()))
         RELEASING("heap.free", block, LAP_CALLER());
     NEXT(free)(block);
 }
 
 void *LAP_WRAPPER(calloc)(size_t count, size_t size)
 {
+    if (MUST_LEAVE_NO_FRAME())
+        return NEXT(calloc)(count, size);
+
     void *block = NEXT(calloc)(count, size);
     size_t total;
 
@@ -103,8 +128,10 @@ void *LAP_WRAPPER(calloc)(size_t count, size_t size)
 /* Two events, since another thread may be given the old block before the call returns. */
 void *LAP_WRAPPER(realloc)(void *old, size_t size)
 {
-    bool recorded = lap_may_record(LAP_CALLER());
+    if (MUST_LEAVE_NO_FRAME())
+        return NEXT(realloc)(old, size);
 
+    bool recorded = lap_may_record(LAP_CALLER());
     if (recorded && old)
         RELEASING("heap.resize", old, LAP_CALLER());
 
