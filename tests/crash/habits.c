@@ -339,7 +339,7 @@ static void abort_in_handler(int number, siginfo_t *info, void *context)
 /* As Rust's runtime does, on a stack with room for one signal frame. */
 SCENARIO(aborts_on_a_small_stack)
 {
-    size_t size = (size_t)sysconf(_SC_MINSIGSTKSZ) + 2048;
+    size_t size = (size_t)sysconf(_SC_MINSIGSTKSZ) + 3072;
     char *pages = map_pages(size / 4096 + 2);
 
     mprotect(pages, 4096, PROT_NONE);

@@ -182,7 +182,7 @@ def test_children_that_exec_or_exit_neither_look_killed_nor_evict_a_victim():
 
 def test_the_failing_threads_errno_is_kept():
     run(*RUN, DEATHS, "later_handler", "abort", status=ABRT)
-    assert report(only_dump())["threads"][0]["errno"] in (errno.EDOM, "EDOM")
+    assert report(only_dump())["threads"][0]["errno"] == errno.EDOM
 
 
 @pytest.mark.parametrize(

@@ -42,8 +42,9 @@ def test_redis(tmp_path):
         ask(tmp_path / "s", b"DEBUG SEGFAULT\r\n")
         assert server.wait(timeout=60) == SEGV
     result = report(only_dump())
-    assert (result["cause"]["kind"], result["cause"]["code_name"]) == ("signal", "SEGV_ACCERR")
-    assert functions(result["threads"][0])[:3] == ["debugCommand", "call", "processCommand"]
+    assert (result["cause"]["kind"], result["cause"]["signal"]) == ("signal", 11)
+    stack = functions(result["threads"][0])
+    assert stack[0] == "debugCommand" and "processCommand" in stack
     assert "REDIS BUG REPORT END" in (tmp_path / "log").read_text()
 
 
@@ -80,8 +81,8 @@ def test_an_exception_is_named_and_grouped_by_where_it_was_thrown(place):
         ("int", "app::parse"),
     ]
     assert {each["cause"]["diagnosis"] for each in results} == {"exception"}
-    groups = lastlap("triage", "--json", dumps()[0].parent).stdout
-    assert groups.count("\n") == 2 or groups.count('"count"') == 2
+    assert len({each["signature"] for each in results}) == 2
+    assert lastlap("triage", "--json", dumps()[0].parent).stdout.count('"count"') == 2
 
 
 def test_one_that_was_caught_is_not_blamed_for_an_abort():

@@ -339,8 +339,8 @@ void lap_handler_on_other(int number, siginfo_t *info, void *context)
     const struct lap_sigaction action = lap_action_of(number);
     const struct lap_mask outer = lap_own_mask;
     uint64_t real = lap_signals_of(&((ucontext_t *)context)->uc_sigmask);
-    uint64_t added = (action.mask & ~LAP_FAULT_SIGNALS & LAP_BLOCKABLE_SIGNALS) |
-                     (action.flags & SA_NODEFER ? 0 : LAP_SIGNAL_BIT(number));
+    uint64_t added = (action.mask | (action.flags & SA_NODEFER ? 0 : LAP_SIGNAL_BIT(number))) &
+                     LAP_TELLING_SIGNALS;
 
     /*
      * The kernel has blocked the rest. It may have begun from another mask than the context's, that

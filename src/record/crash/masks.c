@@ -48,7 +48,7 @@ uint64_t lap_mask_hide(uint64_t wanted, uint64_t real)
     wanted &= LAP_BLOCKABLE_SIGNALS;
 
     uint64_t hidden = hideable_in(wanted);
-    bool grows = ((wanted & ~LAP_FAULT_SIGNALS) | LAP_WITNESS_SIGNAL) & ~real;
+    bool grows = ((wanted & LAP_TELLING_SIGNALS) | LAP_WITNESS_SIGNAL) & ~real;
     if (!grows)
         hidden &= hidden_under(real);
     real = hidden ? (wanted & ~hidden) | LAP_WITNESS_SIGNAL : wanted;
@@ -56,7 +56,7 @@ uint64_t lap_mask_hide(uint64_t wanted, uint64_t real)
     /* A handler that interrupts this must not take half of it for the whole. */
     lap_own_mask.hidden = 0;
     atomic_signal_fence(memory_order_seq_cst);
-    lap_own_mask.real = real & ~LAP_FAULT_SIGNALS;
+    lap_own_mask.real = real & LAP_TELLING_SIGNALS;
     lap_own_mask.has_witness = !(wanted & LAP_WITNESS_SIGNAL);
     lap_own_mask.exposed = real & LAP_FAULT_SIGNALS;
     atomic_signal_fence(memory_order_seq_cst);

@@ -35,6 +35,9 @@
 #define LAP_BLOCKABLE_SIGNALS                                                                      \
     (~(LAP_SIGNAL_BIT(SIGKILL) | LAP_SIGNAL_BIT(SIGSTOP) | LAP_SIGNAL_BIT(32) | LAP_SIGNAL_BIT(33)))
 
+/* Those that tell whether a mask has changed. Emulators leave some real-time signals out of it. */
+#define LAP_TELLING_SIGNALS ((LAP_SIGNAL_BIT(32) - 1) & LAP_BLOCKABLE_SIGNALS & ~LAP_FAULT_SIGNALS)
+
 /* Blocked along with hidden signals, so that the real mask changes. Nothing on Linux raises it. */
 #define LAP_WITNESS_SIGNAL LAP_SIGNAL_BIT(SIGSTKFLT)
 
