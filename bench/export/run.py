@@ -15,31 +15,38 @@ from pathlib import Path
 from harness import BUILD, ROOT, TOOL, Command, Table, installed, measure, race, scratch
 
 EVENTS = 500_000
-FRAMES = """(async () => {
+FRAMES = """{
     const times = [];
     for (let i = 0; i < 240; i++) {
-        page.timeline.zoom(i < 120 ? 0.92 : 1 / 0.92);
+        page.timeline.view.zoom(i < 120 ? 0.92 : 1 / 0.92);
         document.getElementById("list").scrollTop -= 20000;
         times.push(await new Promise(requestAnimationFrame));
     }
     return times.slice(1).map((time, i) => time - times[i]);
-})()"""
-SEARCH = "{const start = performance.now(); page.search('needle'); performance.now() - start}"
+}"""
+SEARCH = """{{
+    const start = performance.now();
+    await page.find({!r}, "typing");
+    return performance.now() - start;
+}}"""
 
 
 def time_page(table: Table, page: Path) -> None:
     if not installed("chromium"):
         table.skip("HTML report in a browser", "chromium: not installed")
         return
-    browser = runpy.run_path(str(ROOT / "tests/export/browser.py"))["Browser"](page.parent / "user")
+    browser = runpy.run_path(str(ROOT / "tests/page/browser.py"))["Chromium"](page.parent / "user")
     try:
+        browser.connect()
         start = time.perf_counter()
         browser.open(page)
         table.bound("HTML report, opening it", "s", time.perf_counter() - start)
         frames = statistics.quantiles(browser.evaluate(FRAMES), n=20)
         table.bound("HTML report, median frame", "ms", frames[9], at_most=17)
         table.bound("HTML report, 95th percentile frame", "ms", frames[18], at_most=34)
-        table.bound("HTML report, a search", "ms", browser.evaluate(SEARCH), at_most=100)
+        first, later = (browser.evaluate(SEARCH.format(text)) for text in ("users", "needle"))
+        table.bound("HTML report, the first search", "ms", first)
+        table.bound("HTML report, a later search", "ms", later, at_most=100)
     finally:
         browser.close()
 

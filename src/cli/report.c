@@ -71,7 +71,7 @@ static int write_html(const char *file, const struct lap_report *report,
     if (status == 0)
         status = lap_destination_open(&page, file, err);
     if (status == 0)
-        status = lap_html_write(&page.out, report, timeline.source, err);
+        status = lap_html_write(&page.out, report, timeline.source, &timeline.traces, err);
     return status < 0 ? status : lap_destination_publish(&page, err);
 }
 

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
@@ -226,6 +227,18 @@ static void in_vdso(void)
     clock_gettime(CLOCK_MONOTONIC_COARSE, nowhere);
 }
 
+/* Writes to a frame that has been made read-only, some events after it came. */
+static void read_only(void)
+{
+    long size = sysconf(_SC_PAGESIZE);
+    uint8_t *frame = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    receive(frame, 40001, LAP_CHECK);
+    LAP_TRACE("net.idle");
+    mprotect(frame, size, PROT_READ);
+    frame[14] = 0;
+}
+
 static void killed(void)
 {
     receive(NULL, 40001, LAP_KEEP_HEAD);
@@ -241,6 +254,7 @@ int main(int argc, char **argv)
         {"frames", frames},       {"crash", crash},     {"secrets", secrets},
         {"spans", spans},         {"hostile", hostile}, {"busy", busy},
         {"scattered", scattered}, {"killed", killed},   {"vdso", in_vdso},
+        {"read_only", read_only},
     };
 
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});

@@ -1,12 +1,11 @@
 """What views make of the meaning that the kernel's and LTTng's events are given."""
 
-import json
-import re
 import struct
 
 from export.subjects import export
 from export.test_perfetto import decode, slices
 from kernel.datfile import SLEEPING, THREAD, ZOMBIE, Dat
+from page.data import page_index, thread_states
 from support import ctf, events
 from support.reports import crash, report, report_text
 
@@ -14,10 +13,6 @@ GRAPH = {
     f"ftrace:funcgraph_{edge}": ("unsigned long func; int depth", '"%ps", (void *)REC->func')
     for edge in ("entry", "exit")
 }
-
-
-def page_data(path):
-    return json.loads(re.search(r'\{"events":[^<]*', report_text("--html", "-", path))[0])
 
 
 def test_an_overrun_of_a_kernel_buffer_is_a_loss_and_its_wrap_is_not():
@@ -46,10 +41,7 @@ def test_the_tid_that_a_thread_gives_up_in_exec_stops_running(tmp_path):
     dat.switch(7, SLEEPING, 0, cpu=1)
     path = dat.write(tmp_path / "trace.dat")
 
-    data = page_data(path)
-    states = {7: [], 8: []}
-    for lane, state in zip(data["states"][1::3], data["states"][2::3]):
-        states[data["lanes"][lane]["tid"]].append(data["stateNames"][state])
+    states = thread_states(path)
     assert states == {7: ["exited", "running", "sleeping"], 8: ["running", "exited"]}
 
     bundles = [
@@ -81,7 +73,7 @@ def test_function_graph_events_are_calls(tmp_path):
         ("rw_verify_area", 1, 1000),
         ("schedule", 1, 1000),
     ]
-    assert "rw_verify_area" in [name for name, *_ in page_data(path)["classes"]]
+    assert "rw_verify_area" in [own["name"] for own in page_index(path)["classes"]]
 
 
 def test_calls_deeper_than_perfetto_nests_keep_their_own_ends(tmp_path):

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from page.data import page_blocks
 from support import ROOT, built, need, run
 from support.reports import compile_program, crash, report, report_text
 
@@ -64,7 +65,7 @@ def test_text_reads_as_c_and_marks_what_it_shortens():
     assert "balance = -42, state = ESTABLISHED," in text
     assert "grid = { {1, 2, 3}, {4, 5, 6} }," in text
     assert "(--full shows the rest)" in report_text(dump)
-    assert "0, 0, ...}" in report_text("--html", "-", dump)
+    assert "0, 0, ...}" in page_blocks(dump)[0]
     assert memories(dump)["connection"]["value_cut"]
 
 

@@ -5,14 +5,10 @@
 #include "views/report/report.h"
 
 /*
- * `source` gives the report's events once more, and is read to its end. A failure to write is left
- * in out->error.
+ * `source` gives the events of the report's input once more, and is read to its end; `traces` are
+ * its own. A failure to write is left in out->error.
  */
 int lap_html_write(struct lap_out *out, const struct lap_report *report, struct lap_source *source,
-                   struct lap_error *err);
-
-/* For html.c: the page's data, one JSON object in which no `<` appears. trace.js describes it. */
-int lap_html_write_data(struct lap_out *out, const struct lap_report *report,
-                        struct lap_source *source, struct lap_error *err);
+                   const lap_trace_list *traces, struct lap_error *err);
 
 #endif

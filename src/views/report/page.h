@@ -50,6 +50,7 @@ struct lap_report_form {
     bool brief;
     size_t events;    /* How many of a thread's events the brief form shows; 0: a few. */
     const char *path; /* As commands are to name the input; NULL if they need not. */
+    bool links;       /* For the HTML page: see lap_page_link(). */
 };
 
 /* report.c: calls that member of every section. */
@@ -71,6 +72,13 @@ static inline void lap_page_style(const struct lap_report_page *page, const char
 {
     if (page->out->colour)
         lap_out_format(page->out, "\033[%sm", style);
+}
+
+/* Makes what follows a link to the memory at an address, until it is called with 0. */
+static inline void lap_page_link(const struct lap_report_page *page, uint64_t address)
+{
+    if (page->form->links)
+        lap_out_format(page->out, "\033]8;;%#.0" PRIx64 "\033\\", address);
 }
 
 /* Like lap_out_format(), but safe on a terminal whatever the arguments hold. No newlines. */

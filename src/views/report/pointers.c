@@ -32,7 +32,11 @@ static void write_pointer(const struct lap_report_page *page, const struct lap_p
     else
         lap_page_say(page, " points %" PRIu64 " byte%s past the end of a %" PRIu64 "-byte buffer",
                      offset - cover->length, lap_plural(offset - cover->length), cover->length);
-    lap_page_line(page, ", last seen in %s", newest->class->name);
+    lap_page_say(page, ", last seen in ");
+    lap_page_link(page, cover->address);
+    lap_page_say(page, "%s", newest->class->name);
+    lap_page_link(page, 0);
+    lap_out_char(page->out, '\n');
 }
 
 /* Several registers often point into one buffer, which is then shown once. */
