@@ -79,7 +79,8 @@ static int report_on(const char *path, const struct settings *settings, struct l
 {
     struct lap_symbol_paths paths = lap_cli_symbol_paths(&settings->symbols);
     struct lap_damage_log damage;
-    struct lap_open_options open_options = {&damage.problems, &paths};
+    struct lap_open_options open_options = {&damage.problems, &paths,
+                                            .without_past = !settings->full, .without_after = true};
     LAP_AUTO(lap_symbols_close) struct lap_symbols *symbols = NULL;
     LAP_SCOPED(lap_timeline_close) struct lap_timeline timeline = {0};
     LAP_AUTO(lap_report_free) struct lap_report *report = NULL;

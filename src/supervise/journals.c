@@ -104,8 +104,8 @@ static int recover_journal(const char *path, const struct lap_dump_settings *set
     if (status <= 0)
         return status;
 
-    LAP_AUTO_CLOSE int arena = rebuilt.arena;
     status = write_dump(path, &rebuilt, was_reset, settings, result, err);
+    close(rebuilt.arena);
     if (status == 0 && !keep && !result->incomplete) {
         remove_stale_arena(&rebuilt.identity);
         lap_journal_remove(path);
