@@ -3,6 +3,7 @@
 
 /* Programs still call these, though the headers hide them or warn of them. */
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+/* NOLINTNEXTLINE(readability-redundant-declaration): each C library declares some of them. */
 __typeof__(signal) bsd_signal, __sysv_signal, sysv_signal, ssignal;
 __typeof__(sigaction) __sigaction;
 

@@ -8,8 +8,9 @@
 
 /* Not declared noreturn, so that the compiler ends the wrapper in a jump. */
 void __cxa_throw(void *exception, void *type, void (*destroy)(void *));
+void __cxa_free_exception(void *exception);
 
-#define CXX(X) X(__cxa_throw)
+#define CXX(X) X(__cxa_throw) X(__cxa_free_exception)
 #define RUST(X) X(write)
 LAP_WRAPPERS(cxx, CXX);
 LAP_WRAPPERS(rust, RUST);
@@ -25,6 +26,12 @@ void LAP_WRAPPER(__cxa_throw)(void *exception, void *type, void (*destroy)(void 
 {
     note_throw(exception);
     LAP_NEXT(__cxa_throw)(exception, type, destroy);
+}
+
+void LAP_WRAPPER(__cxa_free_exception)(void *exception)
+{
+    LAP_TELL(freeing_exception, exception);
+    LAP_NEXT(__cxa_free_exception)(exception);
 }
 
 __attribute__((noinline)) static void note_output(const char *text, size_t size)

@@ -59,6 +59,7 @@ const struct lap_hooks lap_own_hooks = {
     .reaped = lap_notify_reaped,
     .confining = lap_reserve_folder,
     .throwing = throwing,
+    .freeing_exception = lap_words_forget_throw,
     .rust_wrote = lap_words_note_rust,
     .inside = inside,
 };

@@ -84,6 +84,7 @@ struct lap_hooks {
 
     /* A C++ exception is being thrown by the caller of the caller of `wrapper`. */
     void (*throwing)(const void *exception, const struct lap_unwind_start *wrapper);
+    void (*freeing_exception)(const void *exception);
     /* A Rust program has written this to standard error. */
     void (*rust_wrote)(const char *text, size_t size, const struct lap_unwind_start *wrapper);
 

@@ -82,8 +82,9 @@ int lap_recover_dying(pid_t pid, int core_fd, const struct lap_dump_settings *se
     struct lap_failure failure, noted;
     int status = head ? open_notes(core_fd, &core, err) : lap_fail_memory(err);
 
-    if (status == 0)
-        status = lap_live_open_any(pid, &live, err);
+    if (status < 0 || !core)
+        return status;
+    status = lap_live_open_any(pid, &live, err);
     if (status < 0)
         return status;
     if (!core->threads.count || core->pid != live->identity.pid)

@@ -30,6 +30,7 @@ static void begin(void)
 
 static void show(const char *what, long value)
 {
+    /* NOLINTNEXTLINE(bugprone-signal-handler): these signals interrupt nothing of libc's. */
     dprintf(STDOUT_FILENO, "%s %lx\n", what, value);
 }
 

@@ -90,6 +90,11 @@ def test_one_that_was_caught_is_not_blamed_for_an_abort():
     assert not report(only_dump())["cause"]["message"]
 
 
+def test_nor_is_its_throw_taken_for_that_of_a_later_one():
+    run(*RUN, built("tests/crash/throws"), "made", "", status=ABRT)
+    assert (report(only_dump())["cause"]["message"], where()) == ("std::logic_error: made", "main")
+
+
 @pytest.fixture(scope="module")
 def rust(tmp_path_factory):
     need("rustc")

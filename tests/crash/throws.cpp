@@ -10,7 +10,6 @@ namespace app
 {
 
 struct Tag {
-    int value = 7;
     virtual ~Tag() = default;
 };
 
@@ -38,6 +37,14 @@ const char *kind;
 {
     std::strcmp(kind, "charge") ? parse() : charge();
     asm volatile("");
+}
+
+[[gnu::noinline]] void throw_and_catch()
+{
+    try {
+        throw std::logic_error("caught, and long forgotten");
+    } catch (const std::exception &) {
+    }
 }
 
 struct Task {
@@ -72,17 +79,18 @@ Task work_in_coroutine()
 
 } // namespace app
 
+// NOLINTNEXTLINE(bugprone-exception-escape)
 int main(int argc, char **argv)
 {
     const char *where = argv[argc - 2];
 
     app::kind = argv[argc - 1];
-    try {
-        throw std::logic_error("caught, and long forgotten");
-    } catch (const std::exception &) {
-    }
+    app::throw_and_catch();
     if (!std::strcmp(where, "abort"))
         std::abort();
+    // Never thrown, and at the address of the one above.
+    if (!std::strcmp(where, "made"))
+        std::rethrow_exception(std::make_exception_ptr(std::logic_error("made")));
     if (!std::strcmp(where, "thread"))
         std::thread(app::work).join();
     if (!std::strcmp(where, "future"))

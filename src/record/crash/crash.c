@@ -86,7 +86,7 @@ static void list_writers(struct lap_self_dump *dump)
         int32_t tid = writer ? writer->tid : 0;
         bool is_new = tid && syscall(SYS_tgkill, getpid(), tid, 0) == 0;
 
-        for (size_t k = 0; k < dump->tasks.count; k++)
+        for (size_t k = 0; dump->tasks.items && k < dump->tasks.count; k++)
             is_new &= dump->tasks.items[k].id != tid;
 
         struct lap_proc_task *task = is_new ? LAP_LIST_ADD(&dump->scratch, &dump->tasks) : NULL;

@@ -151,8 +151,8 @@ struct lap_handling {
 };
 
 /* Around the program's handler, for a fault that does not come from inside such a handler. */
-void lap_fault_begin(struct lap_handling *handling);
-void lap_fault_end(struct lap_handling *handling, bool gave_up);
+void lap_fault_begin(struct lap_handling *record);
+void lap_fault_end(struct lap_handling *record, bool gave_up);
 void lap_fault_jumping(void);
 void lap_fault_forked(void);
 
@@ -184,6 +184,7 @@ struct lap_words {
 
 void lap_words_prepare(void);
 void lap_words_note_throw(const void *exception, const struct lap_unwind_start *wrapper);
+void lap_words_forget_throw(const void *exception);
 void lap_words_note_rust(const char *text, size_t size, const struct lap_unwind_start *wrapper);
 
 /* What libc said before it called abort(); empty if nothing. Returns where it has it. */

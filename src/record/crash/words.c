@@ -87,7 +87,7 @@ static void copy_text(char *out, size_t size, const char *text)
 {
     size_t length = 0;
 
-    for (; length + 1 < size; length++) {
+    for (; text && length + 1 < size; length++) {
         uintptr_t at = (uintptr_t)text + length;
 
         if ((!length || at % PAGE == 0) && !lap_memory_is_readable(at, 1))
@@ -133,6 +133,14 @@ void lap_words_note_throw(const void *exception, const struct lap_unwind_start *
     throws[slot].exception = NULL;
     note_place(&throws[slot].place, wrapper);
     throws[slot].exception = exception;
+}
+
+/* The next one at that address may be thrown where we do not see it. */
+void lap_words_forget_throw(const void *exception)
+{
+    for (size_t i = 0; i < THROWS; i++)
+        if (atomic_load_explicit(&throws[i].exception, memory_order_relaxed) == exception)
+            throws[i].place.count = 0;
 }
 
 void lap_words_note_rust(const char *text, size_t size, const struct lap_unwind_start *wrapper)
