@@ -38,7 +38,7 @@ enum {
 
 /**
  * A member that is zero keeps its default, and the environment overrides every member. The strings
- * are copied. docs/recording.md has the details.
+ * are copied. docs/settings.md has the details.
  */
 struct lap_config {
     size_t size; /**< sizeof(struct lap_config) */

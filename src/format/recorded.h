@@ -1,6 +1,6 @@
 /*
- * The events that `lastlap run --record` makes, and what each means. docs/record.md lists their
- * fields. A program's own event of the same name is told apart by its lack of a `caller`.
+ * The events that `lastlap run --record` makes, and what each means. docs/io-heap-locks.md lists
+ * their fields. A program's own event of the same name is told apart by its lack of a `caller`.
  */
 #ifndef LAP_FORMAT_RECORDED_H
 #define LAP_FORMAT_RECORDED_H
