@@ -8,6 +8,7 @@ tool_sources += files(
     'diagnosis.c',
     'explain.c',
     'heap.c',
+    'holdups.c',
     'io.c',
     'keep.c',
     'late.c',

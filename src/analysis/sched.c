@@ -18,6 +18,7 @@ enum kind {
 struct lap_sched_record {
     int64_t time;
     int64_t detail; /* The state that a switch leaves, the named task's CPU, or a loss's end. */
+    const struct lap_sample *sample;
     struct lap_sched_task own, named;
     uint16_t cpu;
     uint8_t kind;
@@ -74,7 +75,8 @@ static bool read_record(const struct lap_event *event, struct lap_sched_record *
 
 int lap_sched_add(struct lap_sched *sched, const struct lap_event *event, struct lap_error *err)
 {
-    struct lap_sched_record record = {event->time_ns, 0, nobody, nobody, (uint16_t)event->cpu};
+    struct lap_sched_record record = {event->time_ns, 0,      event->sample,
+                                      nobody,         nobody, (uint16_t)event->cpu};
 
     if (!read_record(event, &record))
         return 0;
@@ -114,6 +116,7 @@ struct walk {
     int64_t since;
     int64_t cpu; /* Whose queue it waits on; unknown until it is put there. */
     const struct lap_sched_task *waker;
+    const struct lap_sched_record *left; /* The switch at which it last left a CPU. */
 
     struct lap_map holder_by_cpu; /* To whom each was last seen to switch. */
     struct lap_map holder_index, waker_index;
@@ -154,6 +157,14 @@ static void pass_time(struct walk *walk, int64_t time, const struct lap_sched_ta
     if (to <= from)
         return;
     share.ns = to - from;
+
+    struct lap_sched_stretch stretch = {from, to, walk->state, share.task, share.last};
+    if (walk->left) {
+        stretch.preempted = walk->left->detail == LAP_TASK_RUNNABLE;
+        stretch.sample = walk->left->sample;
+    }
+    if (walk->state != LAP_TASK_UNKNOWN && !LAP_VEC_PUSH(&split->stretches, stretch))
+        walk->out_of_memory = true;
     if (walk->state == LAP_TASK_RUNNING) {
         split->running_ns += share.ns;
     } else if (walk->state == LAP_TASK_RUNNABLE) {
@@ -195,6 +206,7 @@ static void see_switch(struct walk *walk, const struct lap_sched_record *record)
         pass_quiet_time(walk, record->time);
         walk->state = (enum lap_task_state)record->detail;
         walk->cpu = record->cpu;
+        walk->left = record;
     } else if (comes) {
         pass_quiet_time(walk, record->time);
         walk->state = LAP_TASK_RUNNING;
@@ -227,6 +239,7 @@ static void see(struct walk *walk, const struct lap_sched_record *record)
         walk->since = LAP_MAX(walk->since, record->detail);
         walk->state = LAP_TASK_UNKNOWN;
         walk->waker = NULL;
+        walk->left = NULL;
         lap_map_free(&walk->holder_by_cpu);
         return;
     }
@@ -281,4 +294,5 @@ void lap_sched_split_free(struct lap_sched_split *split)
 {
     LAP_VEC_FREE(&split->holders);
     LAP_VEC_FREE(&split->wakers);
+    LAP_VEC_FREE(&split->stretches);
 }

@@ -25,15 +25,25 @@ struct lap_sched_share {
 
 typedef LAP_VEC(struct lap_sched_share) lap_sched_shares;
 
+/* A time in one known state. */
+struct lap_sched_stretch {
+    int64_t from_ns, to_ns;
+    enum lap_task_state state;
+    struct lap_sched_task first, last; /* Who had the CPU; or both, who ended the sleep. */
+    bool preempted;                    /* It waits since it lost the CPU, not since a wake-up. */
+    const struct lap_sample *sample;   /* Where it fell asleep; may be NULL. */
+};
+
 struct lap_sched_split {
     int64_t running_ns, waiting_ns, sleeping_ns, unknown_ns;
     int64_t blocked_ns;       /* The part of the sleep that was uninterruptible. */
     lap_sched_shares holders; /* Who had the CPU during the waiting; the longest first. */
     lap_sched_shares wakers;  /* Who ended the sleeping; the longest first. */
     bool switches_only;       /* No wake-ups were recorded, so sleeping includes the wait after. */
+    LAP_VEC(struct lap_sched_stretch) stretches; /* In order. */
 };
 
-/* The scheduler's events, kept in 80 bytes each. A zeroed one is empty. */
+/* The scheduler's events, kept in 88 bytes each. A zeroed one is empty. */
 struct lap_sched {
     LAP_VEC(struct lap_sched_record) records;
     bool switches_only;

@@ -12,10 +12,10 @@ enum {
     SIGINFO_SIZE = 128,
 };
 
-/* prstatus, sigcontext and gdb all use DWARF's order. */
+/* prstatus, sigcontext, gdb and perf all use DWARF's order. */
 #define X(n)                                                                                       \
     {                                                                                              \
-        "x" #n, n, n, n                                                                            \
+        "x" #n, n, n, n, .perf = n                                                                 \
     }
 
 /* clang-format off */
@@ -23,8 +23,8 @@ static const struct lap_arch_register registers[] = {
     X(0),  X(1),  X(2),  X(3),  X(4),  X(5),  X(6),  X(7),  X(8),  X(9),  X(10),
     X(11), X(12), X(13), X(14), X(15), X(16), X(17), X(18), X(19), X(20),
     X(21), X(22), X(23), X(24), X(25), X(26), X(27), X(28), X(29), X(30),
-    {"sp", 31, 31, 31, "data_ptr"},
-    {"pc", 32, 32, 32, "code_ptr"},
+    {"sp", 31, 31, 31, "data_ptr", .perf = 31},
+    {"pc", 32, 32, 32, "code_ptr", .perf = 32},
     {"pstate", 33, 33, 33, "int32", "cpsr"},
 };
 /* clang-format on */

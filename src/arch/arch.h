@@ -33,6 +33,7 @@ struct lap_arch_register {
     uint8_t sigcontext;              /* Its word among the registers of a ucontext_t. */
     uint8_t gdb;                     /* Its number in gdb's protocol. */
     const char *gdb_type, *gdb_name; /* NULL: "int64", and the same name. */
+    uint8_t perf;                    /* Its bit in perf's sample_regs_user. Not of the flags. */
 };
 
 /* Registers that debuggers expect and dumps lack: one, or `count` that lie `stride` bytes apart. */

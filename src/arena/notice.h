@@ -26,7 +26,8 @@ enum lap_notice_kind {
     LAP_NOTICE_DUMPED,    /* `path` is the dump's, or empty if it failed. */
     LAP_NOTICE_HANDOVER,  /* It carries a socket, on which a byte says that the dump is written. */
     LAP_NOTICE_REAPED,
-    LAP_NOTICE_TIMING, /* The process times spans: see late.h. */
+    LAP_NOTICE_TIMING,   /* The process times spans: see late.h. */
+    LAP_NOTICE_SNAPSHOT, /* From `lastlap snapshot`. The reply says that the captures are added. */
 };
 
 /* A crash that the supervisor is to dump. Its fault is in the arena, and its threads are parked. */
@@ -45,6 +46,11 @@ struct lap_reaped {
     int32_t wait_status;
 };
 
+struct lap_outside_snapshot {
+    int32_t pid;
+    char path[LAP_MAX_PATH + 120];
+};
+
 /* A path is sent up to its NUL. */
 struct lap_notice {
     uint32_t version, kind;
@@ -52,7 +58,7 @@ struct lap_notice {
     uint32_t crash; /* The dump is of a crash, and not one after which the process goes on. */
     union {
         char path[LAP_MAX_PATH + 128];
-        unsigned char content[LAP_MAX_PATH + 128]; /* One of the two structs above. */
+        unsigned char content[LAP_MAX_PATH + 128]; /* One of the structs above. */
     };
 };
 

@@ -10,6 +10,7 @@
 #include "base/macros.h" /* LAP_CONTAINER, since each kind embeds the struct. */
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 struct lap_capture {
@@ -20,6 +21,9 @@ struct lap_capture {
     int (*attach)(struct lap_capture *self, pid_t child, struct lap_error *err);
     int (*service)(struct lap_capture *self, struct lap_error *err);
 
+    /* The process lives, and may be dumped once it has gone. May be NULL. */
+    void (*meet)(struct lap_capture *self, pid_t pid);
+
     /* A dump is about to be made, so keep what is recorded; and it is over, so go on. */
     void (*pause)(struct lap_capture *self);
     void (*resume)(struct lap_capture *self);
@@ -29,7 +33,20 @@ struct lap_capture {
     void (*close)(struct lap_capture *self);
 };
 
+struct lap_registers;
+
+/* Turns a sample's registers and the top of its stack into a backtrace, with a dump's modules. */
+struct lap_sample_unwinder {
+    void *(*open)(const char *dump); /* NULL if it cannot. */
+    size_t (*unwind)(void *state, const struct lap_registers *registers, const uint8_t *stack,
+                     size_t size, uint64_t *frames, size_t limit);
+    void (*close)(void *state);
+};
+
 struct lap_kernel_capture_options {
+    const char *events; /* Beside the scheduler's and the interrupts. May be NULL. */
+    bool no_samples;    /* No stacks and no page faults. */
+    const struct lap_sample_unwinder *unwinder;
     bool whole_system;    /* Not only what touches the child's process tree. */
     uint64_t buffer_size; /* Per CPU. 0: the default. */
 };

@@ -122,6 +122,11 @@ static void put_options(struct lap_out *out, const struct lap_dat_contents *cont
         }
         fill_size(out, option, 4);
     }
+    if (contents->samples.size) {
+        option = begin_option(out, LAP_DAT_SAMPLES);
+        lap_out_bytes(out, contents->samples.start, contents->samples.size);
+        fill_size(out, option, 4);
+    }
     put_number(out, LAP_DAT_DONE, 2);
 }
 

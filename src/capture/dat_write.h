@@ -18,6 +18,7 @@ struct lap_dat_contents {
     const struct lap_dat_pages *cpus; /* In ascending order. */
     size_t cpu_count;
     const lap_fact_list *facts;
+    struct lap_text samples; /* See kernel/samples.h. */
     int64_t clock_offset_ns; /* Added to the times in the pages. */
 };
 

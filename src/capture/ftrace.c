@@ -11,12 +11,16 @@
 #include "base/scope.h"
 #include "capture/dat_write.h"
 #include "capture/kernel.h"
+#include "capture/sampler.h"
+#include "capture/surroundings.h"
 #include "kernel/format.h"
 
+#include <libgen.h>
+#include <stdio.h>
 #include <time.h>
 
 #define DEFAULT_BUFFER (2 << 20)
-#define EVENTS "default,-sched_process_free"
+#define EVENTS "default,-sched_process_free,interrupts"
 
 /* Of exited tasks that are remembered, at least. */
 #define KEPT_EXITS 65536
@@ -25,19 +29,52 @@
 #define EXITS_DELAY_NS 1000000000
 #define EXITS_MARGIN_NS 3000000
 
+/* The reader of exits wakes us at least once in its delay. */
+#define LOOK_NS (EXITS_DELAY_NS / 2)
+
 struct ftrace_capture {
     struct lap_capture capture;
-    bool whole_system;
+    struct lap_kernel_capture_options options;
+    struct lap_problems *problems;
     struct lap_proc proc;
     struct lap_instance instance;
     struct lap_dat_pages *kept; /* For each of the instance's CPUs. */
     struct lap_reader *exit_reader;
     lap_fact_list exits; /* Oldest first. */
+    struct lap_sampler sampler;
+    struct lap_surroundings surroundings;
+    pid_t watched; /* Whose cgroup is looked at: the process that was met last. */
 };
 
 static struct ftrace_capture *from(struct lap_capture *self)
 {
     return LAP_CONTAINER(self, struct ftrace_capture, capture);
+}
+
+static void look_at_cgroup(struct ftrace_capture *ftrace)
+{
+    lap_surroundings_look(&ftrace->surroundings, ftrace->watched,
+                          lap_proc_now() - ftrace->proc.clock_offset_ns);
+}
+
+static void meet(struct lap_capture *self, pid_t pid)
+{
+    struct ftrace_capture *ftrace = from(self);
+
+    ftrace->watched = pid;
+    look_at_cgroup(ftrace);
+    lap_surroundings_meet(&ftrace->surroundings, pid);
+}
+
+static void attach_sampler(struct ftrace_capture *ftrace, pid_t child)
+{
+    struct lap_error err;
+
+    if (lap_sampler_attach(&ftrace->sampler, &ftrace->instance, child, &err) == 0)
+        return;
+    lap_sampler_close(&ftrace->sampler);
+    lap_problem(ftrace->problems, LAP_WARNING, NULL, LAP_NO_OFFSET,
+                "kernel events will have no stacks or page faults: %s", err.message);
 }
 
 static int attach(struct lap_capture *self, pid_t child, struct lap_error *err)
@@ -48,14 +85,17 @@ static int attach(struct lap_capture *self, pid_t child, struct lap_error *err)
         .events = "sched:sched_process_exit",
         .buffer_size = EXITS_BUFFER,
         .delay_ns = EXITS_DELAY_NS,
-        .pid = ftrace->whole_system ? 0 : child,
+        .pid = ftrace->options.whole_system ? 0 : child,
     };
     int status = lap_kernel_open(&exits, &ftrace->exit_reader, err);
 
-    if (status == 0 && !ftrace->whole_system)
+    if (status == 0 && !ftrace->options.whole_system)
         status = lap_instance_follow(&ftrace->instance, child, err);
     if (status < 0)
         return status;
+    if (!ftrace->options.no_samples)
+        attach_sampler(ftrace, child);
+    meet(self, child);
     self->fd = lap_kernel_fd(ftrace->exit_reader);
     return lap_instance_write(&ftrace->instance, "tracing_on", "1", err);
 }
@@ -86,6 +126,8 @@ static int service(struct lap_capture *self, struct lap_error *err)
     const struct lap_event *event;
     int status;
 
+    if (lap_proc_now() - ftrace->proc.clock_offset_ns - ftrace->surroundings.looked_ns > LOOK_NS)
+        look_at_cgroup(ftrace);
     while ((status = lap_reader_next(ftrace->exit_reader, &event, err)) > 0)
         if (!remember_exit(&ftrace->exits, event))
             return lap_fail_memory(err);
@@ -127,6 +169,7 @@ static void pause_recording(struct lap_capture *self)
     struct ftrace_capture *ftrace = from(self);
     size_t limit = LAP_ROUND_UP(ftrace->instance.buffer_size, ftrace->instance.page_size);
 
+    lap_sampler_pause(&ftrace->sampler);
     take_all_pages(ftrace, NULL);
     for (size_t i = 0; i < ftrace->instance.cpus.count; i++) {
         struct lap_dat_pages *kept = &ftrace->kept[i];
@@ -141,7 +184,7 @@ static void pause_recording(struct lap_capture *self)
 
 static void resume_recording(struct lap_capture *self)
 {
-    (void)self;
+    lap_sampler_resume(&from(self)->sampler);
 }
 
 /* For each event's id, the offset of the tid that it names. */
@@ -215,11 +258,28 @@ static int gather_facts(struct ftrace_capture *ftrace, lap_fact_list *facts, str
     return status;
 }
 
+static int gather_samples(struct ftrace_capture *ftrace, pid_t pid, const char *folder,
+                          struct lap_out *out, struct lap_error *err)
+{
+    LAP_AUTO_FREE char *dump = strdup(folder);
+    struct lap_sampler_request request = {pid, dump ? dirname(dump) : NULL,
+                                          ftrace->options.unwinder, &ftrace->instance,
+                                          ftrace->kept};
+
+    if (!dump || lap_out_open(out, -1, err) < 0)
+        return lap_fail_memory(err);
+    meet(&ftrace->capture, pid);
+    lap_surroundings_write(&ftrace->surroundings, pid, out);
+    return lap_sampler_save(&ftrace->sampler, &request, out) && !out->error ? 0
+                                                                            : lap_fail_memory(err);
+}
+
 static int save(struct lap_capture *self, pid_t pid, const char *folder, struct lap_error *err)
 {
     struct ftrace_capture *ftrace = from(self);
     const struct lap_instance *instance = &ftrace->instance;
     LAP_AUTO_FREE char *path = lap_path_join(folder, LAP_KERNEL_FILE);
+    LAP_SCOPED(lap_out_close) struct lap_out samples = {0};
     lap_fact_list facts = {0};
     struct lap_dat_contents contents = {
         .header_page = instance->header_page,
@@ -234,9 +294,11 @@ static int save(struct lap_capture *self, pid_t pid, const char *folder, struct 
     };
     int status = path ? take_all_pages(ftrace, err) : lap_fail_memory(err);
 
-    (void)pid; /* What the others did is the point. */
     if (status == 0)
         status = gather_facts(ftrace, &facts, err);
+    if (status == 0)
+        status = gather_samples(ftrace, pid, folder, &samples, err);
+    contents.samples = (struct lap_text){samples.data, samples.used};
     if (status == 0)
         status = lap_dat_write(path, &contents, err);
     LAP_VEC_FREE(&facts);
@@ -251,6 +313,8 @@ static void close_capture(struct lap_capture *self)
         LAP_VEC_FREE(&ftrace->kept[i].bytes);
     free(ftrace->kept);
     LAP_VEC_FREE(&ftrace->exits);
+    lap_sampler_close(&ftrace->sampler);
+    lap_surroundings_free(&ftrace->surroundings);
     lap_reader_close(ftrace->exit_reader);
     lap_instance_close(&ftrace->instance);
     free(ftrace);
@@ -259,12 +323,17 @@ static void close_capture(struct lap_capture *self)
 static int start(struct ftrace_capture *ftrace, uint64_t buffer_size, struct lap_error *err)
 {
     struct lap_instance *instance = &ftrace->instance;
+    LAP_AUTO_FREE char *events = NULL;
     bool all_switches;
     int status;
 
+    if (asprintf(&events, EVENTS ",%s", ftrace->options.events ? ftrace->options.events : "") < 0) {
+        events = NULL;
+        return lap_fail_memory(err);
+    }
     if ((status = lap_instance_open(instance, buffer_size ? buffer_size : DEFAULT_BUFFER, err)) <
             0 ||
-        (status = lap_instance_choose(instance, EVENTS, &all_switches, err)) < 0)
+        (status = lap_instance_choose(instance, events, &all_switches, err)) < 0)
         return status;
     if (!(ftrace->kept = calloc(instance->cpus.count + 1, sizeof *ftrace->kept)))
         return lap_fail_memory(err);
@@ -274,7 +343,8 @@ static int start(struct ftrace_capture *ftrace, uint64_t buffer_size, struct lap
 }
 
 int lap_ftrace_capture_open(const struct lap_kernel_capture_options *options,
-                            struct lap_capture **out, struct lap_error *err)
+                            struct lap_problems *problems, struct lap_capture **out,
+                            struct lap_error *err)
 {
     struct ftrace_capture *ftrace = calloc(1, sizeof *ftrace);
 
@@ -285,12 +355,14 @@ int lap_ftrace_capture_open(const struct lap_kernel_capture_options *options,
         .fd = -1,
         .attach = attach,
         .service = service,
+        .meet = meet,
         .pause = pause_recording,
         .resume = resume_recording,
         .save = save,
         .close = close_capture,
     };
-    ftrace->whole_system = options->whole_system;
+    ftrace->options = *options;
+    ftrace->problems = problems;
     lap_proc_init(&ftrace->proc);
 
     int status = start(ftrace, options->buffer_size, err);

@@ -16,18 +16,18 @@ int lap_kernel_capture_open(const struct lap_kernel_capture_options *options,
         status = lap_fail(&ftrace, LAP_UNSUPPORTED, LAP_NO_OFFSET,
                           "inside a pid namespace, ftrace's ids would not match the program's");
     else
-        status = lap_ftrace_capture_open(options, out, &ftrace);
+        status = lap_ftrace_capture_open(options, problems, out, &ftrace);
     if (status == 0)
         return 0;
-    if (status == LAP_OVER_LIMIT)
-        return lap_fail(err, LAP_OVER_LIMIT, LAP_NO_OFFSET, "%s", ftrace.message);
+    if (status == LAP_OVER_LIMIT || (status == LAP_BAD_ARGUMENT && options->events))
+        return lap_fail(err, status, LAP_NO_OFFSET, "%s", ftrace.message);
 
     if (lap_switch_capture_open(options, out, &perf) < 0)
         return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET, "%s. Nor can perf stand in: %s",
                         ftrace.message, perf.message);
     lap_problem(problems, LAP_WARNING, NULL, LAP_NO_OFFSET,
                 "recording only the program's own context switches, which do not say who had the "
-                "CPU or who woke a thread: %s",
-                ftrace.message);
+                "CPU or who woke a thread%s: %s",
+                options->events ? ", and none of --kernel-events" : "", ftrace.message);
     return 0;
 }

@@ -7,7 +7,8 @@
 
 /* The scheduler's events, from ftrace. */
 int lap_ftrace_capture_open(const struct lap_kernel_capture_options *options,
-                            struct lap_capture **out, struct lap_error *err);
+                            struct lap_problems *problems, struct lap_capture **out,
+                            struct lap_error *err);
 
 /* Only when each of the program's threads comes and goes, from perf, which needs no privilege. */
 int lap_switch_capture_open(const struct lap_kernel_capture_options *options,

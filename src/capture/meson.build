@@ -10,6 +10,9 @@ tool_sources += files(
     'perf/ring.c',
     'perf/snapshot.c',
     'perf/system.c',
+    'sampler.c',
+    'sampler_save.c',
+    'surroundings.c',
     'switches.c',
 )
 if have_hw

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "cli/probes.h"
 #include "cli/processes.h"
+#include "cli/unwinder.h"
 #include "probe/calls.h"
 #include "supervise/environment.h"
 #include "supervise/recording.h"
@@ -125,8 +126,17 @@ static int open_captures(struct settings *settings, struct lap_captures *all)
         (settings->hw &&
          !choose("--hw", settings->hw, "thread", "cpu", &settings->hw_options.per_cpu)))
         return LAP_RUN_FAILED;
-    if (settings->kernel &&
-        lap_kernel_capture_open(&settings->kernel_options, all->problems, &all->items[0], &err) < 0)
+    settings->kernel_options.unwinder = &lap_cli_unwinder;
+
+    int status = settings->kernel || settings->kernel_options.events
+                     ? lap_kernel_capture_open(&settings->kernel_options, all->problems,
+                                               &all->items[0], &err)
+                     : 0;
+    if (status == LAP_BAD_ARGUMENT) {
+        lap_cli_usage("--kernel-events: %s", err.message);
+        return LAP_RUN_FAILED;
+    }
+    if (status < 0)
         lap_cli_say("warning: going on without --kernel: %s", err.message);
     settings->hw_options.per_thread = settings->hw && strcmp(settings->hw, "thread") == 0;
     if (settings->hw &&
@@ -248,6 +258,10 @@ static const struct lap_option options[] = {
      "record calls of these functions: '*' or libz!inflate*"},
     {"kernel", 0, LAP_OPTION_OPTIONAL, AT(kernel), "SCOPE",
      "add kernel events, of the process 'tree' or the 'system'"},
+    {"kernel-events", 0, LAP_OPTION_STRING, AT(kernel_options.events), "LIST",
+     "add these too, as for `watch -e`, with user stacks"},
+    {"no-kernel-stacks", 0, LAP_OPTION_FLAG, AT(kernel_options.no_samples), NULL,
+     "leave out stacks and page faults, which cost the program time"},
     {"kernel-buffer", 0, LAP_OPTION_SIZE, AT(kernel_options.buffer_size), "SIZE",
      "bytes of kernel events for each CPU"},
     {"hw", 0, LAP_OPTION_OPTIONAL, AT(hw), "MODE",

@@ -2,6 +2,7 @@
 #include "base/macros.h"
 #include "kernel/format.h"
 #include "kernel/instance.h"
+#include "kernel/roles.h"
 
 #include <stdio.h>
 
@@ -16,7 +17,7 @@
 
 struct candidate {
     const char *full_name, *system, *name;
-    bool chosen;
+    bool chosen, named;
 };
 
 typedef LAP_VEC(struct candidate) candidate_list;
@@ -55,6 +56,8 @@ static bool matches(struct lap_text pattern, const struct candidate *candidate)
 
     if (lap_text_is(pattern, "default"))
         return is_among(DEFAULT_EVENTS, candidate);
+    if (lap_text_is(pattern, "interrupts"))
+        return is_among(LAP_INTERRUPT_ENTRIES "," LAP_INTERRUPT_EXITS, candidate);
     if (system.size == pattern.size)
         return lap_text_is(pattern, "all") || lap_glob_match(pattern, candidate->system) ||
                lap_glob_match(pattern, candidate->name);
@@ -64,11 +67,13 @@ static bool matches(struct lap_text pattern, const struct candidate *candidate)
 
 static bool mark(candidate_list *candidates, struct lap_text pattern, bool chosen)
 {
-    bool found = false;
+    bool is_group = lap_text_is(pattern, "default") || lap_text_is(pattern, "interrupts");
+    bool found = is_group;
 
     LAP_VEC_FOR (candidate, candidates) {
         if (matches(pattern, candidate)) {
             candidate->chosen = chosen;
+            candidate->named = chosen && !is_group;
             found = true;
         }
     }
@@ -124,8 +129,11 @@ static int enable(struct lap_instance *instance, const struct candidate *candida
 
     int status = lap_instance_enable(instance, lap_text_of(candidate->system),
                                      lap_text_of(candidate->name), !candidate->chosen, err);
-    if (status < 0 || strcmp(candidate->full_name, "sched:sched_switch") != 0)
+    if (status < 0)
         return status;
+    instance->events.items[instance->events.count - 1].named = candidate->named;
+    if (strcmp(candidate->full_name, "sched:sched_switch") != 0)
+        return 0;
     *all_switches = candidate->chosen;
     return candidate->chosen ? 0 : keep_last_switches(instance, err);
 }

@@ -273,6 +273,9 @@ static int read_option(struct parser *parser, uint16_t id, struct lap_cursor *op
         return survive(parser, read_buffer(parser, option));
     case LAP_DAT_TASK_FACTS:
         return read_facts(parser, option);
+    case LAP_DAT_SAMPLES:
+        container->samples = lap_cursor_over(option->data, option->size);
+        break;
     case LAP_DAT_HEADER_INFO ... LAP_DAT_CMDLINES:
         parser->sections[id] = lap_cursor_u64(option);
         break;

@@ -32,6 +32,7 @@ enum lap_dat_option {
      * Ours, and passed over by trace-cmd: a series of u64 from, until; i32 tid, tgid, parent; comm.
      */
     LAP_DAT_TASK_FACTS = 0x4c4c,
+    LAP_DAT_SAMPLES = 0x4c4d, /* Ours too: see samples.h. */
 };
 
 /* The pages of one CPU of one instance. They may reach past the end of a file that was cut. */
@@ -54,6 +55,7 @@ struct lap_dat_container {
 
     struct lap_names saved_names;
     LAP_VEC(struct lap_task_fact) facts;
+    struct lap_cursor samples; /* In the file or in one of `sections`. */
 
     /* From the ring's time to the trace's: times multiplier, shifted right, plus offset_ns. */
     uint32_t multiplier, shift;

@@ -4,6 +4,7 @@
 #include "base/search.h"
 #include "kernel/container.h"
 #include "kernel/mixer.h"
+#include "kernel/samples.h"
 
 /* trace-cmd compresses ten pages at a time. */
 #define MAX_CHUNK_SIZE (1 << 28)
@@ -300,11 +301,15 @@ int lap_dat_open(const char *path, const struct lap_trace *dump, struct lap_prob
     dat->mixer.decoder.problems = problems;
 
     int status = start(dat, path, dump, err ? err : &unwanted);
+    struct lap_source *source = &dat->source;
+    if (status == 0 && dat->container.samples.size)
+        status = lap_samples_add(dat->container.samples, dat->container.offset_ns,
+                                 &dat->mixer.decoder, &source, err);
     if (status < 0) {
-        close_dat(&dat->source);
+        lap_source_close(source);
         return lap_fail_in(err, path, status);
     }
-    *out = &dat->source;
+    *out = source;
     *trace = &dat->mixer.decoder.trace;
     return 0;
 }

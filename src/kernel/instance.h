@@ -25,6 +25,7 @@ struct lap_instance_event {
     const char *system;
     struct lap_text format;
     bool hidden; /* Enabled for the task model, and not asked for. */
+    bool named;  /* Asked for, and not as one of a group such as "default". */
 };
 
 struct lap_instance {

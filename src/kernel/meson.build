@@ -12,6 +12,7 @@ endif
 read_sources += files(
     'choice.c', 'compression.c', 'container.c', 'converted.c', 'dat.c', 'decoder.c', 'fields.c', 'format.c',
     'hints.c', 'instance.c', 'live.c', 'mixer.c', 'model.c', 'names.c', 'outer_ids.c', 'page.c',
-    'printk.c', 'proc.c', 'roles.c', 'salvage.c', 'tasks.c',
+    'printk.c', 'proc.c', 'roles.c', 'salvage.c',
+    'samples.c', 'tasks.c',
 )
 install_headers('../../include/lastlap/kernel.h', subdir: 'lastlap')

@@ -122,6 +122,27 @@ static void describe_call(struct lap_format *format, enum lap_event_kind kind)
     class->function_name = &function->other;
 }
 
+static void describe_interrupt(struct lap_format *format)
+{
+    struct lap_event_class *class = &format->class;
+    const struct lap_format_field *name = lap_format_find(format, lap_text_of("name"));
+
+    if (lap_globs_select(lap_text_of(LAP_INTERRUPT_EXITS), class->name))
+        class->role = LAP_ROLE_INTERRUPT_END;
+    if (!lap_globs_select(lap_text_of(LAP_INTERRUPT_ENTRIES), class->name))
+        return;
+    class->role = LAP_ROLE_INTERRUPT;
+    if (strcmp(class->name, "irq:softirq_entry") == 0) {
+        class->span = "softirq";
+        name = lap_format_find(format, lap_text_of("vec"));
+    } else if (strcmp(class->name, "irq_vectors:local_timer_entry") == 0) {
+        class->span = "timer";
+    } else {
+        class->span = name ? "irq" : "IPI";
+    }
+    class->name_field = name ? (uint16_t)(name - format->fields + 1) : 0;
+}
+
 void lap_format_find_roles(struct lap_format *format)
 {
     const char *name = format->class.name;
@@ -130,6 +151,8 @@ void lap_format_find_roles(struct lap_format *format)
     format->class.role = LAP_ROLE_KERNEL;
     if (role)
         fill(format, role);
+    else
+        describe_interrupt(format);
     if (strcmp(name, "ftrace:funcgraph_entry") == 0 ||
         strcmp(name, "ftrace:fgraph_retaddr_entry") == 0)
         describe_call(format, LAP_EVENT_BEGIN);

@@ -4,6 +4,10 @@
 
 #include "kernel/model.h"
 
+#define LAP_INTERRUPT_ENTRIES                                                                      \
+    "irq:irq_handler_entry,irq:softirq_entry,irq_vectors:*_entry,ipi:ipi_entry"
+#define LAP_INTERRUPT_EXITS "irq:irq_handler_exit,irq:softirq_exit,irq_vectors:*_exit,ipi:ipi_exit"
+
 /* The names of an event's fields, as the kernel has them. */
 struct lap_kernel_role {
     const char *event;

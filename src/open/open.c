@@ -6,6 +6,7 @@
 #include "kernel/converted.h"
 #include "kernel/dat.h"
 #include "pack/pack.h"
+#include "timeline/renumber.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -234,6 +235,8 @@ int lap_timeline_open(const char *const *paths, size_t count,
     }
     if (status == 0 && has_kernel_ctf(out))
         status = lap_kernel_follow_ctf(&out->source, err);
+    if (status == 0)
+        status = lap_renumber_dumps(&out->traces, &out->source, err);
     lap_source_list_close(&opener.sources);
     lap_map_free(&opener.visited);
     if (status < 0)

@@ -42,6 +42,13 @@ void lap_captures_service(struct lap_captures *all, size_t index)
         drop(all, index, &err);
 }
 
+void lap_captures_meet(struct lap_captures *all, pid_t pid)
+{
+    for (size_t i = 0; i < LAP_MAX_CAPTURES; i++)
+        if (all->items[i] && all->items[i]->meet)
+            all->items[i]->meet(all->items[i], pid);
+}
+
 void lap_captures_pause(struct lap_captures *all)
 {
     if (all->pauses++)

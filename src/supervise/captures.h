@@ -17,6 +17,7 @@ struct lap_captures {
 bool lap_captures_any(const struct lap_captures *all);
 void lap_captures_attach(struct lap_captures *all, pid_t child);
 void lap_captures_service(struct lap_captures *all, size_t index);
+void lap_captures_meet(struct lap_captures *all, pid_t pid);
 void lap_captures_pause(struct lap_captures *all);
 void lap_captures_resume(struct lap_captures *all);
 

@@ -5,11 +5,14 @@
 #include "os/procfs.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 
 enum {
-    MAX_GENERATIONS = 1024
+    MAX_GENERATIONS = 1024,
+    MAX_ENVIRONMENT = 1 << 20,
+    CAPTURES_WAIT_MS = 20000,
 };
 
 static bool make_folder(struct lap_inbox *inbox)
@@ -146,4 +149,43 @@ void lap_inbox_reply(const struct lap_inbox *inbox, const struct lap_letter *let
     if (letter->reply_size > sizeof letter->reply_to.sun_family)
         sendto(inbox->fd, "", 1, MSG_NOSIGNAL, (const struct sockaddr *)&letter->reply_to,
                letter->reply_size);
+}
+
+/* The process chooses what its environment says, so the path must look like one of ours. */
+static bool find_capturing_supervisor(pid_t pid, struct sockaddr_un *address)
+{
+    static const char key[] = "LASTLAP_SUPERVISOR=";
+    LAP_AUTO_FREE char *text = calloc(1, MAX_ENVIRONMENT);
+    bool captures = false;
+    struct stat status;
+
+    if (!text || !lap_procfs_read(pid, "environ", text, MAX_ENVIRONMENT - 1))
+        return false;
+    for (const char *entry = text; *entry; entry += strlen(entry) + 1) {
+        captures |= strcmp(entry, "LASTLAP_SUPERVISOR_WAIT=1") == 0;
+        if (strncmp(entry, key, strlen(key)) == 0)
+            LAP_FORMAT(address->sun_path, "%s", entry + strlen(key));
+    }
+    return captures && lap_glob_match(lap_text_of("/*/lastlap.run.*/socket"), address->sun_path) &&
+           lstat(address->sun_path, &status) == 0 && S_ISSOCK(status.st_mode) &&
+           status.st_uid == geteuid();
+}
+
+void lap_inbox_ask_for_captures(pid_t pid, const char *dump)
+{
+    LAP_AUTO_FREE char *absolute = realpath(dump, NULL);
+    LAP_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    const struct sockaddr unnamed = {.sa_family = AF_UNIX};
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    struct lap_notice notice = {LAP_NOTICE_VERSION, LAP_NOTICE_SNAPSHOT};
+    struct lap_outside_snapshot snapshot = {pid};
+
+    if (!absolute || fd < 0 || !find_capturing_supervisor(pid, &address))
+        return;
+    LAP_FORMAT(snapshot.path, "%s", absolute);
+    memcpy(notice.content, &snapshot, sizeof snapshot);
+    if (bind(fd, &unnamed, sizeof unnamed.sa_family) == 0 &&
+        sendto(fd, &notice, offsetof(struct lap_notice, content) + sizeof snapshot, MSG_NOSIGNAL,
+               (const struct sockaddr *)&address, sizeof address) > 0)
+        poll(&(struct pollfd){fd, POLLIN}, 1, CAPTURES_WAIT_MS);
 }

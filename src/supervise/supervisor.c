@@ -53,26 +53,42 @@ static void release_dumpers(struct supervisor *supervisor, pid_t pid, uint64_t b
     }
 }
 
+static void add_captures(struct lap_family *family, const struct lap_letter *letter, pid_t pid,
+                         const char *dump)
+{
+    struct stat status;
+
+    if (!*dump || !lap_captures_any(family->captures))
+        return;
+    lap_captures_pause(family->captures);
+    if (letter->sender.uid == getuid() && lstat(dump, &status) == 0 && status.st_uid == geteuid())
+        lap_family_complete_dump(family, pid, dump);
+    else
+        lap_problem(family->settings.problems, LAP_WARNING, dump, LAP_NO_OFFSET,
+                    "no kernel or hardware trace is added to another user's dump");
+    lap_captures_resume(family->captures);
+}
+
 static void on_dumped(struct supervisor *supervisor, const struct lap_letter *letter)
 {
     struct lap_family *family = &supervisor->family;
     const char *dump = letter->notice.path;
-    bool by_watcher = supervisor->go_watcher && letter->sender.pid == supervisor->go_watcher;
-    pid_t pid = by_watcher ? family->command : letter->sender.pid;
-    struct stat status;
+    pid_t pid = letter->sender.pid;
 
     supervisor->command_dumped_crash |= pid == family->command && letter->notice.crash && *dump;
-    if (*dump && lap_captures_any(family->captures)) {
-        lap_captures_pause(family->captures);
-        if (letter->sender.uid == getuid() && lstat(dump, &status) == 0 &&
-            status.st_uid == geteuid())
-            lap_family_complete_dump(family, pid, dump);
-        else
-            lap_problem(family->settings.problems, LAP_WARNING, dump, LAP_NO_OFFSET,
-                        "no kernel or hardware trace is added to another user's dump");
-        lap_captures_resume(family->captures);
-    }
+    add_captures(family, letter, pid, dump);
     release_dumpers(supervisor, pid, 0);
+}
+
+static void on_snapshot(struct supervisor *supervisor, const struct lap_letter *letter)
+{
+    struct lap_outside_snapshot snapshot;
+
+    memcpy(&snapshot, letter->notice.content, sizeof snapshot);
+    snapshot.path[sizeof snapshot.path - 1] = '\0';
+    if (lap_is_descendant(snapshot.pid))
+        add_captures(&supervisor->family, letter, snapshot.pid, snapshot.path);
+    lap_inbox_reply(&supervisor->inbox, letter);
 }
 
 static void on_handover(struct supervisor *supervisor, const struct lap_letter *letter)
@@ -102,6 +118,7 @@ static void read_letters(struct supervisor *supervisor)
 
     for (; count < LETTERS_PER_ROUND && lap_inbox_take(&supervisor->inbox, &letter); count++) {
         if (letter.notice.kind == LAP_NOTICE_ARENA) {
+            lap_captures_meet(supervisor->family.captures, letter.sender.pid);
             lap_family_add(&supervisor->family, letter.sender.pid, letter.sender.uid,
                            letter.notice.path);
         } else if (letter.notice.kind == LAP_NOTICE_DUMPED) {
@@ -112,10 +129,13 @@ static void read_letters(struct supervisor *supervisor)
             on_reaped(supervisor, &letter);
         } else if (letter.notice.kind == LAP_NOTICE_TIMING) {
             lap_family_watch_late(&supervisor->family, letter.sender.pid);
+        } else if (letter.notice.kind == LAP_NOTICE_SNAPSHOT) {
+            on_snapshot(supervisor, &letter);
         } else if (letter.notice.kind == LAP_NOTICE_DUMPING) {
             if (LAP_VEC_PUSH(&supervisor->dumpers,
                              (struct dumper){letter.sender.pid, lap_clock_ns(CLOCK_MONOTONIC)}))
                 lap_captures_pause(supervisor->family.captures);
+            lap_captures_meet(supervisor->family.captures, letter.sender.pid);
             lap_inbox_reply(&supervisor->inbox, &letter);
         }
     }

@@ -18,6 +18,11 @@
 
 struct lap_process;
 
+/* A thread of a process that is in a pid namespace, and its id in the kernel's events. */
+struct lap_outer_id {
+    int32_t inner, outer;
+};
+
 /* One input: a dump, another CTF trace, a trace.dat, a perf.data. */
 struct lap_trace {
     const char *path;
@@ -35,6 +40,10 @@ struct lap_trace {
 
     /* The dump that it is part of, as a dump's own trace is; else NULL. */
     const struct lap_trace *dump;
+
+    /* Of a dump's kernel trace, ascending by `inner`. See timeline/renumber.h. */
+    const struct lap_outer_id *outer_ids;
+    size_t outer_id_count;
 
     /* Set by src/open, so that the merge orders traces of one clock by that clock alone. */
     int64_t order_shift_ns;
@@ -90,7 +99,15 @@ enum lap_role {
     LAP_ROLE_WAKEUP,     /* The wakee is queued, perhaps by an interrupt on its own CPU. */
     LAP_ROLE_WAKEUP_NEW, /* The same for a task that has yet to run. */
     LAP_ROLE_MIGRATION,
-    LAP_ROLE_EXEC, /* If a thread took its leader's tid, `other` is the tid that it gave up. */
+    LAP_ROLE_EXEC,      /* If a thread took its leader's tid, `other` is the tid that it gave up. */
+    LAP_ROLE_INTERRUPT, /* A handler starts. `span` is its kind, and `name_field` its name. */
+    LAP_ROLE_INTERRUPT_END,
+
+    /* These have a `sample` and no `task`. */
+    LAP_ROLE_MINOR_FAULT,
+    LAP_ROLE_MAJOR_FAULT,
+    LAP_ROLE_FAULTS_MISSED, /* Some before this time were overwritten. */
+    LAP_ROLE_THROTTLED,     /* The process's cgroup ran out of CPU quota before `until_ns`. */
 
     /* Of LAP_EVENT_LOSS. */
     LAP_ROLE_LOSS, /* Events that should be here are missing. */
@@ -138,7 +155,18 @@ struct lap_event_class {
     uint16_t start_field;    /* When its span began, if that was before the event. */
     uint16_t function_field; /* The address of the function, where the class does not say which. */
     uint16_t cpu_field;      /* Where a wake-up or a migration puts `other`. */
+    uint16_t name_field;     /* Text, or a number with labels. */
     const struct lap_field_class *function_name; /* Of the extra that names that function. */
+};
+
+/* What `run --kernel` found out beside ftrace. It lives as long as the source. */
+struct lap_sample {
+    int64_t until_ns;
+    uint64_t ns;                 /* How long a fault or the throttling took. */
+    const char *syscall, *wchan; /* The kernel function that a thread slept in. NULL if unknown. */
+    bool in_fault, in_io;        /* What it slept for. */
+    const uint64_t *frames;      /* The user stack, as in LAP_TYPE_BACKTRACE. */
+    size_t frame_count;
 };
 
 /* Of a pid, tid or cpu. */
@@ -157,7 +185,8 @@ struct lap_event {
 
     /* Of a kernel event: the task that was on the CPU, and one that it names. Else NULL. */
     const struct lap_task *task, *other;
-    uint64_t scope;     /* See enum lap_pairing. */
+    const struct lap_sample *sample; /* May be NULL. */
+    uint64_t scope;                  /* See enum lap_pairing. */
     bool time_is_guess; /* It serves to order the event, which may have been much earlier. */
 };
 

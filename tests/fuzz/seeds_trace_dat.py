@@ -27,4 +27,7 @@ def make(folder):
         dat.tick(7)
         fact = struct.pack(dat.order + "qqiii16s", 0, 2**40, 7, 7, 1, b"seven")
         dat.options = [(0x4C4C, fact), (7, b"5\0"), (1, b"0x10\0"), (14, dat.pack("IIQ", 2, 1, 0))]
+        dat.add("irq:irq_handler_entry", 8, flags=8, name="eth0")
+        for kind in range(6):
+            dat.note(kind, 8, 100, call="read", frames=[1, 2])
         dat.write(Path(folder) / f"v{version}-{compression}-{long_size}", version, compression)

@@ -9,6 +9,7 @@ THREAD = 0x3D0F00  # The clone flags of pthread_create().
 PROCESS = 0x1200000
 PARENT = 0x8000
 SLEEPING, BLOCKED, DEAD, ZOMBIE, IDLE, PREEMPTED = 1, 2, 0x10, 0x20, 0x80, 0x100
+STACK, MINOR_FAULT, MAJOR_FAULT, FAULTS_MISSED, THROTTLED, INNER_ID = range(6)
 
 STATES = ", ".join(f'{{ {1 << bit}, "{letter}" }}' for bit, letter in enumerate("SDTtXZPI"))
 SWITCH_FORMAT = (
@@ -34,6 +35,13 @@ EVENTS = {
     "sched:sched_process_exit": ("char comm[16]; int pid; int prio", None),
     "task:task_newtask": ("int pid; char comm[16]; unsigned long clone_flags", None),
     "task:task_rename": ("int pid; char oldcomm[16]; char newcomm[16]", None),
+    "irq:irq_handler_entry": ("int irq; __data_loc char[] name", None),
+    "irq:irq_handler_exit": ("int irq; int ret", None),
+    "irq:softirq_entry": (
+        "u32 vec",
+        '"action=%s", __print_symbolic(REC->vec, { 1, "TIMER" }, { 3, "NET_RX" })',
+    ),
+    "irq:softirq_exit": ("u32 vec", None),
     "test:tick": ("int n", None),
     "test:kinds": (
         "s8 tiny; u16 port; long offset; u64 big; bool flag; void * where; unsigned long call; "
@@ -101,7 +109,7 @@ class Dat:
     def pack(self, codes, *values):
         return struct.pack(self.order + codes, *values)
 
-    def add(self, name, tid, cpu=0, after=1000, flags=0, instance="", **values):
+    def add(self, name, /, tid, cpu=0, after=1000, flags=0, instance="", **values):
         fields = self.layouts[name]
         record = bytearray(self.pack("HBBi", self.ids[name], flags, 0, tid))
         record += bytes(fields[-1].offset + fields[-1].size - 8)
@@ -121,6 +129,15 @@ class Dat:
             record[field.offset:field.offset + len(value)] = value
         self.time += after
         self.streams[instance, cpu].append((self.time, bytes(record) + bytes(-len(record) % 4)))
+
+    def note(self, kind, tid, ns=0, cpu=0, until=None, call="", wchan="", flags=0, frames=()):
+        """Adds to lastlap's own option, at the time of the last event."""
+        until = self.time + ns if until is None else until
+        head = (self.time, until, ns, tid, tid, cpu, kind, flags, len(frames))
+        record = struct.pack("<qqQiiiBBH", *head) + f"{call}\0{wchan}\0".encode()
+        record += struct.pack(f"<{len(frames)}Q", *frames)
+        others = dict(self.options)
+        self.options = list({**others, 0x4C4D: others.get(0x4C4D, b"") + record}.items())
 
     def lose(self, cpu, count=0):
         self.streams["", cpu].append((None, count))

@@ -5,5 +5,6 @@ executable(
     dependencies: [internals, dependency('threads')],
     link_args: '-Wl,-z,now',
 )
+executable('held', 'held.c', dependencies: lastlap_static_dep)
 executable('late', 'late.c', dependencies: lastlap_static_dep)
 executable('unit_page', 'unit_page.c', dependencies: [internals, cmocka])

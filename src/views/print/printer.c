@@ -126,6 +126,8 @@ struct lap_place lap_print_resolve(const struct lap_printing *printing, uint64_t
     const struct lap_event *event = printing->event;
     const struct lap_trace *trace = event ? event->class->trace : NULL;
 
+    if (trace && trace->has_tasks)
+        trace = trace->dump; /* Only the dump's own process has its stacks in there. */
     if (!trace || !trace->process || !printing->printer->options.symbols)
         return (struct lap_place){0};
     return lap_resolve(printing->printer->options.symbols, trace->process, frame - 1,

@@ -1,6 +1,6 @@
-/* Where the time went in a late span or a hang. */
+/* Where the time went in a late span or a hang, or before a snapshot. */
 #include "analysis/delay.h"
-#include "views/report/page.h"
+#include "views/report/holdups.h"
 
 /* Text names this many tasks under each heading; JSON has them all. */
 #define SHOWN_SHARES 5
@@ -18,21 +18,6 @@ static bool any_changed_hands(const lap_sched_shares *shares)
     return false;
 }
 
-static void write_task(struct lap_out *out, const struct lap_sched_task *task)
-{
-    if (task->interrupt) {
-        lap_out_string(out, "an interrupt (a timer, a device or another CPU)");
-    } else if (task->tid == 0) {
-        lap_out_string(out, "no one (it was leaving idle, or the thread was throttled)");
-    } else {
-        lap_out_text_string(out, task->comm[0] ? task->comm : NULL);
-        lap_out_format(out, " (tid %d", task->tid);
-        if (task->pid != LAP_UNKNOWN)
-            lap_out_format(out, ", pid %d", task->pid);
-        lap_out_char(out, ')');
-    }
-}
-
 static void write_shares(struct lap_out *out, const lap_sched_shares *shares, const char *verb)
 {
     for (size_t i = 0; i < LAP_MIN(shares->count, SHOWN_SHARES); i++) {
@@ -40,10 +25,10 @@ static void write_shares(struct lap_out *out, const lap_sched_shares *shares, co
 
         lap_out_format(out, "      %9s  %s ", lap_duration((uint64_t)share->ns).text, verb);
         if (changed_hands(share)) {
-            write_task(out, &share->task);
+            lap_out_task(out, &share->task);
             lap_out_string(out, ", and later by ");
         }
-        write_task(out, &share->last);
+        lap_out_task(out, &share->last);
         if (share->times > 1)
             lap_out_format(out, ", %" PRIu64 " times", share->times);
         lap_out_char(out, '\n');
@@ -69,7 +54,12 @@ static void write_text(const struct lap_report_page *page, const struct lap_repo
 
     if (!delay->has_split)
         return;
-    if (delay->is_pause)
+    if (delay->span)
+        lap_page_heading(page, "Where the time went in %s, for thread %d", delay->span, delay->tid);
+    else if (lap_cause_is(page->report->cause, LAP_CAUSE_SNAPSHOT))
+        lap_page_heading(page, "Where the time went before the snapshot, for thread %d",
+                         delay->tid);
+    else if (delay->is_pause)
         lap_page_heading(page, "Where the time went in that pause, for thread %d", delay->tid);
     else
         lap_page_heading(page, "Where the time went");
@@ -89,13 +79,7 @@ static void write_text(const struct lap_report_page *page, const struct lap_repo
         lap_out_string(out, "  With --kernel=system, each task's share would be exact.\n");
     if (split->switches_only)
         lap_out_string(out, "  With ftrace, this would name who had the CPU and who woke it.\n");
-}
-
-static void write_task_json(struct lap_json *json, const struct lap_sched_task *task)
-{
-    lap_json_id(json, "tid", task->tid);
-    lap_json_id(json, "pid", task->pid);
-    lap_json_string(json, "comm", task->comm);
+    lap_page_holdups(page, delay);
 }
 
 static void write_shares_json(struct lap_json *json, const char *key,
@@ -104,13 +88,13 @@ static void write_shares_json(struct lap_json *json, const char *key,
     lap_json_open(json, key, '[');
     LAP_VEC_FOR (share, shares) {
         lap_json_open(json, NULL, '{');
-        write_task_json(json, &share->last);
+        lap_json_task(json, &share->last);
         lap_json_bool(json, "interrupt", share->last.interrupt);
         lap_json_int(json, "ns", share->ns);
         lap_json_uint(json, "times", share->times);
         if (changed_hands(share)) {
             lap_json_open(json, "shared_with", '{');
-            write_task_json(json, &share->task);
+            lap_json_task(json, &share->task);
             lap_json_close(json, '}');
         }
         lap_json_close(json, '}');
@@ -137,6 +121,7 @@ static void write_json(const struct lap_report_page *page, const struct lap_repo
     lap_json_int(json, "unknown_ns", split->unknown_ns);
     write_shares_json(json, "held_by", &split->holders);
     write_shares_json(json, "woken_by", &split->wakers);
+    lap_json_holdups(json, delay);
     lap_json_close(json, '}');
 }
 

@@ -10,6 +10,7 @@ tool_sources += files(
     'follow.c',
     'glance.c',
     'heap.c',
+    'holdups.c',
     'io.c',
     'late.c',
     'earlier.c',
