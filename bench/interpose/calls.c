@@ -17,6 +17,7 @@ static size_t size;
 
 static void trace(uint64_t i)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it loses track in the loop. */
     LAP_TRACE("bench", LAP_U64("a", i), LAP_U64("b", size));
 }
 

@@ -184,7 +184,8 @@ void *LAP_WRAPPER(pvalloc)(size_t size)
  * A C program may open C++ plugins later. Their operators are then these, as they would be with any
  * preloaded allocator: malloc() and free(), and the plugin's own new when memory has run out.
  */
-typedef void *operator_function(uintptr_t first, uintptr_t second, uintptr_t third);
+typedef void *operator_result;
+typedef operator_result operator_function(uintptr_t first, uintptr_t second, uintptr_t third);
 
 struct cxx_operator {
     struct lap_wrapped wrapped;
@@ -270,7 +271,7 @@ static inline void *call_delete(const struct cxx_operator *self, void *block, ui
 }
 
 #define DEFINE_OPERATOR(name, call, type)                                                          \
-    void *(name)(uintptr_t first, uintptr_t second, uintptr_t third)                               \
+    operator_result name(uintptr_t first, uintptr_t second, uintptr_t third)                       \
     {                                                                                              \
         return call(&operator##name, (type)first, second, third, LAP_CALLER());                    \
     }
