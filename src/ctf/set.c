@@ -192,7 +192,7 @@ int lap_ctf_set_shorten(struct lap_ctf_set *set, const char *name, int64_t until
     LAP_AUTO(lap_source_close) struct lap_source *source = NULL;
     const struct lap_event *event;
     struct lap_dump_packet packet;
-    uint64_t start = 0, end = 0; /* Of the last packet that stays. */
+    uint64_t start = 0, end = sizeof packet; /* Of the last packet that stays, even if empty. */
     int status = file ? lap_ctf_stream_open(file, LARGEST_WINDOW, NULL, &source, err) : 0;
 
     if (!file || status < 0)
@@ -206,7 +206,7 @@ int lap_ctf_set_shorten(struct lap_ctf_set *set, const char *name, int64_t until
     if (status <= 0)
         return status;
 
-    uint8_t *copy = LAP_POOL_NEW(&file->trace->metadata.pool, uint8_t, end + sizeof packet);
+    uint8_t *copy = LAP_POOL_NEW(&file->trace->metadata.pool, uint8_t, end);
     status = copy ? lap_ctf_window_copy(&stream->window, 0, copy, end, err) : lap_fail_memory(err);
     if (status < 0)
         return status;
