@@ -23,9 +23,8 @@ def describe_machine() -> str:
 def run_area(script: Path, results: Counter[str]) -> bool:
     """Passes the area's output through, counting the last cell of each row."""
     environment = {**os.environ, "PYTHONPATH": str(BENCH)}
-    with subprocess.Popen(
-        [sys.executable, script], env=environment, stdout=subprocess.PIPE, text=True
-    ) as process:
+    command = ["setpriv", "--pdeathsig=INT", sys.executable, str(script)]  # It ends when we do.
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
         for line in process.stdout or ():
             print(line, end="", flush=True)
             results.update(re.findall(r"\| (met|MISS|not run) *\|$", line))

@@ -1,4 +1,6 @@
 /* backtrace lastlap|libunwind|glibc: prints the nanoseconds that one 20-frame backtrace takes. */
+#include "../samples.h"
+
 #include <lastlap.h>
 
 #include <execinfo.h>
@@ -22,7 +24,7 @@ enum {
 };
 
 static const char *method;
-static double best_ns;
+static struct samples batches;
 
 static double now_ns(void)
 {
@@ -37,8 +39,7 @@ static double now_ns(void)
         double start = now_ns();                                                                   \
         for (int i = 0; i < BATCH; i++)                                                            \
             __VA_ARGS__;                                                                           \
-        double each = (now_ns() - start) / BATCH;                                                  \
-        best_ns = batch == 0 || each < best_ns ? each : best_ns;                                   \
+        samples_add(&batches, (now_ns() - start) / BATCH);                                         \
     }
 
 /* Returns how many frames its stack lacks, and times nothing unless that is 0. */
@@ -86,8 +87,8 @@ int main(int argc, char **argv)
     config.flags = LAP_FRAME_POINTERS;
 #endif
     method = argc > 1 ? argv[1] : "lastlap";
-    if (lap_start(&config) != 0 || first(first(0)) != 0 || best_ns == 0)
+    if (lap_start(&config) != 0 || first(first(0)) != 0 || !batches.count)
         return 1;
-    printf("%.2f\n", best_ns);
+    printf("%.2f\n", samples_median(&batches));
     return 0;
 }

@@ -1,8 +1,8 @@
 """A backtrace of 20 frames at -O2, beside libunwind's unw_backtrace and glibc's backtrace.
 
 lastlap's figure is the whole tracepoint: clock, unwinding and storing into the ring. The peers only
-fill an array. Each run gives the best of 1,000 batches of 200 from one place, so caches are warm,
-and the figure is the median of the runs.
+fill an array. Each run gives the median of 1,000 batches of 200 from one place, so caches are
+warm, and the figure is the median of the runs.
 """
 
 from functools import partial
@@ -30,7 +30,8 @@ def main() -> None:
     what = "without frame pointers"
     table.compare(what, "ns", ns["tables"], "unw_backtrace", ns.get("libunwind"), 1)
     table.compare(what, "ns", ns["tables"], "glibc backtrace", ns["glibc"])
-    table.bound("with frame pointers", "ns", ns["chain"], at_most=40)
+    what = "with frame pointers"
+    table.compare(what, "ns", ns["chain"], "unw_backtrace", ns.get("libunwind"), 4)
     table.show()
 
 

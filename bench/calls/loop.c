@@ -1,5 +1,7 @@
-/* loop call|trace: prints the nanoseconds of one call or one tracepoint, as the best of many
+/* loop call|trace: prints the nanoseconds of one call or one tracepoint, as the median of many
  * batches. */
+#include "../samples.h"
+
 #include <lastlap.h>
 
 #include <stdio.h>
@@ -29,7 +31,7 @@ int main(int count, char **arguments)
 {
     long (*volatile function)(long, long) = leaf;
     int traces = count > 1 && strcmp(arguments[1], "trace") == 0;
-    double best = 1e18;
+    static struct samples batches;
 
     if (traces)
         lap_start(NULL);
@@ -41,9 +43,8 @@ int main(int count, char **arguments)
         for (long i = 0; !traces && i < BATCH; i++)
             function(i, batch);
 
-        double each = (now_ns() - start) / BATCH;
-        best = each < best ? each : best;
+        samples_add(&batches, (now_ns() - start) / BATCH);
     }
-    printf("%f\n", best);
+    printf("%f\n", samples_median(&batches));
     return 0;
 }

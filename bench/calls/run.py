@@ -1,8 +1,8 @@
 """`run --calls`: what a call costs, how long planning takes, and how many functions take jumps.
 
-A call's figure is what tracing adds to a leaf function's call and return. Each run gives the best
-of 100 batches of 10,000, and the figure is the median of the runs. Planning is the time that a
-program of 10,000 functions, which does nothing, takes longer with all of them hooked.
+A call's figure is what tracing adds to a leaf function's call and return. Each run gives the
+median of 100 batches of 10,000, and the figure is the median of the runs. Planning is the time
+that a program of 10,000 functions, which does nothing, takes longer with all of them hooked.
 """
 
 import re

@@ -1,7 +1,9 @@
 /*
- * loop CALLS: prints the nanoseconds of CPU time for a call of each function below, the best of
+ * loop CALLS: prints the nanoseconds of CPU time for a call of each function below, the median of
  * many rounds that take turns. They do the same work; some are probed, and one has a LAP_TRACE.
  */
+#include "../samples.h"
+
 #include <lastlap.h>
 
 #include <stdio.h>
@@ -46,7 +48,7 @@ int main(int count, char **words)
     struct {
         const char *name;
         long (*volatile call)(const struct request *, int);
-        double best;
+        struct samples rounds;
     } functions[] = {
         {"bare", bare},     {"traced", traced}, {"arguments", arguments},
         {"member", member}, {"string", string}, {"condition", condition},
@@ -63,10 +65,9 @@ int main(int count, char **words)
         for (int i = 0; i < calls; i++)
             function->call(&request, i);
 
-        double each = (cpu_ns() - start) / calls;
-        function->best = turn < kinds || each < function->best ? each : function->best;
+        samples_add(&function->rounds, (cpu_ns() - start) / calls);
     }
     for (size_t i = 0; i < kinds; i++)
-        printf("%s=%.2f\n", functions[i].name, functions[i].best);
+        printf("%s=%.2f\n", functions[i].name, samples_median(&functions[i].rounds));
     return 0;
 }

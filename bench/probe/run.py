@@ -1,6 +1,6 @@
 """What a probe adds to a call, beside a LAP_TRACE in the same process and a uprobe of bpftrace.
 
-Each figure is the best of 41 rounds of CPU time, less that of the same function without a probe.
+Each figure is the median of 41 rounds of CPU time, less that of the same function without a probe.
 """
 
 import re

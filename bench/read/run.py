@@ -1,10 +1,10 @@
 """Reading CTF, beside babeltrace2.
 
-One workload (tests/ctf/workloads/workload.h) of five million events on two threads is recorded by
+One workload (tests/ctf/workloads/workload.h) of two million events on two threads is recorded by
 lastlap, DPDK and LTTng-UST, the last with its vpid, vtid and procname contexts. `print --count`
 decodes every field and is set against babeltrace2's dummy sink; text and JSON are set against its
-text. Output goes to /dev/null, and times are CPU time, user plus system. babeltrace2 takes seconds
-a run, so it runs once, between lastlap's rounds.
+text. Output goes to /dev/null, and times are CPU time, user plus system. All five take turns,
+and each figure is the median of three rounds.
 
 Memory is the peak resident size while printing text, also with each stream repeated ten times.
 LASTLAP_BENCH_EVENTS sets another number of events.
@@ -17,21 +17,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from harness import (
-    BUILD,
-    ROOT,
-    ROUNDS,
-    TOOL,
-    Table,
-    Usage,
-    installed,
-    interleave,
-    measure,
-    median_usage,
-    scratch,
-)
+from harness import BUILD, ROOT, ROUNDS, TOOL, Command, Table, installed, measure, race, scratch
 
-EVENTS = int(os.environ.get("LASTLAP_BENCH_EVENTS", "5000000"))
+EVENTS = int(os.environ.get("LASTLAP_BENCH_EVENTS", "2000000"))
 PROGRAMS = BUILD / "tests/ctf/workloads"
 PRODUCERS = runpy.run_path(str(ROOT / "tests/ctf/workloads/producers.py"))
 FORMS: dict[str, list[str]] = {"--count": ["--count"], "text": [], "--json": ["--json"]}
@@ -40,26 +28,16 @@ MEMORY_MIB = 64
 Record = Callable[[Path, Path, int], Path]
 
 
-def ours(trace: Path, rounds: int) -> dict[str, list[Usage]]:
-    return interleave(
-        {
-            form: partial(measure, [TOOL, "print", *words, trace], keep_output=form == "--count")
-            for form, words in FORMS.items()
-        },
-        rounds,
-    )
-
-
 def compare(table: Table, producer: str, trace: Path) -> None:
-    before = ours(trace, ROUNDS // 2)
-    decoding = printing = None
-    if installed("babeltrace2"):
-        decoding = measure(["babeltrace2", "--output-format=dummy", trace]).cpu
-        printing = measure(["babeltrace2", trace]).cpu
-    after = ours(trace, ROUNDS - ROUNDS // 2)
-    usage = {form: median_usage(before[form] + after[form]) for form in FORMS}
+    commands: dict[str, Command] = {
+        form: [TOOL, "print", *words, trace] for form, words in FORMS.items()
+    }
+    commands["dummy"] = ["babeltrace2", "--output-format=dummy", trace]
+    commands["peer"] = ["babeltrace2", trace]
+    usage = race(commands, min(ROUNDS, 3))
+    decoding, printing = (usage[name].cpu if name in usage else None for name in ("dummy", "peer"))
 
-    count = int(usage["--count"].output)
+    count = int(measure(commands["--count"], keep_output=True).output)
     if not EVENTS <= count < EVENTS + 1000:
         raise RuntimeError(f"{trace} has {count} events, and should have {EVENTS}")
     for form, peer, theirs, target in (

@@ -1,4 +1,4 @@
-"""Times `lastlap triage` over 2,000 dumps and over 2,000 packs, and `lastlap report` on one dump.
+"""Times `lastlap triage` over 50 copies each of 40 dumps, and `lastlap report` on one dump.
 
 A program is crashed for real in five ways, eight times each, so that addresses differ; those dumps
 and their packs are copied to make up the number. The files are in the page cache. The peer is what
@@ -48,10 +48,11 @@ def main() -> None:
         usage = race(commands)
 
     for kind in ("dumps", "packs"):
-        table.bound(f"triage, {DUMPS:,} {kind}", "s", usage[kind].wall, at_most=10)
-        table.bound(f"triage, {DUMPS:,} {kind}, memory", "MiB", usage[kind].peak_mib)
+        table.bound(f"triage, {DUMPS:,} copies of 40 {kind}", "s", usage[kind].wall)
+        table.bound("  memory", "MiB", usage[kind].peak_mib)
     peer = usage["gdb"].wall * 1000 if "gdb" in usage else None
-    table.compare("triage, each dump", "ms", usage["dumps"].wall * 1000 / DUMPS, "gdb bt", peer)
+    each = usage["dumps"].wall * 1000 / DUMPS
+    table.compare("triage, each dump", "ms", each, "gdb bt", peer, 70)
     table.compare("report, one dump", "ms", usage["report"].wall * 1000, "gdb bt", peer)
     table.show()
 

@@ -61,6 +61,13 @@ static size_t touch(const struct lap_value *value)
     return sum;
 }
 
+static size_t read_any(struct lap_value_memory *memory, uint64_t address, void *out, size_t size)
+{
+    (void)memory;
+    memset(out, (int)address, size);
+    return size;
+}
+
 /* The seeds define this type. Its bytes end where the input does, to catch a read beyond. */
 static void decode(struct lap_binary *binary, const uint8_t *data, size_t size)
 {
@@ -69,7 +76,8 @@ static void decode(struct lap_binary *binary, const uint8_t *data, size_t size)
     size_t taken = size % 64;
 
     if (lap_binary_find_type(binary, "struct sample", 64, &type) == LAP_TYPE_FOUND) {
-        volatile size_t sum = touch(lap_value_decode(type, data + size - taken, taken, 8, &pool));
+        volatile size_t sum = touch(lap_value_decode(
+            type, data + size - taken, taken, &(struct lap_value_memory){read_any}, 8, &pool));
 
         (void)sum;
     }
