@@ -1,4 +1,6 @@
-/* Prints the nanoseconds that one of a few calls takes: the best of many batches. */
+/* Prints the nanoseconds that one of a few calls takes: the median of many batches. */
+#include "../samples.h"
+
 #include <lastlap.h>
 
 #include <fcntl.h>
@@ -54,20 +56,19 @@ static double now_ns(void)
 }
 
 /* A batch is long enough to hold its share of new packets. */
-__attribute__((always_inline)) static inline double best_of(void (*call)(uint64_t), unsigned batch)
+__attribute__((always_inline)) static inline double median_of(void (*call)(uint64_t),
+                                                              unsigned batch)
 {
-    double best = 1e9;
+    struct samples samples = {0};
 
     for (int round = 0; round < 100; round++) {
         double start = now_ns();
 
         for (uint64_t i = 0; i < batch; i++)
             call(i);
-
-        double each = (now_ns() - start) / batch;
-        best = each < best ? each : best;
+        samples_add(&samples, (now_ns() - start) / batch);
     }
-    return best;
+    return samples_median(&samples);
 }
 
 static void *sleep_for_ever(void *unused)
@@ -89,9 +90,9 @@ int main(int count, char **words)
     char kind = words[1][0];
     /* glibc's locks take a short cut in a process that has never had a second thread. */
     pthread_create(&other, NULL, sleep_for_ever, NULL);
-    printf("%f\n", kind == 't'   ? best_of(trace, batch)
-                   : kind == 'r' ? best_of(read_some, batch)
-                   : kind == 'm' ? best_of(allocate, batch)
-                                 : best_of(lock, batch));
+    printf("%f\n", kind == 't'   ? median_of(trace, batch)
+                   : kind == 'r' ? median_of(read_some, batch)
+                   : kind == 'm' ? median_of(allocate, batch)
+                                 : median_of(lock, batch));
     return 0;
 }

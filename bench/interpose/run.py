@@ -1,8 +1,8 @@
 """What `lastlap run --record` adds to a call, in LAP_TRACEs of the same run, and to redis-server.
 
-Each run gives the best of 100 batches, and each figure is the median of the runs, less that of the
-same program under plain `lastlap run`. A read is measured twice: in front of a read() that returns
-at once, and with the kernel reading /dev/zero. strace is given the second.
+Each run gives the median of 100 batches, and each figure is the median of the runs, less that of
+the same program under plain `lastlap run`. A read is measured twice: in front of a read() that
+returns at once, and with the kernel reading /dev/zero. strace is given the second.
 
 redis-benchmark and the server share this machine, over a unix socket, with 50 clients and no
 pipelining. The server's CPU time for each request shows the cost whichever of them is the limit.
@@ -21,7 +21,7 @@ from harness import BUILD, TOOL, Command, Table, installed, interleave, measure,
 CALLS = BUILD / "bench/interpose/calls"
 INSTANT = {"LD_PRELOAD": str(BUILD / "bench/interpose/libinstant-read.so")}
 BATCH = 5000
-REQUESTS = 50_000
+REQUESTS = 30_000
 
 
 def recorded(kind: str) -> Command:
