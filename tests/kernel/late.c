@@ -116,7 +116,7 @@ static void work_beside_hog(void)
         continue;
     LAP_END("request");
     report(wall_ns, cpu_ns);
-    kill(other, SIGKILL);
+    kill(other, SIGTERM); /* After SIGKILL it would get a dump of its own. */
     waitpid(other, NULL, 0);
 }
 

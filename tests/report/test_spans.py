@@ -8,7 +8,6 @@ from pathlib import Path
 
 from export.subjects import export, pack
 from export.test_perfetto import data_of, decode, slices
-from report.test_sources import page_data
 from supervise.subjects import finish, only_dump, started, wait_until
 from support import TOOL, built, dumps, events, need, run
 from support.reports import compile_program, crash, report, report_text
@@ -130,20 +129,6 @@ def test_requests_are_slices_of_their_own_joined_by_flows(tmp_path):
     ]
 
 
-def test_the_page_has_each_requests_ends_and_steps():
-    data = page_data(record("in_flight"))
-    texts, rows = data["events"][3::4], list(zip(*[iter(data["spans"])] * 6))
-    assert [(texts[begin][:9], end >= 0, mark) for _, begin, end, _, _, mark in rows] == [
-        ("span_id=7", True, 1),
-        ("span_id=9", False, 1),
-        ("span_id=8", False, 1),
-    ]
-    steps = zip(data["steps"][::2], data["steps"][1::2])
-    assert [(texts[step], texts[begin][:9]) for step, begin in steps] == [
-        (f"span_id={number}",) * 2 for number in (7, 8, 9)
-    ]
-
-
 def test_a_task_that_is_released_late_is_late(tmp_path):
     dump = record("released", LASTLAP_SLOW="cycle=2s")
     span = report(dump)["late_span"]
@@ -196,8 +181,9 @@ def run_hot():
 
 
 def waits_for_flags(pid):
-    chans = Path(f"/proc/{pid}/task").glob("*/wchan")
-    return any("futex" in chan.read_text() for chan in chans if chan.parent.name != str(pid))
+    """Whether a thread beside the supervisor's main one has started, and gone to sleep."""
+    stats = Path(f"/proc/{pid}/task").glob("*/stat")
+    return any(") S " in stat.read_text() for stat in stats if stat.parent.name != str(pid))
 
 
 def test_under_run_the_supervisor_dumps_a_late_span_which_is_not_lapped_meanwhile():

@@ -51,6 +51,7 @@ static void write_text(const struct lap_report_page *page, const struct lap_repo
     const struct lap_delay *delay = part->state;
     const struct lap_sched_split *split = &delay->split;
     struct lap_out *out = page->out;
+    bool shares = !page->form->brief; /* The causes below name the same tasks. */
 
     if (!delay->has_split)
         return;
@@ -65,17 +66,20 @@ static void write_text(const struct lap_report_page *page, const struct lap_repo
         lap_page_heading(page, "Where the time went");
     write_part(out, split, "running", split->running_ns);
     write_part(out, split, "waiting for a CPU", split->waiting_ns);
-    write_shares(out, &split->holders, "the CPU was held by");
+    if (shares)
+        write_shares(out, &split->holders, "the CPU was held by");
     write_part(out, split,
                split->switches_only ? "sleeping, and then waiting for a CPU" : "sleeping",
                split->sleeping_ns);
-    write_shares(out, &split->wakers, "until woken by");
+    if (shares)
+        write_shares(out, &split->wakers, "until woken by");
     if (split->blocked_ns)
         lap_out_format(out, "      %9s  of it uninterruptibly\n",
                        lap_duration((uint64_t)split->blocked_ns).text);
     if (split->unknown_ns)
         write_part(out, split, "not covered by kernel events", split->unknown_ns);
-    if (any_changed_hands(&split->holders))
+    if (any_changed_hands(&split->holders) &&
+        (shares || split->waiting_ns > split->running_ns + split->sleeping_ns))
         lap_out_string(out, "  With --kernel=system, each task's share would be exact.\n");
     if (split->switches_only)
         lap_out_string(out, "  With ftrace, this would name who had the CPU and who woke it.\n");
