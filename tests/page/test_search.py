@@ -94,7 +94,7 @@ def test_what_the_page_shows_can_be_found(show):
 
     page.search("")
     row = page.text(".row.chosen")
-    age = row[: row.index("  ")]
+    age = re.search(r"\S+ \d+ \d+", row)[0]
     wall = re.search(r"\d{4}-\S+Z", page.text("#details"))[0]
     reported = re.search(r"(-[\d.]+ \w?s) .* account\.post", page.text(".item"))[1]
     exact = [age, age.replace(" ", ""), wall, wall[11:-1], wall.replace("T", " ")]
@@ -102,6 +102,7 @@ def test_what_the_page_shows_can_be_found(show):
         assert set(times) == {post}, query
     for times in found(page, reported, wall[11:19], "number = 4711", '"rent for May"'):
         assert post in times or begin in times
+    assert found(page, row) == [[post]], "a row that is pasted does not find itself"
     since, until = found(page, f"since:{age}", f"until:{age}")
     assert min(since) == post == max(until)
 

@@ -123,7 +123,7 @@ def test_a_wait_leads_to_its_switch_and_to_who_ended_it(show):
 
     page.search("n=44")
     assert page.evaluate(LANES) == ["CPU 1", "seven 7"]
-    assert re.match(r"2 of 3\d lanes", page.text("#extent"))
+    assert re.match(r"2 of 3\d lanes", page.text("#narrowed"))
 
 
 def test_a_drag_along_the_axis_and_two_chosen_rows_measure(show):

@@ -88,8 +88,9 @@ class TraceEvent {
     get searchText() {
         const {searchTexts, trace} = this.chunk;
         if (!searchTexts[this.offset]) {
-            const {label} = trace.lanes[this.actor.lane];
-            const parts = [this.actor.label, this.cpu, this.title, this.text, label];
+            const {label, lane, cpuLane} = this.actor;
+            const parts = [label, this.cpu, this.title, this.text, trace.lanes[lane].label,
+                cpuLane >= 0 && trace.lanes[cpuLane].label];
             for (const value of this.fields.items) {
                 if (typeof value === "object") {
                     const isText = value.form === "text" || value.form === "string";

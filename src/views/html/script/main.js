@@ -108,8 +108,10 @@ class Page {
 
     /** @param {string} tab */
     showTab(tab) {
-        this.tab = document.body.dataset.tab = tab;
-        this.location.note("jump");
+        if (tab !== this.tab) {
+            this.tab = document.body.dataset.tab = tab;
+            this.location.note("jump");
+        }
         if (tab === "io") {
             whileBusy(this.conversations.show(this.timeline.chosen));
         }
@@ -117,9 +119,7 @@ class Page {
 
     focusSearch() {
         this.showSide("timeline");
-        if (this.tab !== "events") {
-            this.showTab("events");
-        }
+        this.showTab("events");
         this.input.focus();
         this.input.select();
     }
@@ -200,6 +200,7 @@ class Page {
      * @param {string} text
      */
     showAddress(text) {
+        this.showTab("events");
         return whileBusy(this.find(text, "jump").then(async () => {
             const {search, trace: {index}} = this;
             const event = await this.eventWithBytes(BigInt(text));

@@ -1,5 +1,5 @@
 /* The report, from the text that a terminal would get, so that the two never differ. */
-/* global byId, make, link, withAddressLinks */
+/* global byId, make, link, withAddressLinks, formatAge */
 /* exported showReport */
 
 /** @type {Record<string, string>} */
@@ -68,8 +68,9 @@ function showReport(page) {
         .map((paragraph) => reportSection(paragraph, (address) => page.showAddress(address)));
     if (processes.length > 1) {
         sections.splice(2, 0, make("div", "section", make("h2", "", "Dumps on this page"),
-            ...causes.map(({event}) =>
-                make("div", "code", link(String(stories.get(event)), () => page.choose(event))))));
+            ...causes.map(({event, time}) => make("div", "code item dump",
+                `${formatAge(page.trace.end - time)}  `,
+                link(String(stories.get(event)), () => page.choose(event))))));
     }
     sections.forEach((section) => box.append(section));
     if (memory.some(({lane}) => lane >= 0)) {

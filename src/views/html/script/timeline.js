@@ -169,11 +169,9 @@ class Timeline {
         this.painter.paint(box.scrollTop, height);
 
         const [shown, all] = [layout.shown.length, layout.order.length].map(formatCount);
-        byId("extent").textContent = [
-            shown !== all && `${shown} of ${all} lanes`,
-            `${formatDuration(view.to - view.from)} in view`,
-            !isWhole && "zoom in for detail",
-        ].filter(Boolean).join(", ");
+        byId("narrowed").textContent = shown === all ? "" : `${shown} of ${all} lanes`;
+        byId("extent").textContent =
+            `${formatDuration(view.to - view.from)} in view${isWhole ? "" : ", zoom in for detail"}`;
         const length = Math.abs(measure[1] - measure[0]);
         byId("measure").textContent =
             measure.length ? `↔ ${formatDuration(length, Math.max(1, length / 1e4))}` : "";
