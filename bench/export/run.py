@@ -66,6 +66,8 @@ def main() -> None:
         commands["report --html"] = [TOOL, "report", "--html", folder / "page.html", dump]
         for name, usage in race(commands).items():
             table.bound(name, "s", usage.wall)
+        peak = measure(commands["report --html"]).peak_mib
+        table.bound("report --html, peak memory", "MiB", peak, at_most=128)
         time_page(table, folder / "page.html")
     table.show()
 

@@ -148,6 +148,10 @@ class Relations {
         if (this.trace.index.stateNames[next?.what ?? 0] !== "runnable") {
             return [", until ", event, `${where}; no wake-up was recorded`];
         }
+        /* The idle task only finishes a wake-up that someone else began. */
+        if (!actor.tid && !actor.interrupt) {
+            return [`, until it was woken${where}: `, event];
+        }
         if (!this.marks.path.length) {
             this.marks.path = [actor.lane, bar.lane].map((lane) => ({time: bar.stop, lane}));
         }

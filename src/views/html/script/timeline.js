@@ -170,8 +170,8 @@ class Timeline {
 
         const [shown, all] = [layout.shown.length, layout.order.length].map(formatCount);
         byId("narrowed").textContent = shown === all ? "" : `${shown} of ${all} lanes`;
-        byId("extent").textContent =
-            `${formatDuration(view.to - view.from)} in view${isWhole ? "" : ", zoom in for detail"}`;
+        const advice = isWhole ? "" : ", zoom in for detail";
+        byId("extent").textContent = `${formatDuration(view.to - view.from)} in view${advice}`;
         const length = Math.abs(measure[1] - measure[0]);
         byId("measure").textContent =
             measure.length ? `↔ ${formatDuration(length, Math.max(1, length / 1e4))}` : "";
