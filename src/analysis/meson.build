@@ -10,6 +10,7 @@ tool_sources += files(
     'heap.c',
     'holdups.c',
     'io.c',
+    'incident.c',
     'keep.c',
     'late.c',
     'earlier.c',

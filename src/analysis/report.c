@@ -23,14 +23,18 @@ void lap_damage_log_start(struct lap_damage_log *log, struct lap_problems *next)
     log->count = 0;
 }
 
-static void choose_trace(struct lap_report *report, const lap_trace_list *traces)
+static bool choose_trace(struct lap_report *report, const lap_trace_list *traces)
 {
+    const struct lap_trace *first = NULL;
+
     report->trace = traces->count ? traces->items[0] : NULL;
     LAP_VEC_FOR (trace, traces) {
         const struct lap_process *process = (*trace)->process;
 
-        if (!process)
+        /* A dump's peers are opened just after it. */
+        if (!process || (first && lap_trace_is_peer_of(*trace, first)))
             continue;
+        first = *trace;
         report->other_dumps += report->process != NULL;
         if (!report->process ||
             lap_process_wall_ns(process, process->dump_ns) >
@@ -43,6 +47,10 @@ static void choose_trace(struct lap_report *report, const lap_trace_list *traces
         report->cause = report->process->causes.items;
         report->message = report->cause->message;
     }
+    LAP_VEC_FOR (trace, traces)
+        if (lap_trace_is_peer_of(*trace, report->trace) && !LAP_VEC_PUSH(&report->peers, *trace))
+            return false;
+    return true;
 }
 
 const struct lap_report_part *lap_report_part(const struct lap_report *report,
@@ -151,6 +159,13 @@ static bool take(struct lap_report *report, const struct lap_event *event)
     bool is_foreign = report->process && trace->dump != report->trace;
     struct lap_report_thread *thread = NULL;
 
+    if (is_foreign && trace->dump && lap_trace_is_peer_of(trace->dump, report->trace)) {
+        LAP_VEC_FOR (part, &report->parts)
+            if (part->analysis->see_peer && event->class->role == LAP_ROLE_PROGRAM &&
+                !part->analysis->see_peer(part, event))
+                return false;
+        return true;
+    }
     /* A kernel or hardware trace that lies beside the only dump is taken to be about it. */
     if (is_foreign && (report->other_dumps || event->class->role == LAP_ROLE_PROGRAM))
         return true;
@@ -238,8 +253,7 @@ int lap_report_analyse(const struct lap_report_options *options,
     report->options = *options;
     report->types.symbols = options->symbols;
     report->spans = (struct lap_spans){change_span, sizeof(struct lap_kept)};
-    choose_trace(report, traces);
-    if (!add_parts(report, analyses, analysis_count) ||
+    if (!choose_trace(report, traces) || !add_parts(report, analyses, analysis_count) ||
         (report->process && !add_dumped_threads(report)))
         return lap_fail_memory(err);
 
@@ -275,6 +289,7 @@ void lap_report_free(struct lap_report *report)
     lap_spans_free(&report->spans, free_begin);
     lap_recent_free(&report->notes);
     lap_type_cache_free(&report->types);
+    LAP_VEC_FREE(&report->peers);
     lap_stack_free(&report->thrown);
     lap_pool_free(&report->pool);
     free(report);

@@ -77,6 +77,9 @@ struct lap_analysis {
     bool (*see)(struct lap_report_part *part, struct lap_report_thread *thread,
                 const struct lap_event *event);
 
+    /* Each of the program's own events in the other dumps of an incident. */
+    bool (*see_peer)(struct lap_report_part *part, const struct lap_event *event);
+
     /* What that event did to a span, if the span's role is among `roles`. */
     bool (*span)(struct lap_report_part *part, struct lap_report_thread *thread,
                  const struct lap_span *span, enum lap_span_change change,
@@ -94,6 +97,7 @@ struct lap_report {
     const struct lap_trace *trace;     /* The dump, else the first trace; may be NULL. */
     const struct lap_process *process; /* NULL if the input is not a dump. */
     const struct lap_cause *cause;     /* Why the dump was made; may be NULL. */
+    lap_trace_list peers;              /* The other dumps of its incident. */
     size_t other_dumps;                /* In the input, and left out. */
     int64_t end_ns; /* What times are shown relative to: the dump, or else the last event. */
 

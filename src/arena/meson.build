@@ -3,6 +3,7 @@ arena_sources = files(
     'check.c',
     'clock.c',
     'folders.c',
+    'notice.c',
     'orphans.c',
     'rules.c',
     'schema.c',

@@ -2,6 +2,7 @@
 #include "base/destination.h"
 #include "build_features.h"
 #include "cli/cli.h"
+#include "format/files.h"
 #include "open/open.h"
 #include "pack/encrypt.h"
 #include "pack/scrub.h"
@@ -41,24 +42,14 @@ static int take_backtrace(struct lap_symbols *symbols, const struct lap_process 
     return frames ? status : lap_fail_memory(err);
 }
 
-static int scrub(const struct settings *settings, const char *path, struct lap_unpacked *files,
-                 struct lap_error *err)
+/* The process may be NULL. */
+static int scrub_dump(struct lap_symbols *symbols, const struct lap_process *process,
+                      struct lap_unpacked *files, struct lap_error *err)
 {
-    struct lap_symbol_paths paths = lap_cli_symbol_paths(&settings->symbols);
-    LAP_AUTO(lap_symbols_close) struct lap_symbols *symbols = NULL;
-    LAP_SCOPED(lap_timeline_close) struct lap_timeline timeline = {0};
     LAP_SCOPED(lap_pool_free) struct lap_pool pool = {0};
     struct lap_scrub_options options = {.problems = &lap_cli_problems};
-    int status = lap_symbols_open(&paths, &symbols, err);
+    int status = 0;
 
-    if (status == 0)
-        status = lap_timeline_open(&path, 1, &(struct lap_open_options){.process_only = true},
-                                   &timeline, err);
-    if (status < 0)
-        return status;
-
-    const struct lap_process *process =
-        timeline.traces.count ? timeline.traces.items[0]->process : NULL;
     if (process) {
         struct lap_scrub_backtrace *backtraces =
             LAP_POOL_NEW(&pool, struct lap_scrub_backtrace, process->threads.count + 1);
@@ -72,6 +63,74 @@ static int scrub(const struct settings *settings, const char *path, struct lap_u
                                              &lap_cli_problems};
     }
     return status < 0 ? status : lap_pack_scrub(files, &options, err);
+}
+
+/* Moves the files whose names begin with `old`, and gives them `new` in its place. */
+static bool move_files(struct lap_unpacked *from, const char *old, struct lap_unpacked *to,
+                       const char *new)
+{
+    size_t kept = 0;
+    bool whole = true;
+
+    LAP_VEC_FOR (file, &from->files) {
+        struct lap_packed_file moved = *file;
+        bool matches = strncmp(file->name, old, strlen(old)) == 0;
+
+        if (matches && asprintf(&moved.name, "%s%s", new, file->name + strlen(old)) >= 0) {
+            if (LAP_VEC_PUSH(&to->files, moved)) {
+                free(file->name);
+                continue;
+            }
+            free(moved.name);
+        }
+        whole &= !matches;
+        from->files.items[kept++] = *file;
+    }
+    from->files.count = kept;
+    return whole;
+}
+
+/* A peer's files that are not moved out here are unknown to the first dump's scrubber, and dropped.
+ */
+static int scrub_peer(struct lap_symbols *symbols, const struct lap_trace *peer,
+                      struct lap_unpacked *files, struct lap_unpacked *done, struct lap_error *err)
+{
+    LAP_AUTO(lap_pack_close) struct lap_unpacked *own = calloc(1, sizeof *own);
+    char prefix[512];
+
+    snprintf(prefix, sizeof prefix, LAP_PEERS_FOLDER "/%s/", basename(peer->path));
+    if (!own || !move_files(files, prefix, own, ""))
+        return lap_fail_memory(err);
+
+    int status = own->files.count ? scrub_dump(symbols, peer->process, own, err) : 0;
+    return status == 0 && !move_files(own, "", done, prefix) ? lap_fail_memory(err) : status;
+}
+
+static int scrub(const struct settings *settings, const char *path, struct lap_unpacked *files,
+                 struct lap_error *err)
+{
+    struct lap_symbol_paths paths = lap_cli_symbol_paths(&settings->symbols);
+    LAP_AUTO(lap_symbols_close) struct lap_symbols *symbols = NULL;
+    LAP_SCOPED(lap_timeline_close) struct lap_timeline timeline = {0};
+    LAP_AUTO(lap_pack_close) struct lap_unpacked *peers = calloc(1, sizeof *peers);
+    struct lap_open_options options = {.process_only = true, .dump_only = true};
+    int status = peers ? lap_symbols_open(&paths, &symbols, err) : lap_fail_memory(err);
+
+    /* In a pack, the peers lie beyond where the first dump's process ends. */
+    LAP_VEC_FOR (file, &files->files)
+        options.process_only &= !lap_pack_peer_prefix(file->name);
+    if (status == 0)
+        status = lap_timeline_open(&path, 1, &options, &timeline, err);
+    if (status < 0)
+        return status;
+
+    const struct lap_trace *first = timeline.traces.count ? timeline.traces.items[0] : NULL;
+    LAP_VEC_FOR (trace, &timeline.traces)
+        if (status == 0 && lap_trace_is_peer_of(*trace, first))
+            status = scrub_peer(symbols, *trace, files, peers, err);
+    if (status == 0)
+        status = scrub_dump(symbols, first ? first->process : NULL, files, err);
+    return status == 0 && !move_files(peers, "", files, "") ? lap_fail_memory(err) : status;
 }
 
 static int write_pack(const struct lap_unpacked *files, const char *name, const char *output,

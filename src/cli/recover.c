@@ -8,7 +8,7 @@
 
 struct settings {
     struct lap_dump_settings dump;
-    const char *core, *dying;
+    const char *core, *dying, *on_dump;
     bool keep;
 };
 
@@ -17,6 +17,7 @@ struct recovery {
     uint64_t pid; /* 0: any. */
     size_t found;
     bool failed;
+    struct lap_dump_hook *hook;
 };
 
 static void fail(struct recovery *recovery, const struct lap_error *err)
@@ -29,6 +30,8 @@ static void fail(struct recovery *recovery, const struct lap_error *err)
 static void finish(struct recovery *recovery, int status, const struct lap_arena_file *file,
                    const struct lap_dump_result *result, struct lap_error *err)
 {
+    bool is_written = status == 0;
+
     recovery->found++;
     if (status == 0 && file)
         lap_journals_add_to_dump(&file->identity, result->path,
@@ -40,6 +43,8 @@ static void finish(struct recovery *recovery, int status, const struct lap_arena
         status = lap_arena_file_remove(file, err);
     if (status < 0)
         fail(recovery, err);
+    if (is_written)
+        lap_dump_hook_run(recovery->hook, result->path);
 }
 
 static void finish_journal(void *recovery, const struct lap_dump_result *result,
@@ -93,6 +98,9 @@ static void recover_dying(struct recovery *recovery)
     else
         status = lap_fail(&err, LAP_BAD_ARGUMENT, LAP_NO_OFFSET, "--dying: '%s' is not a pid",
                           recovery->settings.dying);
+    /* The process is not gone until this is closed. */
+    close(STDIN_FILENO);
+    lap_reserve_standard_descriptors();
     /* Nobody reads that handler's standard error. */
     if (status < 0)
         syslog(LOG_ERR, "no dump of process %s: %s", recovery->settings.dying, err.message);
@@ -142,6 +150,10 @@ static int run(const void *given, const struct lap_arguments *operands)
 
     if (status != 0)
         return status;
+
+    struct lap_error err;
+    if (lap_dump_hook_open(recovery.settings.on_dump, &lap_cli_problems, &recovery.hook, &err) < 0)
+        return lap_cli_usage("%s", err.message);
     if (recovery.settings.dying)
         recover_dying(&recovery);
     else if (recovery.settings.core)
@@ -152,6 +164,7 @@ static int run(const void *given, const struct lap_arguments *operands)
         recover_named(&recovery, operands->items[i]);
     if (!recovery.found && !recovery.failed)
         lap_cli_say("nothing to recover");
+    lap_dump_hook_close(recovery.hook);
     status = lap_cli_finish(0, NULL);
     return recovery.failed ? LAP_EXIT_FAILED : status;
 }
@@ -161,6 +174,8 @@ static const struct lap_option options[] = {
      "take the rings, references and stacks from this core"},
     {"dying", 0, LAP_OPTION_STRING, offsetof(struct settings, dying), "PID",
      "for kernel.core_pattern: dump the process whose core is on standard input"},
+    {"on-dump", 0, LAP_OPTION_STRING, offsetof(struct settings, on_dump), "CMD",
+     "run CMD with each dump's path as its last argument"},
     LAP_DUMP_OPTIONS(struct settings),
     {"keep", 0, LAP_OPTION_FLAG, offsetof(struct settings, keep), NULL,
      "leave the arenas in place"},

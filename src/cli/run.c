@@ -1,3 +1,4 @@
+#include "arena/annotations.h"
 #include "arena/clock.h"
 #include "base/file.h"
 #include "cli/probes.h"
@@ -16,7 +17,9 @@ enum {
 struct settings {
     uint64_t hang_ns;
     struct lap_keeper_options history;
-    const char *interval, *folder;
+    const char *interval, *folder, *together, *on_dump;
+    bool dump_on_failure;
+    struct lap_arguments annotations;
     struct lap_arguments slow, events, extra, refs, record, calls, probes, probe_files;
     const char *kernel, *hw, *dpdk;
     struct lap_kernel_capture_options kernel_options;
@@ -71,6 +74,33 @@ static bool pass_history(struct lap_keeper_options history)
     return setenv(variable, "1", 1) == 0 && setenv("LASTLAP_RING", "4M", 0) == 0;
 }
 
+static int pass_annotation(const char *given)
+{
+    LAP_AUTO_FREE char *escaped = calloc(2, strlen(given) + 1);
+    struct lap_annotation annotation;
+    struct lap_text list, entry;
+    struct lap_error err;
+    const char *fault = "expected KEY=VALUE";
+    size_t size = 0;
+
+    if (!escaped)
+        return LAP_RUN_FAILED;
+    for (const char *at = given; *at; at++) {
+        if (*at == ';')
+            escaped[size++] = '\\';
+        escaped[size++] = *at;
+    }
+    list = lap_text_of(escaped);
+    if (!lap_annotation_parse(&list, &entry, &annotation, &fault) || fault) {
+        lap_cli_usage("--annotate: '%s': %s", given, fault ? fault : "expected KEY=VALUE");
+        return LAP_RUN_FAILED;
+    }
+    /* The space keeps a backslash at the end of one value from escaping the next separator. */
+    if (size && escaped[size - 1] == '\\')
+        escaped[size] = ' ';
+    return lap_environment_append("LASTLAP_ANNOTATE", ';', escaped, &err) < 0 ? fail(&err) : 0;
+}
+
 static int prepare_environment(const struct settings *settings)
 {
     struct lap_error err;
@@ -79,8 +109,12 @@ static int prepare_environment(const struct settings *settings)
         pass_rules("--refs", "LASTLAP_REFS", LAP_RULES_REFS, &settings->refs) ||
         pass_list("LASTLAP_EVENTS", ',', &settings->events))
         return LAP_RUN_FAILED;
+    for (size_t i = 0; i < settings->annotations.count; i++)
+        if (pass_annotation(settings->annotations.items[i]))
+            return LAP_RUN_FAILED;
     if (!pass_folder("LASTLAP_DIR", settings->folder) || !pass_folder("LASTLAP_ARENA_DIR", NULL) ||
         !pass_history(settings->history) ||
+        (settings->dump_on_failure && setenv("LASTLAP_DUMP_ON_FAILURE", "1", 1) < 0) ||
         (settings->interval && setenv("LASTLAP_SLOW_INTERVAL", settings->interval, 1) < 0) ||
         (settings->dpdk && *settings->dpdk && setenv("LASTLAP_DPDK", settings->dpdk, 1) < 0)) {
         lap_cli_say("out of memory");
@@ -196,6 +230,8 @@ static int run(const void *given, const struct lap_arguments *operands)
         .hang_ns = settings.hang_ns,
         .history = settings.history,
         .interval_ns = DEFAULT_INTERVAL_S * LAP_NS_PER_S,
+        .together = settings.together,
+        .dumps_failure = settings.dump_on_failure,
         .settings.problems = &lap_cli_problems,
         .captures.problems = &lap_cli_problems,
     };
@@ -213,6 +249,12 @@ static int run(const void *given, const struct lap_arguments *operands)
         return LAP_RUN_FAILED;
     }
     lap_reserve_standard_descriptors();
+
+    /* Before the environment is changed: the hook is not to be recorded. */
+    LAP_AUTO(lap_dump_hook_close) struct lap_dump_hook *hook = NULL;
+    if (lap_dump_hook_open(settings.on_dump, &lap_cli_problems, &hook, &err) < 0)
+        return fail(&err);
+    supervision.hook = hook;
     if (prepare_environment(&settings) || prepare_recording(&settings.record, operands->items[0]) ||
         open_plans(&settings, &script, &supervision) ||
         open_captures(&settings, &supervision.captures)) {
@@ -224,6 +266,7 @@ static int run(const void *given, const struct lap_arguments *operands)
     int failure = lap_supervise(&supervision, &wait_status, &err);
     lap_captures_close(&supervision.captures);
     lap_plan_server_close(supervision.plans, !failure);
+    lap_dump_hook_close(LAP_TAKE(hook));
     if (!failure)
         return lap_end_like(wait_status);
     lap_cli_fail(&err);
@@ -245,6 +288,14 @@ static const struct lap_option options[] = {
      "keep that much compressed history on disk, for dumps"},
     {"after", 0, LAP_OPTION_DURATION, AT(history.after_ns), "TIME",
      "add what followed to a dump that the program survives"},
+    {"together", 0, LAP_OPTION_OPTIONAL, AT(together), "NAME",
+     "a dump of one process is a dump of all, and of other runs with this NAME"},
+    {"dump-on-failure", 0, LAP_OPTION_FLAG, AT(dump_on_failure), NULL,
+     "dump a process that exits with a status other than 0"},
+    {"on-dump", 0, LAP_OPTION_STRING, AT(on_dump), "CMD",
+     "run CMD with each finished dump's path as its last argument"},
+    {"annotate", 0, LAP_OPTION_LIST, AT(annotations), "KEY=VALUE",
+     "put this in every dump, such as version=1.4"},
     {"dir", 'o', LAP_OPTION_STRING, AT(folder), "DIR", "put dumps in DIR, as LASTLAP_DIR does"},
     {"events", 'e', LAP_OPTION_LIST, AT(events), "GLOBS", "the events to record: net.*,-net.idle"},
     {"extra", 0, LAP_OPTION_LIST, AT(extra), "RULES",

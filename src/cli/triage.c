@@ -34,9 +34,15 @@ static int visit(struct lap_fleet_walk *walk, const char *path, int64_t modified
         skip(triage, path, err);
         return 0;
     }
+
+    const struct lap_trace *first = NULL;
     LAP_VEC_FOR (trace, &timeline.traces) {
         const char *name = timeline.traces.count > 1 ? (*trace)->path : path;
 
+        /* An incident counts once, as the failure of its first process. */
+        if (first && lap_trace_is_peer_of(*trace, first))
+            continue;
+        first = *trace;
         dumps += (*trace)->process != NULL;
         if ((*trace)->process && lap_triage_add(triage, name, (*trace)->process, err) < 0)
             skip(triage, name, err);

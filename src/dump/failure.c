@@ -27,7 +27,9 @@ bool lap_failure_load(const struct lap_fault *fault, struct lap_failure *out)
     if (!tid || fault->check != lap_fault_check(fault))
         return false;
     out->cause = (struct lap_dump_cause){
-        .kind = "signal",
+        .kind = fault->signal ? "signal"
+                : fault->code ? "exit"
+                              : "panic",
         .tid = tid,
         .signal = fault->signal,
         .code = fault->code,

@@ -138,8 +138,8 @@ static uint64_t visit(int parent, const char *name, bool top, bool removing)
         if ((top && !lap_dump_file_is_ours(entry)) ||
             fstatat(listing.fd, entry, &status, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
-        if (S_ISDIR(status.st_mode) && top)
-            bytes += visit(listing.fd, entry, false, removing);
+        if (S_ISDIR(status.st_mode) && (top || strcmp(name, LAP_PEERS_FOLDER) == 0))
+            bytes += visit(listing.fd, entry, !top, removing);
         else if (S_ISREG(status.st_mode) && (!removing || unlinkat(listing.fd, entry, 0) == 0))
             bytes += disk_bytes(&status);
     }
@@ -171,7 +171,14 @@ typedef LAP_LIST(struct stored_dump) dump_list;
 
 static bool is_ours(int folder, const char *path, struct stat *status)
 {
-    return fstatat(folder, path, status, AT_SYMLINK_NOFOLLOW) == 0 && status->st_uid == geteuid();
+    struct stat parent;
+
+    if (fstatat(folder, path, status, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    /* Where no one else may write, another user's dump is that of a process that gave up root. */
+    return status->st_uid == geteuid() ||
+           (fstat(folder, &parent) == 0 && parent.st_uid == geteuid() &&
+            !(parent.st_mode & (S_IWGRP | S_IWOTH)));
 }
 
 static bool has_signature(int folder, const char *path)

@@ -30,6 +30,9 @@
 #define LAP_HW_FOLDER "hw"
 #define LAP_HW_DUMP_FILE "hw/perf.data"
 
+/* With `run --together`: the dumps of the other processes, each in a folder of its own. */
+#define LAP_PEERS_FOLDER "peers"
+
 /* Only while a dump is being written: a stream's next version, and disk space that is held back. */
 #define LAP_PARTIAL_FILE ".partial"
 #define LAP_RESERVE_FILE ".reserve"
@@ -61,8 +64,9 @@ static inline bool lap_dump_file_is_ctf(const char *name)
 static inline bool lap_dump_file_is_ours(const char *name)
 {
     return lap_dump_file_is_ctf(name) || strcmp(name, LAP_KERNEL_FOLDER) == 0 ||
-           strcmp(name, LAP_HW_FOLDER) == 0 || strcmp(name, LAP_HISTORY_FOLDER) == 0 ||
-           strcmp(name, LAP_PARTIAL_FILE) == 0 || strcmp(name, LAP_RESERVE_FILE) == 0;
+           strcmp(name, LAP_HW_FOLDER) == 0 || strcmp(name, LAP_PEERS_FOLDER) == 0 ||
+           strcmp(name, LAP_HISTORY_FOLDER) == 0 || strcmp(name, LAP_PARTIAL_FILE) == 0 ||
+           strcmp(name, LAP_RESERVE_FILE) == 0;
 }
 
 #endif

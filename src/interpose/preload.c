@@ -21,7 +21,7 @@ void lap_preload_start_(void)
     lap_recorder_hooks = lap_hooks_();
     lap_recorder_hooks->preloaded();
     lap_start(&(struct lap_config){sizeof(struct lap_config), LAP_START_DEFERRED});
-    if (is_command)
+    if (is_command || getenv("LASTLAP_SUPERVISOR_TOGETHER"))
         lap_arena_();
     errno = error;
 }

@@ -20,6 +20,15 @@ struct lap_packed_file *lap_pack_find(const struct lap_unpacked *files, const ch
     return NULL;
 }
 
+size_t lap_pack_peer_prefix(const char *name)
+{
+    static const char peers[] = LAP_PEERS_FOLDER "/";
+    const char *slash =
+        strncmp(name, peers, sizeof peers - 1) == 0 ? strchr(name + sizeof peers - 1, '/') : NULL;
+
+    return slash ? (size_t)(slash + 1 - name) : 0;
+}
+
 static int add_file(struct lap_unpacked *files, const char *path, const char *name,
                     struct lap_error *err)
 {
@@ -81,7 +90,10 @@ static int find_dump(struct lap_unpacked *pack, const char *path, char **name,
     LAP_AUTO_FREE char *folder = NULL;
 
     LAP_VEC_FOR (file, &pack->files) {
-        if (strcmp(basename(file->name), LAP_METADATA_FILE) != 0)
+        /* Names are sorted, so a dump's own metadata comes before its peers'. */
+        if (strcmp(basename(file->name), LAP_METADATA_FILE) != 0 ||
+            (folder && strncmp(file->name, folder, strlen(folder)) == 0 &&
+             lap_pack_peer_prefix(file->name + strlen(folder))))
             continue;
         if (folder)
             return fail_no_dump(path, "it holds several", err);

@@ -19,4 +19,7 @@ struct lap_packed_file *lap_pack_find(const struct lap_unpacked *files, const ch
 int lap_pack_write(const struct lap_unpacked *files, const char *name, struct lap_out *out,
                    struct lap_problems *problems, struct lap_error *err);
 
+/* The length of "peers/NAME/", if a file of a dump belongs to one of its peers; else 0. */
+size_t lap_pack_peer_prefix(const char *name);
+
 #endif

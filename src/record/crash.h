@@ -37,7 +37,9 @@ struct lap_self_dump {
     struct lap_range reserve;
 };
 
-void lap_self_dump_open(struct lap_self_dump *dump, struct lap_session *session, bool crash);
+/* False if the supervisor says that there is no need for it. */
+bool lap_self_dump_open(struct lap_self_dump *dump, struct lap_session *session,
+                        enum lap_dump_occasion occasion);
 int lap_self_dump_write(struct lap_self_dump *dump);
 int lap_snapshot_for(struct lap_dump_cause cause);
 int lap_recorder_snapshot(const char *reason);
@@ -91,10 +93,15 @@ void lap_fault_review(void);
 
 /* ending.c */
 void lap_process_prepare(void);
+void lap_process_note_child(int wait_status);
+bool lap_process_is_vfork_child(void); /* Which runs in its parent's memory. */
 void lap_process_ending(enum lap_ending how, int status);
 
 /* notify.c. Has the supervisor dump a crash, and waits for it. Returns 0 or -errno. */
 int lap_notify_handover(const struct lap_session *session, const struct lap_dump_request *request);
+bool lap_notify_dumping(const struct lap_session *session, enum lap_dump_occasion occasion);
+void lap_notify_dumped(const struct lap_session *session, bool crash, const char *path);
+void lap_notify_ending(const struct lap_session *session);
 void lap_notify_reaped(pid_t child, int wait_status);
 
 #endif

@@ -9,6 +9,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
@@ -30,26 +31,60 @@ static void begin_child(void)
         lap_session();
 }
 
-/* Nothing has called abort(): Rust has unwound the main thread, and main() has returned. */
-static void dump_panic(void)
+bool lap_process_is_vfork_child(void)
 {
-    struct lap_failure failure = {{.kind = "panic"}, .time_ns = lap_clock_ns(CLOCK_MONOTONIC)};
+    pid_t owner = atomic_load(&lap_recorder.started) ? lap_recorder.wiped->pid : 0;
 
-    LAP_THREAD_HERE(&failure.thread, errno);
-    failure.cause.tid = failure.thread.tid;
-    lap_crash_dump(&failure, LAP_FATE_LINGERS);
+    return owner && owner != getpid();
 }
 
-/* A handler that ends the process has given its verdict on the fault. */
+void lap_process_note_child(int wait_status)
+{
+    if (atomic_load(&lap_recorder.started))
+        lap_recorder.wiped->child_status =
+            WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+static void dump_exit(const char *kind, int status, int error, enum lap_fate fate)
+{
+    struct lap_failure failure = {{kind, .code = status}, .time_ns = lap_clock_ns(CLOCK_MONOTONIC)};
+
+    LAP_THREAD_HERE(&failure.thread, error);
+    failure.cause.tid = failure.thread.tid;
+    lap_crash_dump(&failure, fate);
+}
+
+/* A shell or a wrapper that passes on its child's status has not failed itself. */
+static bool has_failed(int status)
+{
+    const struct lap_session *session = lap_session_if_begun();
+
+    return status &&
+           (status != lap_recorder.wiped->child_status || (session && session->writer_count));
+}
+
 static void judge(enum lap_ending how, int status)
 {
     LAP_CRITICAL_SECTION;
+    const struct lap_settings *settings = &lap_recorder.settings;
     const struct lap_failure *fault = lap_fault_being_handled();
+    enum lap_fate fate = how == LAP_ENDING_NOW ? LAP_FATE_DIES : LAP_FATE_LINGERS;
 
-    if (fault)
-        lap_crash_dump(fault, how == LAP_ENDING_NOW ? LAP_FATE_DIES : LAP_FATE_LINGERS);
-    else if (status == RUST_PANIC_STATUS && lap_handler_is_installed() && lap_words_have_panic())
-        dump_panic();
+    /* A handler that ends the process has given its verdict on the fault. */
+    if (fault) {
+        lap_crash_dump(fault, fate);
+        return;
+    }
+    if (how == LAP_ENDING_EXEC || atomic_exchange(&lap_recorder.wiped->is_exiting, true))
+        return;
+    /* It may be leaving because another has been killed, and is then part of that incident. */
+    if (settings->together && lap_session_if_begun())
+        lap_notify_ending(lap_session_if_begun());
+    /* Nothing has called abort(): Rust has unwound the main thread, and main() has returned. */
+    if (status == RUST_PANIC_STATUS && lap_handler_is_installed() && lap_words_have_panic())
+        dump_exit("panic", 0, critical.saved_errno, fate);
+    else if (settings->dumps_failure && has_failed(status))
+        dump_exit("exit", status, critical.saved_errno, fate);
 }
 
 void lap_process_ending(enum lap_ending how, int status)
@@ -62,10 +97,11 @@ void lap_process_ending(enum lap_ending how, int status)
             lap_first_copy->leaving(how != LAP_ENDING_FAILED);
         return;
     }
+    if (lap_process_is_vfork_child())
+        return;
     if (how != LAP_ENDING_FAILED)
-        judge(how, status);
+        judge(how, status & 0xff);
 
-    /* A child of vfork() shares this memory, but the arena is not its own. */
     struct lap_session *session = lap_session_if_begun();
     if (session && session->identity.pid == getpid()) {
         lap_crash_wait(session);

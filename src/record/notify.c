@@ -27,23 +27,9 @@ static bool send_notice(int fd, const struct lap_notice *notice, size_t content_
 {
     const char *path = lap_recorder.settings.supervisor;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    struct iovec body = {(void *)notice, offsetof(struct lap_notice, path) + content_size};
-    struct msghdr message = {
-        .msg_name = &address, .msg_namelen = sizeof address, .msg_iov = &body, .msg_iovlen = 1};
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof enclosed)] = {0};
 
-    if (enclosed >= 0) {
-        message.msg_control = control;
-        message.msg_controllen = sizeof control;
-
-        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-        header->cmsg_len = CMSG_LEN(sizeof enclosed);
-        header->cmsg_level = SOL_SOCKET;
-        header->cmsg_type = SCM_RIGHTS;
-        memcpy(CMSG_DATA(header), &enclosed, sizeof enclosed);
-    }
     LAP_FORMAT(address.sun_path, "%s", path);
-    if (sendmsg(fd, &message, MSG_NOSIGNAL) > 0)
+    if (lap_notice_send(fd, &address, notice, content_size, enclosed))
         return true;
     /* Anyone may take an abstract name that is free, so it is not tried once the socket has gone.
      */
@@ -51,7 +37,56 @@ static bool send_notice(int fd, const struct lap_notice *notice, size_t content_
         return false;
     memset(address.sun_path, 0, sizeof address.sun_path);
     lap_format(address.sun_path + 1, sizeof address.sun_path - 1, "%s", path);
-    return sendmsg(fd, &message, MSG_NOSIGNAL) > 0;
+    return lap_notice_send(fd, &address, notice, content_size, enclosed);
+}
+
+/* Sends a notice that must not be lost to a full queue, and if `waits` awaits the answer. */
+static enum lap_answer ask(const struct lap_notice *notice, size_t content_size, uint64_t limit_ms,
+                           bool waits)
+{
+    uint64_t deadline_ns = lap_clock_ns(CLOCK_MONOTONIC) + limit_ms * LAP_NS_PER_MS;
+    enum lap_answer answer = LAP_ANSWER_NONE;
+    int fd = open_socket(), ends[2] = {-1, -1};
+
+    if (fd < 0)
+        return answer;
+    waits = waits && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
+    while (!send_notice(fd, notice, content_size, ends[1]) && errno == EAGAIN &&
+           lap_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+        usleep(RETRY_US);
+    close(fd);
+    if (!waits)
+        return answer;
+    /* From here the supervisor has the only other end, so its death ends the wait too. */
+    close(ends[1]);
+    answer = lap_notice_await(ends[0], deadline_ns);
+    close(ends[0]);
+    return answer;
+}
+
+bool lap_notify_dumping(const struct lap_session *session, enum lap_dump_occasion occasion)
+{
+    struct lap_notice notice = {LAP_NOTICE_VERSION, LAP_NOTICE_DUMPING, (uintptr_t)session->arena,
+                                occasion};
+
+    if (lap_recorder.settings.together && occasion != LAP_OCCASION_RUNNING)
+        return ask(&notice, 1, LAP_TOGETHER_WAIT_MS, true) != LAP_ANSWER_NEEDLESS;
+    lap_notify(session, LAP_NOTICE_DUMPING, occasion != LAP_OCCASION_RUNNING, "");
+    return true;
+}
+
+void lap_notify_dumped(const struct lap_session *session, bool crash, const char *path)
+{
+    struct lap_notice notice = {LAP_NOTICE_VERSION, LAP_NOTICE_DUMPED, (uintptr_t)session->arena,
+                                crash};
+
+    ask(&notice, LAP_FORMAT(notice.path, "%s", path) + 1, LAP_NOTICE_WAIT_MS, false);
+}
+
+void lap_notify_ending(const struct lap_session *session)
+{
+    ask(&(struct lap_notice){LAP_NOTICE_VERSION, LAP_NOTICE_ENDING, (uintptr_t)session->arena}, 1,
+        LAP_TOGETHER_WAIT_MS, true);
 }
 
 void lap_notify(const struct lap_session *session, enum lap_notice_kind kind, bool crash,
@@ -76,6 +111,7 @@ void lap_notify(const struct lap_session *session, enum lap_notice_kind kind, bo
 
 void lap_notify_reaped(pid_t child, int wait_status)
 {
+    lap_process_note_child(wait_status);
     if (!lap_recorder.settings.supervisor[0])
         return;
 
@@ -109,37 +145,14 @@ static void describe_crash(const struct lap_dump_request *request, struct lap_no
     memcpy(notice->content, &handover, sizeof handover);
 }
 
-static bool await_handover(int fd, const struct lap_notice *notice, const int ends[2])
-{
-    uint64_t deadline_ns = lap_clock_ns(CLOCK_MONOTONIC) + LAP_HANDOVER_WAIT_MS * LAP_NS_PER_MS;
-    bool sent;
-    char done;
-
-    while (!(sent = send_notice(fd, notice, sizeof(struct lap_handover), ends[1])) &&
-           errno == EAGAIN && lap_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
-        usleep(RETRY_US);
-    /* From here the supervisor has the only other end, so its death ends the wait too. */
-    close(ends[1]);
-    return sent &&
-           TEMP_FAILURE_RETRY(poll(&(struct pollfd){ends[0], POLLIN}, 1, LAP_HANDOVER_WAIT_MS)) >
-               0 &&
-           read(ends[0], &done, 1) == 1;
-}
-
 int lap_notify_handover(const struct lap_session *session, const struct lap_dump_request *request)
 {
     struct lap_notice notice = {LAP_NOTICE_VERSION, LAP_NOTICE_HANDOVER, (uintptr_t)session->arena,
-                                true};
-    int fd = request->causes[0].signal ? open_socket() : -1, ends[2];
-    bool done = false;
+                                LAP_OCCASION_CRASH};
 
-    if (fd < 0)
-        return -ENOTCONN;
     describe_crash(request, &notice);
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
-        done = await_handover(fd, &notice, ends);
-        close(ends[0]);
-    }
-    close(fd);
-    return done ? 0 : -ENOTCONN;
+    return ask(&notice, sizeof(struct lap_handover), LAP_HANDOVER_WAIT_MS, true) ==
+                   LAP_ANSWER_DUMPED
+               ? 0
+               : -ENOTCONN;
 }

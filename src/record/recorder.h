@@ -30,7 +30,7 @@ struct lap_settings {
     char events[LAP_MAX_RULES], extra[LAP_MAX_RULES], refs[LAP_MAX_RULES], slow[LAP_MAX_RULES];
     bool use_clock; /* And not the CPU's counter. */
     char supervisor[108];
-    bool supervisor_waits;
+    bool supervisor_waits, together, dumps_failure;
 };
 
 /* What the slow path does for the events of one schema. */
@@ -70,6 +70,8 @@ struct lap_recorder {
         struct lap_session *_Atomic session;
         _Atomic uint32_t failures;
         _Atomic pid_t pid; /* Of the process whose memory this is, and not a child of vfork(). */
+        _Atomic int child_status; /* Of the last that it reaped, as a shell would give it. */
+        _Atomic bool is_exiting;
     } * wiped;
     struct lap_session *_Atomic latest_session; /* In a child, the parent's. */
 

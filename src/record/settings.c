@@ -189,6 +189,9 @@ int lap_settings_read(const struct lap_config *given, struct lap_settings *out)
     read_rules(out, "LASTLAP_SLOW", LAP_RULES_SLOW, config.slow, out->slow);
     read_clock(out);
     read_text(out, "LASTLAP_SUPERVISOR", NULL, out->supervisor, sizeof out->supervisor);
+    out->together = from_environment(out, "LASTLAP_SUPERVISOR_TOGETHER") != NULL;
+    out->dumps_failure = lap_text_is(
+        lap_text_trim(lap_text_of(from_environment(out, "LASTLAP_DUMP_ON_FAILURE"))), "1");
     out->supervisor_waits = from_environment(out, "LASTLAP_SUPERVISOR_WAIT") != NULL;
     return 0;
 }

@@ -12,15 +12,19 @@ enum {
     WRITING_TIME_S = 10
 };
 
-void lap_self_dump_open(struct lap_self_dump *dump, struct lap_session *session, bool crash)
+bool lap_self_dump_open(struct lap_self_dump *dump, struct lap_session *session,
+                        enum lap_dump_occasion occasion)
 {
     *dump = (struct lap_self_dump){
         .session = session,
-        .crash = crash,
+        .crash = occasion != LAP_OCCASION_RUNNING,
         .time_ns = lap_clock_ns(CLOCK_MONOTONIC),
     };
     atomic_fetch_add(&session->arena->dumping, 1);
-    lap_notify(session, LAP_NOTICE_DUMPING, crash, "");
+    if (lap_notify_dumping(session, occasion))
+        return true;
+    atomic_fetch_sub(&session->arena->dumping, 1);
+    return false;
 }
 
 static bool is_cause(const struct lap_self_dump *dump, int32_t tid)
@@ -65,7 +69,7 @@ static void tell(const struct lap_self_dump *dump, int status, const struct lap_
                 result->path);
     else if (dump->crash || strcmp(dump->causes[0].kind, "snapshot") != 0)
         lap_say("dump written to %s", result->path);
-    lap_notify(dump->session, LAP_NOTICE_DUMPED, dump->crash, status < 0 ? "" : result->path);
+    lap_notify_dumped(dump->session, dump->crash, status < 0 ? "" : result->path);
 }
 
 static int write_here(const struct lap_dump_request *given, struct lap_dump_result *result)
@@ -150,7 +154,7 @@ static void take_snapshot(void *argument)
     struct snapshot *snapshot = argument;
     struct lap_self_dump dump;
 
-    lap_self_dump_open(&dump, snapshot->session, false);
+    lap_self_dump_open(&dump, snapshot->session, LAP_OCCASION_RUNNING);
     lap_proc_tasks(LAP_PROC_SELF, &dump.scratch, &dump.tasks);
     dump.causes = &snapshot->cause;
     dump.cause_threads = &snapshot->thread;

@@ -36,7 +36,8 @@ int lap_child_fork(struct lap_child *child, const char *const *command, struct l
     sigset_t taken, inherited_mask;
     int ends[2];
 
-    *child = (struct lap_child){.gate = -1, .signals = -1, .traceable = child->traceable};
+    *child = (struct lap_child){
+        .gate = -1, .signals = -1, .traceable = child->traceable, .hook = child->hook};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return lap_fail_errno(err, NULL, "cannot make a socket");
 
@@ -118,6 +119,8 @@ static void reap(struct lap_child *child)
 
     /* Any child, since as the first process of a container the supervisor inherits orphans. */
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+        if (pid != child->pid && (WIFEXITED(status) || WIFSIGNALED(status)))
+            lap_dump_hook_reaped(child->hook, pid, status);
         if (pid != child->pid)
             continue;
         child->stopped = WIFSTOPPED(status);

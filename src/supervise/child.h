@@ -6,6 +6,7 @@
 #define LAP_SUPERVISE_CHILD_H
 
 #include "base/error.h"
+#include "supervise/hook.h"
 
 #include <signal.h>
 #include <stdbool.h>
@@ -25,6 +26,7 @@ struct lap_child {
     bool ended, stopped;
     bool stop_asked; /* The supervisor got SIGTSTP, and stops once the child has. */
     int wait_status;
+    struct lap_dump_hook *hook; /* Set beforehand: it is told of the other children that end. */
 };
 
 /* Keeps any of descriptors 0 to 2 that is closed from being reused. The child finds it closed. */

@@ -73,7 +73,7 @@ static void admit(struct lap_family *family, struct lap_member member)
     struct lap_procfs_stat stat;
     member.parent = lap_procfs_stat_of(member.pid, &stat) ? stat.parent : 0;
     member.wait_status = LAP_STATUS_UNKNOWN;
-    if (family->hang_ns)
+    if (family->hang_ns || (family->incident.enabled && !member.file))
         lap_live_open(member.pid, &member.live, NULL);
     if (!(member.file || member.live) || !LAP_VEC_PUSH(&family->members, member)) {
         free_member(&member);
@@ -138,6 +138,7 @@ static void finish_dump(struct lap_family *family, pid_t pid, const char *what, 
         lap_keeper_add_to_dump(family->keeper, pid, result->path, survives);
         lap_family_complete_dump(family, pid, result->path);
         lap_say("process %d %s; dump written to %s", pid, what, result->path);
+        lap_family_publish(family, pid, result->path, true, survives);
     } else {
         lap_problem(family->settings.problems, LAP_WARNING, err->path, LAP_NO_OFFSET,
                     "process %d %s; %s", pid, what, err->message);
@@ -171,14 +172,21 @@ static bool is_set(const struct lap_arena_file *file, size_t offset)
     return pread(file->fd, &word, sizeof word, (off_t)offset) > 0 && word;
 }
 
-static bool is_worth_recovering(const struct lap_arena_file *file, int wait_status, bool is_command)
+static bool is_failure(int wait_status)
+{
+    return wait_status != LAP_STATUS_UNKNOWN && WIFEXITED(wait_status) && WEXITSTATUS(wait_status);
+}
+
+static bool is_worth_recovering(const struct lap_family *family, const struct lap_arena_file *file,
+                                int wait_status, bool is_command)
 {
     bool has_events = is_set(file, offsetof(struct lap_arena, ring_count));
 
     /* One that is spent belongs to a program that has since been replaced by exec. */
     if (lap_arena_file_is_spent(file))
         return false;
-    if (lap_arena_file_has_crashed(file, wait_status))
+    if (lap_arena_file_has_crashed(file, wait_status) ||
+        (family->dumps_failure && is_failure(wait_status)))
         return true;
     /* A runtime such as Go's gets its arena at a fault that it handles, and exits unseen by libc.
      */
@@ -195,8 +203,8 @@ static bool recover(struct lap_family *family, const struct lap_member *member)
     struct lap_dump_result result;
     struct lap_error err;
 
-    if (!member->file ||
-        !is_worth_recovering(member->file, member->wait_status, member->pid == family->command)) {
+    if (!member->file || !is_worth_recovering(family, member->file, member->wait_status,
+                                              member->pid == family->command)) {
         discard_arena(member);
         return false;
     }
@@ -204,11 +212,14 @@ static bool recover(struct lap_family *family, const struct lap_member *member)
         return true;
     lap_captures_pause(family->captures);
 
-    bool crashed = lap_arena_file_has_crashed(member->file, member->wait_status);
+    const char *what = lap_arena_file_has_crashed(member->file, member->wait_status) ? "crashed"
+                       : is_failure(member->wait_status)                             ? "failed"
+                                                                                     : "was killed";
+    lap_family_begin_incident(family, member->pid, what, true);
+
     int status =
         lap_recover_arena(member->file, member->wait_status, &family->settings, &result, &err);
-    finish_dump(family, member->pid, crashed ? "crashed" : "was killed", false, status, &result,
-                &err);
+    finish_dump(family, member->pid, what, false, status, &result, &err);
     if (status == 0 && !result.incomplete)
         lap_arena_file_remove(member->file, NULL);
     return true;
@@ -250,6 +261,44 @@ static int status_of_zombie(const struct lap_member *member)
                : LAP_STATUS_UNKNOWN;
 }
 
+/* The kernel sets a process's status before it closes the descriptors that others wait on. */
+static void await_death(struct lap_member *member)
+{
+    struct lap_procfs_stat stat;
+
+    if (member->wait_status == LAP_STATUS_UNKNOWN && lap_procfs_stat_of(member->pid, &stat) &&
+        stat.state != 'T' && stat.state != 't' && WIFSIGNALED(stat.wait_status) &&
+        !WIFSTOPPED(stat.wait_status) && stat.wait_status != SIGTRAP)
+        member->wait_status = stat.wait_status;
+    for (int i = 0;
+         member->wait_status != LAP_STATUS_UNKNOWN && i < RELEASE_TRIES && !has_ended(member); i++)
+        usleep(RELEASE_PAUSE_US);
+}
+
+void lap_family_notice_deaths(struct lap_family *family)
+{
+    /* One that a broken pipe has killed was not the first to fail. */
+    for (int routine = 0; family->incident.enabled && routine <= 1; routine++) {
+        for (size_t i = family->members.count; i-- > 0;) {
+            struct lap_member *member = &family->members.items[i];
+
+            if (!member->file || (member->pid == family->command && family->has_dumped_command))
+                continue;
+            await_death(member);
+
+            int status = member->wait_status;
+            bool is_known = status != LAP_STATUS_UNKNOWN;
+            if (!has_ended(member) ||
+                (is_known && WIFSIGNALED(status) && is_routine(WTERMSIG(status))) != routine ||
+                (!is_known && !is_set(member->file, offsetof(struct lap_arena, ring_count))))
+                continue;
+            if (recover(family, member) && member->pid == family->command)
+                family->has_dumped_command = true;
+            forget(family, i);
+        }
+    }
+}
+
 void lap_family_sweep(struct lap_family *family, bool last)
 {
     for (size_t i = family->members.count; i-- > 0;) {
@@ -279,9 +328,15 @@ static void dump_running(struct lap_family *family, pid_t pid, const struct lap_
     lap_keeper_expect_dump(family->keeper, pid);
     lap_captures_pause(family->captures);
 
+    /* A late span is about to be overwritten, and the history of a process that hangs is not. */
+    if (hangs)
+        lap_family_begin_incident(family, pid, "hung", true);
+
     int status = lap_live_open(pid, &live, &err);
     if (status == 0)
         status = lap_live_dump(live, causes, count, hangs, settings, &result, &err);
+    if (status == 0 && !hangs)
+        lap_family_begin_incident(family, pid, "ran slow", false);
     finish_dump(family, pid, hangs ? "hangs" : "ran slow", true, status, &result, &err);
 }
 
@@ -371,14 +426,17 @@ void lap_family_check_hangs(struct lap_family *family, uint64_t elapsed_ns)
 }
 
 /* For a program that the recorder could not reach: the cause, and what the captures have. */
-static void dump_bare(struct lap_family *family, const char *program, int signal_number)
+static void dump_bare(struct lap_family *family, const char *program, int wait_status)
 {
     const char *slash = strrchr(program, '/');
+    bool exited = WIFEXITED(wait_status);
     struct lap_identity identity = {.pid = family->command,
                                     .start.clock_ns = lap_clock_ns(CLOCK_MONOTONIC)};
     struct lap_dump_request request = {
         .identity = &identity,
-        .causes = &(struct lap_dump_cause){"killed", "it left no arena", -1, signal_number},
+        .causes = &(struct lap_dump_cause){exited ? "exit" : "killed", "it left no arena", -1,
+                                           exited ? 0 : WTERMSIG(wait_status),
+                                           exited ? WEXITSTATUS(wait_status) : 0},
         .cause_count = 1,
     };
     struct lap_dump_result result;
@@ -387,20 +445,22 @@ static void dump_bare(struct lap_family *family, const char *program, int signal
     lap_identity_set_machine(&identity);
     LAP_FORMAT(identity.program, "%s", slash ? slash + 1 : program);
     lap_captures_pause(family->captures);
+    lap_family_begin_incident(family, family->command, exited ? "failed" : "was killed", true);
 
     int status = lap_write_dump(&request, geteuid(), &family->settings, &result, &err);
-    finish_dump(family, family->command, "was killed and left no arena (is it static, or setuid?)",
+    finish_dump(family, family->command,
+                exited ? "failed and left no arena (is it static, or setuid?)"
+                       : "was killed and left no arena (is it static, or setuid?)",
                 false, status, &result, &err);
 }
 
-void lap_family_bury_command(struct lap_family *family, const char *program, int wait_status,
-                             bool dumped)
+void lap_family_bury_command(struct lap_family *family, const char *program, int wait_status)
 {
     struct lap_member *member = member_of(family, family->command);
 
     for (int i = 0; member && member->file && i < RELEASE_TRIES && !has_ended(member); i++)
         usleep(RELEASE_PAUSE_US);
-    if (dumped) {
+    if (family->has_dumped_command) {
         if (member)
             discard_arena(member);
         return;
@@ -410,8 +470,10 @@ void lap_family_bury_command(struct lap_family *family, const char *program, int
         if (recover(family, member))
             return;
     }
-    if (WIFSIGNALED(wait_status) && !is_routine(WTERMSIG(wait_status)))
-        dump_bare(family, program, WTERMSIG(wait_status));
+    if (WIFSIGNALED(wait_status)
+            ? !is_routine(WTERMSIG(wait_status))
+            : family->dumps_failure && is_failure(wait_status) && !family->has_dumped)
+        dump_bare(family, program, wait_status);
 }
 
 void lap_family_free(struct lap_family *family)
@@ -419,5 +481,11 @@ void lap_family_free(struct lap_family *family)
     LAP_VEC_FOR (member, &family->members)
         free_member(member);
     LAP_VEC_FREE(&family->members);
+    LAP_VEC_FOR (dump, &family->unfinished) {
+        lap_dump_hook_run(family->hook, *dump);
+        free(*dump);
+    }
+    LAP_VEC_FREE(&family->unfinished);
+    lap_incident_free(&family->incident);
     lap_close_at_exit(&family->late_bell);
 }

@@ -6,6 +6,8 @@
 #include "supervise/captures.h"
 #include "supervise/deadlocks.h"
 #include "supervise/heartbeats.h"
+#include "supervise/hook.h"
+#include "supervise/incident.h"
 #include "supervise/keeper.h"
 #include "supervise/late.h"
 
@@ -30,6 +32,11 @@ struct lap_family {
     struct lap_captures *captures;
     struct lap_keeper *keeper; /* May be NULL. */
     LAP_VEC(struct lap_member) members;
+    struct lap_incident incident;
+    struct lap_dump_hook *hook;
+    LAP_VEC(char *) unfinished; /* Dumps that the hook must wait for: --after adds to them. */
+    bool dumps_failure;
+    bool has_dumped, has_dumped_command; /* The second: of its end. */
 };
 
 /* `path` is the arena's, or empty. One that is known already is ignored. */
@@ -59,11 +66,24 @@ void lap_family_watch_late(struct lap_family *family, pid_t pid);
 void lap_family_dump_late(struct lap_family *family);
 
 /* The command has ended: dumps it if a signal killed it and it has not dumped that itself. */
-void lap_family_bury_command(struct lap_family *family, const char *program, int wait_status,
-                             bool dumped);
+void lap_family_bury_command(struct lap_family *family, const char *program, int wait_status);
 
 /* Adds the captures' traces to a dump, within the quota. They must be paused. */
 void lap_family_complete_dump(struct lap_family *family, pid_t pid, const char *dump);
+
+/* With --together: recovers those that have been killed, even if they are only now ending. */
+void lap_family_notice_deaths(struct lap_family *family);
+
+/* A dump of the process is about to be made. `what` has happened to it, such as "crashed". */
+void lap_family_begin_incident(struct lap_family *family, pid_t pid, const char *what, bool hold);
+void lap_family_join_incident(struct lap_family *family, const struct lap_notice *notice);
+
+/* Closes the incident if its time is up, or `now`, and gives the hook what is finished. */
+void lap_family_close_incident(struct lap_family *family, bool now);
+
+/* A dump is whole: it goes into the open incident, if it is our user's, or else to the hook. */
+void lap_family_publish(struct lap_family *family, pid_t pid, const char *dump, bool is_ours,
+                        bool survives);
 
 void lap_family_free(struct lap_family *family);
 

@@ -122,12 +122,9 @@ static bool take_from(int fd, struct lap_letter *out)
 
         bool welcome = read_control(&message, out) && out->notice.version == LAP_NOTICE_VERSION &&
                        (out->sender.uid == getuid() || lap_is_descendant(out->sender.pid));
-        if (!welcome || out->notice.kind != LAP_NOTICE_HANDOVER) {
-            lap_close_at_exit(&out->enclosed);
-            out->enclosed = -1;
-        }
         if (welcome)
             return true;
+        lap_close_at_exit(&out->enclosed);
     }
 }
 

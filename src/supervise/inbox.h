@@ -19,7 +19,7 @@ struct lap_letter {
     struct ucred sender; /* From the kernel. */
     struct sockaddr_un reply_to;
     socklen_t reply_size;
-    int enclosed; /* The socket of a handover, which the taker closes; else -1. */
+    int enclosed; /* A socket on which the sender waits, which the taker closes; or -1. */
 };
 
 int lap_inbox_open(struct lap_inbox *inbox, struct lap_error *err);

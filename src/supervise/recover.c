@@ -61,6 +61,7 @@ int lap_recover_arena(const struct lap_arena_file *file, int wait_status,
     LAP_AUTO_FREE struct lap_arena *head = read_head(file);
     struct lap_file_memory bytes = lap_file_memory(file->fd);
     struct lap_saved_stack saved = lap_saved_stack_of(head ? &head->fault : NULL);
+    const struct lap_dump_cause exited = {"exit", "", -1, .code = WEXITSTATUS(wait_status)};
     struct lap_failure failure;
     struct lap_dump_request request = {
         .arena_file = &bytes.memory,
@@ -69,6 +70,8 @@ int lap_recover_arena(const struct lap_arena_file *file, int wait_status,
         .cause_count = 1,
     };
 
+    if (wait_status != LAP_STATUS_UNKNOWN && WIFEXITED(wait_status))
+        request.causes = &exited;
     if (find_crash(head, wait_status, &failure)) {
         failure.cause.reason = "no dump was made at the time";
         request.causes = &failure.cause;

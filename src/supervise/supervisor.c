@@ -16,6 +16,7 @@
 enum {
     LOOKS_PER_LIMIT = 8,
     LONGEST_TICK_MS = 250,
+    TOGETHER_TICK_MS = 20, /* How far the others may run on after one has been killed. */
     DUMP_TIME_S = 15, /* After this, a process that began a dump is taken to have died in it. */
     SMALLEST_BACKLOG = 10, /* net.unix.max_dgram_qlen: once this many wait, the next may be lost. */
     LETTERS_PER_ROUND = 256, /* So that a flood cannot hold up signals. */
@@ -34,7 +35,7 @@ struct supervisor {
     struct lap_plan_server *plans;
     LAP_VEC(struct dumper) dumpers;
     pid_t go_watcher; /* It dumps on behalf of the command. */
-    bool command_dumped_crash, may_have_lost_notices;
+    bool may_have_lost_notices;
     uint64_t tick_ns, ticked_ns;
 };
 
@@ -69,15 +70,73 @@ static void add_captures(struct lap_family *family, const struct lap_letter *let
     lap_captures_resume(family->captures);
 }
 
+/* Any user's process may name any path, so it must be a folder of that user's. */
+static void publish(struct lap_family *family, const struct lap_letter *letter, pid_t pid,
+                    const char *dump)
+{
+    bool is_own_user = letter->sender.uid == getuid();
+    struct stat status;
+
+    if (lstat(dump, &status) == 0 && S_ISDIR(status.st_mode) &&
+        (is_own_user || status.st_uid == letter->sender.uid))
+        lap_family_publish(family, pid, dump, is_own_user && status.st_uid == geteuid(),
+                           letter->notice.crash == LAP_OCCASION_RUNNING);
+}
+
 static void on_dumped(struct supervisor *supervisor, const struct lap_letter *letter)
 {
     struct lap_family *family = &supervisor->family;
     const char *dump = letter->notice.path;
-    pid_t pid = letter->sender.pid;
+    bool by_watcher = supervisor->go_watcher && letter->sender.pid == supervisor->go_watcher;
+    pid_t pid = by_watcher ? family->command : letter->sender.pid;
 
-    supervisor->command_dumped_crash |= pid == family->command && letter->notice.crash && *dump;
+    family->has_dumped_command |= pid == family->command && letter->notice.crash && *dump;
+    if (by_watcher)
+        lap_family_begin_incident(family, pid, "crashed", true);
     add_captures(family, letter, pid, dump);
     release_dumpers(supervisor, pid, 0);
+    publish(family, letter, pid, dump);
+}
+
+static void answer(const struct lap_letter *letter, enum lap_answer word)
+{
+    send(letter->enclosed, &(char){(char)word}, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+static void on_dumping(struct supervisor *supervisor, const struct lap_letter *letter)
+{
+    struct lap_family *family = &supervisor->family;
+    uint32_t occasion = letter->notice.crash;
+    pid_t pid = letter->sender.pid;
+
+    lap_family_notice_deaths(family);
+    if (occasion == LAP_OCCASION_FAILURE &&
+        lap_incident_has_peer(&family->incident, pid, family->interval_ns)) {
+        family->has_dumped = true;
+        answer(letter, LAP_ANSWER_NEEDLESS);
+        return;
+    }
+    if (LAP_VEC_PUSH(&supervisor->dumpers, (struct dumper){pid, lap_clock_ns(CLOCK_MONOTONIC)}))
+        lap_captures_pause(family->captures);
+    lap_captures_meet(family->captures, pid);
+    lap_inbox_reply(&supervisor->inbox, letter);
+    lap_family_begin_incident(family, pid,
+                              occasion == LAP_OCCASION_CRASH     ? "crashed"
+                              : occasion == LAP_OCCASION_FAILURE ? "failed"
+                                                                 : "was dumped",
+                              occasion != LAP_OCCASION_RUNNING);
+}
+
+/* The process waits until each supervisor of the group has looked for a death, and dealt with it.
+ */
+static void on_ending(struct supervisor *supervisor, const struct lap_letter *letter)
+{
+    struct lap_notice forwarded = {LAP_NOTICE_VERSION, LAP_NOTICE_ENDING};
+
+    lap_family_notice_deaths(&supervisor->family);
+    /* Only a process names an arena, so a notice is forwarded once. */
+    if (letter->notice.arena_address)
+        lap_group_tell(&supervisor->family.incident.group, &forwarded, letter->enclosed);
 }
 
 static void on_snapshot(struct supervisor *supervisor, const struct lap_letter *letter)
@@ -86,21 +145,23 @@ static void on_snapshot(struct supervisor *supervisor, const struct lap_letter *
 
     memcpy(&snapshot, letter->notice.content, sizeof snapshot);
     snapshot.path[sizeof snapshot.path - 1] = '\0';
-    if (lap_is_descendant(snapshot.pid))
+    if (lap_is_descendant(snapshot.pid)) {
+        lap_family_begin_incident(&supervisor->family, snapshot.pid, "was dumped", false);
         add_captures(&supervisor->family, letter, snapshot.pid, snapshot.path);
+        publish(&supervisor->family, letter, snapshot.pid, snapshot.path);
+    }
     lap_inbox_reply(&supervisor->inbox, letter);
 }
 
 static void on_handover(struct supervisor *supervisor, const struct lap_letter *letter)
 {
-    LAP_AUTO_CLOSE int reply = letter->enclosed;
     pid_t pid = letter->sender.pid;
 
     if (!lap_family_dump_handover(&supervisor->family, pid, &letter->notice))
         return;
-    supervisor->command_dumped_crash |= pid == supervisor->family.command;
+    supervisor->family.has_dumped_command |= pid == supervisor->family.command;
     release_dumpers(supervisor, pid, 0);
-    send(reply, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    answer(letter, LAP_ANSWER_DUMPED);
 }
 
 static void on_reaped(struct supervisor *supervisor, const struct lap_letter *letter)
@@ -132,12 +193,13 @@ static void read_letters(struct supervisor *supervisor)
         } else if (letter.notice.kind == LAP_NOTICE_SNAPSHOT) {
             on_snapshot(supervisor, &letter);
         } else if (letter.notice.kind == LAP_NOTICE_DUMPING) {
-            if (LAP_VEC_PUSH(&supervisor->dumpers,
-                             (struct dumper){letter.sender.pid, lap_clock_ns(CLOCK_MONOTONIC)}))
-                lap_captures_pause(supervisor->family.captures);
-            lap_captures_meet(supervisor->family.captures, letter.sender.pid);
-            lap_inbox_reply(&supervisor->inbox, &letter);
+            on_dumping(supervisor, &letter);
+        } else if (letter.notice.kind == LAP_NOTICE_ENDING) {
+            on_ending(supervisor, &letter);
+        } else if (letter.notice.kind == LAP_NOTICE_INCIDENT && letter.sender.uid == getuid()) {
+            lap_family_join_incident(&supervisor->family, &letter.notice);
         }
+        lap_close_at_exit(&letter.enclosed);
     }
     supervisor->may_have_lost_notices |= count >= SMALLEST_BACKLOG;
 }
@@ -152,7 +214,9 @@ static void tick(struct supervisor *supervisor)
     if (supervisor->may_have_lost_notices)
         lap_family_search(&supervisor->family);
     supervisor->may_have_lost_notices = false;
+    lap_family_notice_deaths(&supervisor->family);
     lap_family_sweep(&supervisor->family, false);
+    lap_family_close_incident(&supervisor->family, false);
     /* If we were held up, the program may have been too. */
     if (supervisor->family.hang_ns)
         lap_family_check_hangs(&supervisor->family, LAP_MIN(elapsed_ns, 2 * supervisor->tick_ns));
@@ -166,6 +230,7 @@ static int time_to_tick_ms(const struct supervisor *supervisor)
     uint64_t elapsed_ns = lap_clock_ns(CLOCK_MONOTONIC) - supervisor->ticked_ns;
     bool busy = family->hang_ns || supervisor->dumpers.count || supervisor->may_have_lost_notices;
 
+    busy |= family->incident.closes_ns || family->unfinished.count;
     LAP_VEC_FOR (member, &family->members)
         busy |= member->pid != family->command;
     if (!busy)
@@ -191,6 +256,9 @@ static void wait_for_work(struct supervisor *supervisor)
     lap_family_dump_late(&supervisor->family);
     /* Signals before letters, so that all that the command sent before it ended is read. */
     lap_child_take_signals(&supervisor->child);
+    LAP_VEC_FOR (member, &supervisor->family.members)
+        if (supervisor->child.ended && member->pid == supervisor->family.command)
+            member->wait_status = supervisor->child.wait_status;
     read_letters(supervisor);
     for (size_t i = 0; i < LAP_MAX_CAPTURES; i++)
         if (waits[i].revents)
@@ -199,16 +267,22 @@ static void wait_for_work(struct supervisor *supervisor)
         lap_plan_server_answer(supervisor->plans);
 }
 
+static int set_flag(const char *name, bool on)
+{
+    return on ? setenv(name, "1", 1) : unsetenv(name);
+}
+
 static int announce(const struct supervisor *supervisor, struct lap_error *err)
 {
-    bool waits = lap_captures_any(supervisor->family.captures);
+    const struct lap_family *family = &supervisor->family;
+    bool waits = lap_captures_any(family->captures) || family->incident.enabled || family->hook;
     char pid[16];
 
     LAP_FORMAT(pid, "%d", getpid());
-    if (setenv("LASTLAP_SUPERVISOR", supervisor->inbox.address.sun_path, 1) < 0 ||
+    if (set_flag("LASTLAP_SUPERVISOR_TOGETHER", family->incident.enabled) < 0 ||
+        setenv("LASTLAP_SUPERVISOR", supervisor->inbox.address.sun_path, 1) < 0 ||
         setenv("LASTLAP_SUPERVISOR_PID", pid, 1) < 0 ||
-        (waits ? setenv("LASTLAP_SUPERVISOR_WAIT", "1", 1) : unsetenv("LASTLAP_SUPERVISOR_WAIT")) <
-            0)
+        set_flag("LASTLAP_SUPERVISOR_WAIT", waits) < 0)
         return lap_fail_memory(err);
     return 0;
 }
@@ -222,10 +296,15 @@ static void allow_more_descriptors(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-static int start(struct supervisor *supervisor, const char *const *command, struct lap_error *err)
+static int start(struct supervisor *supervisor, const struct lap_supervision *supervision,
+                 struct lap_error *err)
 {
+    const char *const *command = supervision->command;
+
     supervisor->child.traceable = lap_is_go_command(command[0]);
     if (lap_inbox_open(&supervisor->inbox, err) < 0 || announce(supervisor, err) < 0 ||
+        lap_group_join(&supervisor->family.incident.group, supervision->together,
+                       &supervisor->inbox, err) < 0 ||
         lap_child_fork(&supervisor->child, command, err) < 0)
         return LAP_RUN_FAILED;
     supervisor->family.command = supervisor->child.pid;
@@ -249,25 +328,31 @@ static void follow(struct supervisor *supervisor, const char *program)
     for (wait_for_work(supervisor); !supervisor->child.ended; wait_for_work(supervisor))
         tick(supervisor);
 
-    lap_family_bury_command(&supervisor->family, program, supervisor->child.wait_status,
-                            supervisor->command_dumped_crash);
+    lap_family_bury_command(&supervisor->family, program, supervisor->child.wait_status);
     lap_family_sweep(&supervisor->family, true);
+    lap_family_close_incident(&supervisor->family, true);
 }
 
 int lap_supervise(struct lap_supervision *supervision, int *wait_status, struct lap_error *err)
 {
     uint64_t tick_ns = supervision->hang_ns ? supervision->hang_ns / LOOKS_PER_LIMIT : UINT64_MAX;
     struct supervisor supervisor = {
-        .child = {.gate = -1, .signals = -1},
-        .family = {.hang_ns = supervision->hang_ns,
+        .child = {.gate = -1, .signals = -1, .hook = supervision->hook},
+        .family = {.incident = {supervision->together != NULL, {.folder = -1}},
+                   .hook = supervision->hook,
+                   .dumps_failure = supervision->dumps_failure,
+                   .hang_ns = supervision->hang_ns,
                    .interval_ns = supervision->interval_ns,
                    .late_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                    .settings = supervision->settings,
                    .captures = &supervision->captures},
         .plans = supervision->plans,
-        .tick_ns = LAP_MAX(LAP_MIN(tick_ns, LONGEST_TICK_MS * LAP_NS_PER_MS), LAP_NS_PER_MS),
+        .tick_ns =
+            LAP_MAX(LAP_MIN(tick_ns, (supervision->together ? TOGETHER_TICK_MS : LONGEST_TICK_MS) *
+                                         LAP_NS_PER_MS),
+                    LAP_NS_PER_MS),
     };
-    int failure = start(&supervisor, supervision->command, err);
+    int failure = start(&supervisor, supervision, err);
 
     if (!failure)
         follow(&supervisor, supervision->command[0]);

@@ -13,6 +13,9 @@ struct lap_supervision {
     uint64_t hang_ns;     /* 0: hangs are not watched for. */
     uint64_t interval_ns; /* The least time between two hang dumps of a process. */
     struct lap_keeper_options history;
+    const char *together; /* NULL, or the group's name, which may be empty. */
+    bool dumps_failure;
+    struct lap_dump_hook *hook; /* Opened and closed by the caller. May be NULL. */
     struct lap_dump_settings settings;
     struct lap_captures captures;  /* Opened and closed by the caller. */
     struct lap_plan_server *plans; /* The same; or NULL. */

@@ -60,6 +60,7 @@ int lap_write_dump(struct lap_dump_request *request, uid_t owner,
     request->context = settings->context;
     request->ref_budget = settings->ref_budget;
     request->quota = settings->quota;
+    request->annotations = getenv("LASTLAP_SUPERVISOR") ? getenv("LASTLAP_ANNOTATE") : NULL;
     request->no_sync = settings->no_sync;
     if (!request->ref_budget && owner != geteuid())
         request->ref_budget = LAP_DEFAULT_REF_BUDGET;

@@ -1,5 +1,7 @@
 #include "timeline/event.h"
 
+#include "format/files.h"
+
 #include "base/macros.h"
 
 #include <string.h>
@@ -83,4 +85,18 @@ const char *lap_reference_state_name(enum lap_reference_state state)
     };
 
     return (size_t)state < LAP_COUNT(names) ? names[state] : "unknown";
+}
+
+bool lap_trace_is_peer_of(const struct lap_trace *trace, const struct lap_trace *first)
+{
+    static const char below[] = LAP_PEERS_FOLDER "/";
+    size_t length = strlen(first->path);
+
+    if (!trace->process || !first->process || strncmp(trace->path, first->path, length) != 0)
+        return false;
+
+    const char *rest = trace->path + length;
+    if (length && first->path[length - 1] != '/' && *rest != '/')
+        return false;
+    return strncmp(rest + strspn(rest, "/"), below, sizeof below - 1) == 0;
 }

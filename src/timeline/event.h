@@ -49,6 +49,9 @@ struct lap_trace {
     int64_t order_shift_ns;
 };
 
+/* Whether a dump lies in the `peers` folder of another, which is then the first of an incident. */
+bool lap_trace_is_peer_of(const struct lap_trace *trace, const struct lap_trace *first);
+
 /* A name for the integers from low to high, compared as the field's signedness says. */
 struct lap_label {
     const char *name;

@@ -13,3 +13,4 @@ executable('habits_linked', habits, link_args: '-Wl,-z,now', dependencies: [last
 executable('deaths', ['deaths.c', '../record/subject.c'], dependencies: lastlap_dep)
 add_languages('cpp', native: false)
 executable('throws', 'throws.cpp', cpp_args: '-std=c++20', dependencies: dependency('threads'))
+executable('pipeline', 'pipeline.c', dependencies: lastlap_dep)

@@ -113,15 +113,17 @@ static void add_last_words(struct lap_dump_cause *cause)
 static void write_crash(void *argument)
 {
     struct lap_session *session = argument;
+    bool is_exit = strcmp(crash.failure->cause.kind, "exit") == 0;
     struct lap_self_dump dump;
 
     /* First of all, in case the process is killed before the dump is done. */
-    if (crash.failure->cause.signal)
-        lap_fault_note_fatal(crash.failure);
+    lap_fault_note_fatal(crash.failure);
     lap_park_begin(session, crash.causes[0].signal ? crash.causes[0].signal : SIGABRT);
     lap_footprint_lift_limits();
     lap_reserve_descriptors();
-    lap_self_dump_open(&dump, session, true);
+    crash.status = 0;
+    if (!lap_self_dump_open(&dump, session, is_exit ? LAP_OCCASION_FAILURE : LAP_OCCASION_CRASH))
+        return;
     dump.is_late = dump.time_ns - crash.failure->time_ns > LATE_MS * LAP_NS_PER_MS;
     dump.time_ns = crash.failure->time_ns;
     dump.reserve = dump.scratch.reserve = lap_reserve_open_memory();
@@ -177,10 +179,11 @@ int lap_crash_dump(const struct lap_failure *failure, enum lap_fate fate)
 {
     uint32_t thawed = 0;
 
+    if (lap_process_is_vfork_child())
+        return -ENODEV;
     if (!lap_session_if_begun() && !lap_call_on_new_stack(begin_session, NULL))
         lap_session();
 
-    /* A child of vfork() must not stop its parent's threads. */
     struct lap_session *session = lap_session_if_begun();
     if (!session || session->identity.pid != getpid() || !lap_reserve_stack_end())
         return -ENODEV;

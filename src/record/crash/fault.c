@@ -134,7 +134,7 @@ static void begin_session(void *unused)
 void lap_fault_begin(struct lap_handling *record)
 {
     record->self = handling = record;
-    if (!lap_session_if_begun())
+    if (!lap_session_if_begun() && !lap_process_is_vfork_child())
         lap_call_on_new_stack(begin_session, NULL);
     if (hold_note(&record->failure))
         write_note(&record->failure);

@@ -205,8 +205,8 @@ static void confine(void *user)
 {
     struct lap_session *session = lap_session();
 
-    /* A supervisor writes the dump from outside. A child of vfork() is about to exec. */
-    if (!session || session->identity.pid != getpid() || lap_recorder.settings.supervisor[0])
+    /* A supervisor writes the dump from outside. */
+    if (!session || lap_recorder.settings.supervisor[0])
         return;
     if (!lap_reserve_root_has_changed() && !atomic_exchange(&reserve.has_folder, true))
         make_folder(&session->identity);
@@ -218,7 +218,7 @@ void lap_reserve_folder(uid_t user)
 {
     LAP_CRITICAL_SECTION;
 
-    if (geteuid() == 0 && user != 0)
+    if (geteuid() == 0 && user != 0 && !lap_process_is_vfork_child())
         lap_call_on_new_stack(confine, &user);
 }
 

@@ -15,6 +15,7 @@ tool_sources += files(
     'late.c',
     'earlier.c',
     'long_history.c',
+    'incident.c',
     'losses.c',
     'memory.c',
     'modules.c',

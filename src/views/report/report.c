@@ -14,6 +14,7 @@
     X(blamed)                                                                                      \
     X(variables)                                                                                   \
     X(io)                                                                                          \
+    X(incident)                                                                                    \
     X(calls)                                                                                       \
     X(pointers)                                                                                    \
     X(thread_lines)                                                                                \
