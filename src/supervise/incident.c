@@ -135,6 +135,14 @@ static bool make_peers_folder(struct lap_incident *incident,
     return folder >= 0;
 }
 
+static struct lap_incident_peer *peer_of(const struct lap_incident *incident, pid_t pid)
+{
+    LAP_VEC_FOR (peer, &incident->peers)
+        if (peer->pid == pid)
+            return peer;
+    return NULL;
+}
+
 void lap_incident_begin(struct lap_incident *incident, pid_t first, const char *reason, bool hold,
                         const lap_id_list *pids, const struct lap_dump_settings *settings)
 {
@@ -142,6 +150,8 @@ void lap_incident_begin(struct lap_incident *incident, pid_t first, const char *
     struct lap_incident_notice content = {0};
     int ends[2];
 
+    if (incident->closes_ns && hold && peer_of(incident, first))
+        peer_of(incident, first)->is_failing = true;
     if (!incident->enabled || incident->closes_ns || !lap_group_lock(&incident->group))
         return;
     if (make_peers_folder(incident, settings) &&
@@ -175,14 +185,6 @@ void lap_incident_join(struct lap_incident *incident, const struct lap_notice *n
     LAP_FORMAT(joined->peers_folder, "%s", content.folder);
     dump_peers(joined, content.reason, notice->crash, pids, settings);
     LAP_VEC_FREE(&other.peers);
-}
-
-static struct lap_incident_peer *peer_of(const struct lap_incident *incident, pid_t pid)
-{
-    LAP_VEC_FOR (peer, &incident->peers)
-        if (peer->pid == pid)
-            return peer;
-    return NULL;
 }
 
 bool lap_incident_has_peer(const struct lap_incident *incident, pid_t pid, uint64_t within_ns)
@@ -260,7 +262,12 @@ static const char *publish_alone(struct lap_incident *incident)
 
 const char *lap_incident_close(struct lap_incident *incident, bool now)
 {
-    if (!incident->closes_ns || (!now && from_now(0) < incident->closes_ns))
+    uint64_t closes_ns = incident->closes_ns;
+
+    LAP_VEC_FOR (peer, &incident->peers)
+        if (peer->is_failing && incident->first)
+            closes_ns = incident->closes_ns + WRITING_S * LAP_NS_PER_S;
+    if (!incident->closes_ns || (!now && from_now(0) < closes_ns))
         return NULL;
     incident->closes_ns = 0;
     if (!incident->first)

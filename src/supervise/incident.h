@@ -14,7 +14,8 @@
 
 struct lap_incident_peer {
     pid_t pid;
-    char name[128]; /* Of its dump. */
+    bool is_failing; /* It is writing a dump of its own, which the incident waits for. */
+    char name[128];  /* Of its dump. */
 };
 
 struct lap_incident {
