@@ -1,3 +1,3 @@
-foreach folder : ['record', 'probe', 'backtrace', 'calls', 'dump', 'deadline', 'interpose', 'kernel', 'dpdk', 'triage']
+foreach folder : ['record', 'probe', 'backtrace', 'calls', 'dump', 'history', 'deadline', 'interpose', 'kernel', 'dpdk', 'triage']
     subdir(folder)
 endforeach

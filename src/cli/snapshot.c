@@ -29,8 +29,8 @@ static int run(const void *given, const struct lap_arguments *operands)
     status = lap_live_dump(live, &cause, 1, settings.stop || !lap_live_is_recording(live),
                            &settings.dump, &result, &err);
     if (status == 0) {
-        lap_inbox_ask_for_captures(pid, result.path);
         lap_journals_add_to_dump(&live->identity, result.path, false, &settings.dump);
+        lap_inbox_ask_for_captures(pid, result.path);
         lap_out_format(lap_cli_output(), "%s\n", result.path);
     }
     return lap_cli_finish(status, &err);

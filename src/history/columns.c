@@ -3,6 +3,7 @@
  * and a u16 width for each; a byte for each record that names its group; the records that have no
  * group, whole; the groups' columns; and whatever followed the last whole record. A column of
  * numbers is a byte, DIFFERENCES or not plus the count of planes, then a base, then the planes.
+ * A column of other bytes is only its planes.
  */
 #include "history/columns.h"
 
@@ -200,6 +201,15 @@ static uint8_t *pack_numbers(uint64_t *restrict values, const uint8_t *restrict 
     return out;
 }
 
+static uint8_t *pack_bytes(const uint8_t *restrict column, const uint16_t *restrict rows,
+                           size_t count, unsigned width, uint8_t *restrict out)
+{
+    for (unsigned plane = 0; plane < width; plane++)
+        for (size_t i = 0; i < count; i++)
+            *out++ = column[rows[i] + plane];
+    return out;
+}
+
 static uint8_t *pack_group(struct lap_columns *work, const struct group *group,
                            const uint8_t *records, uint8_t *out)
 {
@@ -212,8 +222,7 @@ static uint8_t *pack_group(struct lap_columns *work, const struct group *group,
         if (group->layout.widths[c] < LAP_RAW_COLUMN)
             out = pack_numbers(work->values, column, rows, group->count, width, out);
         else
-            for (size_t i = 0; i < group->count; i++)
-                out = mempcpy(out, column + rows[i], width);
+            out = pack_bytes(column, rows, group->count, width, out);
         column += width;
     }
     return out;
@@ -305,6 +314,17 @@ static bool unpack_numbers(uint64_t *restrict values, struct lap_cursor *in, uin
     return true;
 }
 
+static bool unpack_bytes(struct lap_cursor *in, uint8_t *restrict column,
+                         const uint16_t *restrict rows, size_t count, unsigned width)
+{
+    const uint8_t *bytes = lap_cursor_take(in, width * count);
+
+    for (unsigned plane = 0; bytes && plane < width; plane++)
+        for (size_t i = 0; i < count; i++)
+            column[rows[i] + plane] = *bytes++;
+    return bytes != NULL;
+}
+
 static bool unpack_group(struct lap_columns *work, const struct group *group, struct lap_cursor *in,
                          uint8_t *records)
 {
@@ -314,10 +334,9 @@ static bool unpack_group(struct lap_columns *work, const struct group *group, st
     for (size_t c = 0; group->count && c < group->layout.count; c++) {
         unsigned width = group->layout.widths[c] & ~LAP_RAW_COLUMN;
 
-        if (group->layout.widths[c] >= LAP_RAW_COLUMN)
-            for (size_t i = 0; i < group->count; i++)
-                lap_cursor_copy(in, column + rows[i], width);
-        else if (!unpack_numbers(work->values, in, column, rows, group->count, width))
+        if (group->layout.widths[c] >= LAP_RAW_COLUMN
+                ? !unpack_bytes(in, column, rows, group->count, width)
+                : !unpack_numbers(work->values, in, column, rows, group->count, width))
             return false;
         column += width;
     }

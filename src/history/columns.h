@@ -13,7 +13,7 @@
 
 enum {
     LAP_MAX_COLUMNS = 48,
-    LAP_RAW_COLUMN = 0x8000, /* With a width: bytes that are no number, and stay as they are. */
+    LAP_RAW_COLUMN = 0x8000, /* With a width: bytes that are no number. */
 
     /* Both functions may touch a word beyond the records, so their buffer has this size. */
     LAP_RECORDS_ROOM = LAP_MAX_PACKET_SIZE + sizeof(uint64_t),

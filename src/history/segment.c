@@ -11,6 +11,7 @@
 
 enum {
     LEVEL = 1,
+    RELEASE_STEP = 256 << 10,
     STORED_ROOM = ZSTD_COMPRESSBOUND(LAP_COLUMNS_ROOM),
 };
 
@@ -97,7 +98,7 @@ int lap_segment_list(const struct lap_segment_file *file, struct lap_problems *p
     struct lap_file content = file->path ? mapped : (struct lap_file){file->data, file->size};
 
     out->count = 0;
-    for (size_t offset = 0; status == 0 && offset < content.size;) {
+    for (size_t offset = 0, released = 0; status == 0 && offset < content.size;) {
         struct lap_placed_block placed;
 
         placed.offset = find_block(&content, offset, &placed.block);
@@ -110,6 +111,10 @@ int lap_segment_list(const struct lap_segment_file *file, struct lap_problems *p
         if (!LAP_VEC_PUSH(out, placed))
             status = lap_fail_memory(err);
         offset = placed.offset + lap_block_size(&placed.block);
+        if (file->path && offset - released >= RELEASE_STEP) {
+            lap_file_release(&mapped, released, offset - released);
+            released = offset;
+        }
     }
     return status;
 }

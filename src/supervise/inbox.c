@@ -159,7 +159,8 @@ static bool find_capturing_supervisor(pid_t pid, struct sockaddr_un *address)
     if (!text || !lap_procfs_read(pid, "environ", text, MAX_ENVIRONMENT - 1))
         return false;
     for (const char *entry = text; *entry; entry += strlen(entry) + 1) {
-        captures |= strcmp(entry, "LASTLAP_SUPERVISOR_WAIT=1") == 0;
+        captures |= strcmp(entry, "LASTLAP_SUPERVISOR_WAIT=1") == 0 ||
+                    strcmp(entry, "LASTLAP_SUPERVISOR_DRAINS=1") == 0;
         if (strncmp(entry, key, strlen(key)) == 0)
             LAP_FORMAT(address->sun_path, "%s", entry + strlen(key));
     }

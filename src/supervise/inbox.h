@@ -32,7 +32,7 @@ bool lap_inbox_take(const struct lap_inbox *inbox, struct lap_letter *out);
 void lap_inbox_post(const struct lap_inbox *inbox, const struct lap_notice *notice);
 void lap_inbox_reply(const struct lap_inbox *inbox, const struct lap_letter *letter);
 
-/* Has the process's supervisor, if it has captures and is this user's, add them to a dump. */
+/* Has the process's supervisor, if it is this user's, add its captures and history to a dump. */
 void lap_inbox_ask_for_captures(pid_t pid, const char *dump);
 
 /* Whether a process descends from this one, through parents that are still alive. */

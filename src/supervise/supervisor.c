@@ -6,6 +6,7 @@
 #include "supervise/family.h"
 #include "supervise/go_watcher.h"
 #include "supervise/inbox.h"
+#include "supervise/journals.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -59,14 +60,16 @@ static void add_captures(struct lap_family *family, const struct lap_letter *let
 {
     struct stat status;
 
-    if (!*dump || !lap_captures_any(family->captures))
+    if (!*dump || (!lap_captures_any(family->captures) && !family->keeper))
         return;
     lap_captures_pause(family->captures);
-    if (letter->sender.uid == getuid() && lstat(dump, &status) == 0 && status.st_uid == geteuid())
+    if (letter->sender.uid == getuid() && lstat(dump, &status) == 0 && status.st_uid == geteuid()) {
+        lap_keeper_add_to_dump(family->keeper, pid, dump, !letter->notice.crash);
         lap_family_complete_dump(family, pid, dump);
-    else
+    } else {
         lap_problem(family->settings.problems, LAP_WARNING, dump, LAP_NO_OFFSET,
-                    "no kernel or hardware trace is added to another user's dump");
+                    "no long history, kernel or hardware trace is added to another user's dump");
+    }
     lap_captures_resume(family->captures);
 }
 
@@ -193,6 +196,7 @@ static void read_letters(struct supervisor *supervisor)
         } else if (letter.notice.kind == LAP_NOTICE_SNAPSHOT) {
             on_snapshot(supervisor, &letter);
         } else if (letter.notice.kind == LAP_NOTICE_DUMPING) {
+            lap_keeper_expect_dump(supervisor->family.keeper, letter.sender.pid);
             on_dumping(supervisor, &letter);
         } else if (letter.notice.kind == LAP_NOTICE_ENDING) {
             on_ending(supervisor, &letter);
@@ -215,6 +219,7 @@ static void tick(struct supervisor *supervisor)
         lap_family_search(&supervisor->family);
     supervisor->may_have_lost_notices = false;
     lap_family_notice_deaths(&supervisor->family);
+    lap_keeper_tick(supervisor->family.keeper);
     lap_family_sweep(&supervisor->family, false);
     lap_family_close_incident(&supervisor->family, false);
     /* If we were held up, the program may have been too. */
@@ -228,7 +233,8 @@ static int time_to_tick_ms(const struct supervisor *supervisor)
 {
     const struct lap_family *family = &supervisor->family;
     uint64_t elapsed_ns = lap_clock_ns(CLOCK_MONOTONIC) - supervisor->ticked_ns;
-    bool busy = family->hang_ns || supervisor->dumpers.count || supervisor->may_have_lost_notices;
+    bool busy = family->hang_ns || supervisor->dumpers.count || supervisor->may_have_lost_notices ||
+                lap_keeper_is_waiting(family->keeper);
 
     busy |= family->incident.closes_ns || family->unfinished.count;
     LAP_VEC_FOR (member, &family->members)
@@ -322,6 +328,24 @@ static int start(struct supervisor *supervisor, const struct lap_supervision *su
     return error == ENOENT ? LAP_RUN_NOT_FOUND : LAP_RUN_CANNOT_EXECUTE;
 }
 
+static void tell_recovered(void *problems, const struct lap_dump_result *result,
+                           struct lap_error *err)
+{
+    if (result)
+        lap_say("an earlier run left its history behind; dump written to %s", result->path);
+    else
+        lap_problem(problems, LAP_WARNING, err->path, LAP_NO_OFFSET, "%s", err->message);
+}
+
+static void keep_history(struct supervisor *supervisor, struct lap_keeper_options options)
+{
+    const struct lap_dump_settings *settings = &supervisor->family.settings;
+    struct lap_error err;
+
+    if (lap_keeper_start(options, settings, &supervisor->family.keeper, &err) < 0)
+        lap_problem(settings->problems, LAP_WARNING, NULL, LAP_NO_OFFSET, "%s", err.message);
+}
+
 static void follow(struct supervisor *supervisor, const char *program)
 {
     supervisor->ticked_ns = lap_clock_ns(CLOCK_MONOTONIC);
@@ -352,10 +376,23 @@ int lap_supervise(struct lap_supervision *supervision, int *wait_status, struct 
                                          LAP_NS_PER_MS),
                     LAP_NS_PER_MS),
     };
+
+    /* What resets have left would otherwise fill the disk. */
+    if (supervision->history.size)
+        lap_journals_recover(&supervision->settings, 0, false, tell_recovered,
+                             supervision->settings.problems);
+    if (supervision->history.after_ns)
+        supervisor.tick_ns =
+            LAP_MAX(LAP_MIN(supervisor.tick_ns, supervision->history.after_ns / LOOKS_PER_LIMIT),
+                    LAP_NS_PER_MS);
+
     int failure = start(&supervisor, supervision, err);
 
-    if (!failure)
+    if (!failure) {
+        keep_history(&supervisor, supervision->history);
         follow(&supervisor, supervision->command[0]);
+    }
+    lap_keeper_stop(LAP_TAKE(supervisor.family.keeper));
     *wait_status = supervisor.child.wait_status;
     LAP_VEC_FREE(&supervisor.dumpers);
     lap_family_free(&supervisor.family);
