@@ -16,6 +16,7 @@ REACHES = {
     "ctf2": "ctf/decode.c",
     "ctf_stream": "ctf/decode.c",
     "gdb_remote": "remote/trace.c",
+    "history": "dump/events.c",
     "pack": "pack/fields.c",
     "patcher": "probe/patch/generate.c",
     "perf_data": "hw/coresight/flow.c",
