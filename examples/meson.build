@@ -1,3 +1,3 @@
-foreach folder : ['demo', 'read', 'kernel', 'dpdk', 'python']
+foreach folder : ['demo', 'read', 'kernel', 'dpdk', 'python', 'tutorial']
     subdir(folder)
 endforeach

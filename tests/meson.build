@@ -6,6 +6,7 @@ foreach folder : [
     'arch', 'os',
     'base', 'record', 'unwind', 'symbols', 'ctf', 'open', 'kernel', 'hw', 'capture', 'print',
     'crash', 'dump', 'history', 'report', 'export', 'supervise', 'remote', 'patch', 'probe', 'interpose', 'dpdk', 'fuzz',
+    'manual',
 ]
     subdir(folder)
 endforeach

@@ -1,4 +1,4 @@
-"""The manual's examples run, its commands and links exist, and it names the whole interface."""
+"""The manual's C examples run, its commands and links exist, and it names the whole interface."""
 
 import re
 import shlex
@@ -6,22 +6,17 @@ import shlex
 import pytest
 
 from support import BUILD, ROOT, dumps, lastlap, run
+from support.manual import PAGES, blocks
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "".join(page.read_text() for page in PAGES)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-def blocks(page, *languages):
-    found = re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.M | re.S)
-    return [text for language, text in found if language in languages]
-
-
 PROGRAMS = {
-    f"{page.name}-{number}": text
+    f"{page.name}-{number}": block.text
     for page in PAGES
-    for number, text in enumerate(blocks(page, "c"))
-    if "#include <lastlap.h>" in text
+    for number, block in enumerate(blocks(page, "c"))
+    if "#include <lastlap.h>" in block.text
 }
 
 
@@ -43,7 +38,7 @@ def test_a_program_compiles_and_leaves_a_dump_with_its_events(name, tmp_path):
 @each_page
 def test_commands_and_their_options_exist(page):
     commands = re.findall(r"^  (\w+(?: packets| flow)?) ", lastlap("--help").stdout, re.M)
-    text = "".join(blocks(page, "sh", "console")).replace("\\\n", " ")
+    text = "".join(block.text for block in blocks(page, "sh", "console")).replace("\\\n", " ")
     for line in re.findall(
         r"(?:^|\$ |sudo |[;|&] )lastlap ([^;|#\n']*(?:'.*?'[^;|#\n']*)*)", text, re.M
     ):
@@ -70,3 +65,8 @@ def test_the_manual_names_every_public_function(header):
     text = (ROOT / "include" / header).read_text()
     names = re.findall(r"^LAP_API .*?\b(lap_\w*[a-z])\(", text, re.M)
     assert names and [name for name in names if name not in MANUAL] == []
+
+
+def test_the_readme_links_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []

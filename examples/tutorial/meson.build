@@ -1,0 +1,1 @@
+executable('bank', files('bank.c', 'customers.c'), dependencies: dependency('threads'))
