@@ -319,6 +319,9 @@ int lap_process_read(struct lap_source *source, struct lap_process **out, struct
             return lap_fail_memory(err);
     if (status < 0)
         return status;
+    /* A damaged dump may name another processor after its registers. */
+    LAP_VEC_FOR (thread, &process->threads)
+        thread->known &= lap_arch_all_registers(lap_arch_info(process->arch));
     LAP_VEC_SORT(&process->annotations, compare_keys);
     *out = LAP_TAKE(process);
     return 0;

@@ -131,7 +131,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         };
         LAP_AUTO(lap_gdb_session_close) struct lap_gdb_session *session = NULL;
 
-        lap_registers_list(size % 3 ? LAP_ARCH_X86_64 : LAP_ARCH_AARCH64, &target.registers);
+        lap_registers_list(size % 3 ? &lap_arch_x86_64 : &lap_arch_aarch64, 0, &target.registers);
         if (lap_gdb_session_open(&target, &session, NULL) == 0)
             (framed ? feed_lines : feed)(session, data, size);
     }

@@ -327,9 +327,9 @@ def test_executables_are_found_elsewhere(threads, where, save, tmp_path):
     assert "missing_code" in gaps(flow(file))
     assert addresses(where, tmp_path / "root", file) == threads.addresses
     if where == "--buildid-dir":
-        for command in "print", "report":
-            assert "fibonacci" not in lastlap(command, file).stdout
-            assert "fibonacci" in lastlap(command, where, tmp_path / "root", file).stdout
+        for command in ["print"], ["report", "--full"]:
+            assert "fibonacci" not in lastlap(*command, file).stdout
+            assert "fibonacci" in lastlap(*command, where, tmp_path / "root", file).stdout
 
 
 def test_a_file_with_another_build_id_is_not_used(threads, save):
