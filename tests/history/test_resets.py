@@ -10,7 +10,8 @@ import pytest
 from support import PLAIN_TOOL, ROOT, built, need, run
 
 BOOT = """
-export LASTLAP_DIR=/disk/dumps
+export LASTLAP_DIR=/disk/dumps LASTLAP_BUILD_DIR=/tmp LD_LIBRARY_PATH=/opt
+ln -s /opt record
 exec >/dev/ttyS1 2>&1
 mkdir /disk
 until mount -t ext4 /dev/nvme0n1 /disk 2>/dev/null; do sleep 0.1; done
@@ -28,7 +29,8 @@ echo forever | lastlap run --history 16M -- ticker &
 until [ -e /disk/dumps/.history/*/state ]; do sleep 0.1; done
 sleep SECONDS
 read uptime rest </proc/uptime
-echo "reset at $uptime and the line is long enough to be sent before it"
+echo "reset at $uptime"
+stty -F /dev/ttyS1 raw # Waits until that has been sent.
 echo b >/proc/sysrq-trigger
 """
 
@@ -41,7 +43,8 @@ def test_a_reset_loses_at_most_a_second(tmp_path):
     if not os.path.exists(kernel):
         pytest.skip("scripts/guest-kernel fetches the guest's kernel")
     run("mkfs.ext4", "-q", tmp_path / "disk", "128M")
-    programs = (PLAIN_TOOL, built("tests/history/ticker"))
+    libraries = [built(f"src/record/liblastlap{end}") for end in (".so.1", "-preload.so")]
+    programs = (PLAIN_TOOL, built("tests/history/ticker"), *libraries)
     seeded, reset_at, losses = random.Random(19), None, []
     for _ in range(51):
         script = BOOT.replace("SECONDS", f"{seeded.uniform(0.5, 2.5):.2f}")
@@ -53,5 +56,6 @@ def test_a_reset_loses_at_most_a_second(tmp_path):
             assert json.loads(said["cause"])["cause"]["kind"] == "reset"
             losses.append(reset_at - json.loads(said["last"])["fields"]["ms"] / 1000)
             print(f"lost {losses[-1]:.2f} s", flush=True)
-        reset_at = float(re.search(r"reset at (\S+)", output)[1])
+        assert "reset at" in output
+        reset_at = float(output.split()[-1])
     assert max(losses) <= 1
