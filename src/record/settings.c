@@ -134,17 +134,30 @@ static void read_clock(struct lap_settings *out)
         lap_say("LASTLAP_CLOCK: '%s' is neither auto nor monotonic; ignored", value);
 }
 
-static void read_sync(struct lap_settings *out)
+/* Reads a variable that is 0 or 1. */
+static bool read_switch(const struct lap_settings *settings, const char *variable, bool otherwise)
 {
-    const char *value = from_environment(out, "LASTLAP_SYNC");
+    const char *value = from_environment(settings, variable);
     struct lap_text choice = lap_text_trim(lap_text_of(value));
 
-    if (lap_text_is(choice, "0"))
-        out->flags |= LAP_NO_SYNC;
-    else if (lap_text_is(choice, "1"))
-        out->flags &= ~(uint64_t)LAP_NO_SYNC;
-    else if (value)
-        lap_say("LASTLAP_SYNC: '%s' is neither 0 nor 1; ignored", value);
+    if (lap_text_is(choice, "0") || lap_text_is(choice, "1"))
+        return lap_text_is(choice, "1");
+    if (value)
+        lap_say("%s: '%s' is neither 0 nor 1; ignored", variable, value);
+    return otherwise;
+}
+
+static void read_switches(struct lap_settings *out)
+{
+    bool syncs = read_switch(out, "LASTLAP_SYNC", !(out->flags & LAP_NO_SYNC));
+    bool always = read_switch(out, "LASTLAP_MEMORY_ALWAYS", out->flags & LAP_MEMORY_ALWAYS);
+
+    out->flags &= ~(uint64_t)(LAP_NO_SYNC | LAP_MEMORY_ALWAYS);
+    out->flags |= (syncs ? 0 : LAP_NO_SYNC) | (always ? LAP_MEMORY_ALWAYS : 0);
+    /* A 1 does not undo LAP_NO_HANDLER: such a program relies on its own handler. */
+    if (!read_switch(out, "LASTLAP_HANDLER", true))
+        out->flags |= LAP_NO_HANDLER;
+    out->dumps_failure = read_switch(out, "LASTLAP_DUMP_ON_FAILURE", false);
 }
 
 /* A program built against a later release may pass more, as long as it uses none of it. */
@@ -171,14 +184,9 @@ int lap_settings_read(const struct lap_config *given, struct lap_settings *out)
         return status;
     memset(out, 0, sizeof *out);
     out->flags = config.flags;
-    if (lap_text_is(lap_text_trim(lap_text_of(from_environment(out, "LASTLAP_HANDLER"))), "0"))
-        out->flags |= LAP_NO_HANDLER;
-    read_sync(out);
+    read_switches(out);
     if (from_environment(out, "LASTLAP_SUPERVISOR_DRAINS"))
         out->flags |= LAP_IS_DRAINED;
-    if (lap_text_is(lap_text_trim(lap_text_of(from_environment(out, "LASTLAP_MEMORY_ALWAYS"))),
-                    "1"))
-        out->flags |= LAP_MEMORY_ALWAYS;
     read_numbers(&config, out);
     lap_default_dump_dir(out->dir);
     read_folder(out, "LASTLAP_DIR", config.dir, out->dir);
@@ -190,8 +198,6 @@ int lap_settings_read(const struct lap_config *given, struct lap_settings *out)
     read_clock(out);
     read_text(out, "LASTLAP_SUPERVISOR", NULL, out->supervisor, sizeof out->supervisor);
     out->together = from_environment(out, "LASTLAP_SUPERVISOR_TOGETHER") != NULL;
-    out->dumps_failure = lap_text_is(
-        lap_text_trim(lap_text_of(from_environment(out, "LASTLAP_DUMP_ON_FAILURE"))), "1");
     out->supervisor_waits = from_environment(out, "LASTLAP_SUPERVISOR_WAIT") != NULL;
     return 0;
 }

@@ -58,6 +58,13 @@ def test_opting_out_installs_no_handler(native):
     assert dumps() == []
 
 
+def test_a_switch_that_is_neither_0_nor_1_is_named_and_changes_nothing(native):
+    names = [f"LASTLAP_{name}" for name in ("HANDLER", "SYNC", "MEMORY_ALWAYS", "DUMP_ON_FAILURE")]
+    said = native.run("die", "segv", status=SEGV, env=dict.fromkeys(names, "no")).stderr
+    assert all(f"{name}: 'no' is neither 0 nor 1; ignored" in said for name in names)
+    assert len(dumps()) == 1
+
+
 def test_an_ignored_signal_stays_ignored(native):
     native.run("ignored")
     assert dumps() == []
