@@ -46,10 +46,15 @@ static void list_frames(struct reading *self)
     }
 }
 
-/* Names such as __PRETTY_FUNCTION__ and __for_range are the compiler's. */
+/* __PRETTY_FUNCTION__ and __for_range are the compiler's, and lap_span_0_ is a macro's of ours. */
 static bool is_hidden(const struct lap_variable *variable)
 {
-    return !variable->name || (!variable->is_parameter && strncmp(variable->name, "__", 2) == 0);
+    const char *name = variable->name;
+
+    if (!name || variable->is_parameter)
+        return !name;
+    return strncmp(name, "__", 2) == 0 ||
+           (strncmp(name, "lap_", 4) == 0 && name[strlen(name) - 1] == '_');
 }
 
 static bool read_variables(struct reading *self, const struct lap_stopped_frame *frame,

@@ -80,6 +80,7 @@ def test_unoptimised_frames_have_all_their_variables():
     dump = crash(program=built("tests/dump/variables_O0"))
     found = variables(dump)
     assert {key: found[key]["value"] for key in TRUTH} == TRUTH
+    assert {name for function, name in found if function == "main"} == {"count", "words", "order"}
     assert found["fill", "venue"]["target"] == "exchange" and found["fill", "venue"]["argument"]
     assert found["check", "order"]["target"] == {"quantity": 41, "item": "bolts"}
     assert re.search(r"with +limit = 21, order = 0x\w+, excess = 20\n", report_text(dump))

@@ -61,6 +61,7 @@ int main(int count, char **words)
     if (!order || lap_start(NULL) < 0)
         abort();
     *order = (struct order){40 + count, "bolts"};
+    LAP_SPAN("order");
     sink = route(order, 7);
     free(order);
     return 0;
