@@ -33,6 +33,7 @@ extern "C" {
     fn lap_secret(start: *const c_void, size: usize) -> c_int;
     fn lap_annotate(key: *const c_char, value: *const c_char) -> c_int;
     fn lap_heartbeat();
+    fn lap_idle();
 }
 
 fn result(status: c_int) -> io::Result<()> {
@@ -75,6 +76,12 @@ pub fn secret(bytes: &[u8]) -> io::Result<()> {
 pub fn heartbeat() {
     // SAFETY: it may be called at any time.
     unsafe { lap_heartbeat() }
+}
+
+/// Says that this thread is not hung, however long it is until its next [`heartbeat`].
+pub fn idle() {
+    // SAFETY: it may be called at any time.
+    unsafe { lap_idle() }
 }
 
 /// Has each panic recorded as the note `rust.panic` and dumped before its stack unwinds, even if
