@@ -33,8 +33,8 @@ struct samples {
 };
 
 static const struct lap_event_class classes[] = {
-    [LAP_SAMPLE_MINOR_FAULT] = {"perf.minor_fault", .role = LAP_ROLE_MINOR_FAULT},
-    [LAP_SAMPLE_MAJOR_FAULT] = {"perf.major_fault", .role = LAP_ROLE_MAJOR_FAULT},
+    [LAP_SAMPLE_MINOR_FAULT] = {"perf:minor_fault", .role = LAP_ROLE_MINOR_FAULT},
+    [LAP_SAMPLE_MAJOR_FAULT] = {"perf:major_fault", .role = LAP_ROLE_MAJOR_FAULT},
     [LAP_SAMPLE_FAULTS_MISSED] = {"perf.faults_overwritten", .role = LAP_ROLE_FAULTS_MISSED},
     [LAP_SAMPLE_THROTTLED] = {"cgroup.throttled", .role = LAP_ROLE_THROTTLED},
 };

@@ -85,7 +85,7 @@ def test_faults_are_counted_by_site_and_take_their_sleeps_but_not_their_waits():
         ("minor_faults", 15000, 3),
         ("minor_faults", 5000, 1),
     ]
-    assert len(split["causes"][-2]["frames"]) == 2
+    assert len(split["causes"][-2]["stack"]) == 2
     assert sum(cause["ns"] for cause in split["causes"]) == story.end - story.begin
     assert not split["faults_overwritten"]
 
@@ -117,7 +117,7 @@ def test_an_interrupt_is_charged_without_those_inside_it():
     dat.add("irq:irq_handler_exit", tid, flags=8, after=MS, irq=9)  # Its entry was not recorded.
     dat.add("irq:softirq_entry", 91, cpu=1, flags=16, vec=1)
     dat.add("irq:softirq_exit", 91, cpu=1, flags=16, after=MS, vec=1)
-    assert causes(story.split(), "interrupt") == [
+    assert causes(story.split(), "interrupt_name") == [
         ("interrupt", 4 * MS, 1, "softirq NET_RX"),
         ("interrupt", MS, 1, "irq eth0"),
     ]
@@ -156,7 +156,7 @@ def test_a_stack_is_printed_with_its_event_and_a_cut_one_is_damage(tmp_path):
     dat.note(datfile.MINOR_FAULT, 10, 5, frames=[0x30])
     dat.write(tmp_path / "trace.dat")
     fault, first, second = events(tmp_path / "trace.dat")
-    assert (fault["name"], fault["fields"]) == ("perf.minor_fault", {"duration_ns": 5})
+    assert (fault["name"], fault["fields"]) == ("perf:minor_fault", {"duration_ns": 5})
     assert (first["extra"]["syscall"], len(first["extra"]["backtrace"])) == ("read", 2)
     assert "syscall" not in second["extra"]
     lastlap("export", "--to", "perfetto", "-o", tmp_path / "out", tmp_path / "trace.dat")

@@ -148,7 +148,7 @@ static void write_json(struct lap_json *json, const char *key, const struct lap_
     lap_json_string(json, "kind", kinds[holdup->kind].key);
     lap_json_int(json, "ns", holdup->ns);
     lap_json_uint(json, "times", holdup->times);
-    lap_json_string(json, "interrupt", holdup->name);
+    lap_json_string(json, "interrupt_name", holdup->name);
     lap_json_string(json, "syscall", sample ? sample->syscall : NULL);
     lap_json_string(json, "wchan", sample ? sample->wchan : NULL);
     lap_json_bool(json, "in_fault", is_fault(holdup) || (sample && sample->in_fault));
@@ -159,7 +159,7 @@ static void write_json(struct lap_json *json, const char *key, const struct lap_
     }
     if (lap_json_known(json, "where", site))
         lap_json_frame(json, "where", site);
-    lap_json_open(json, "frames", '[');
+    lap_json_open(json, "stack", '[');
     LAP_VEC_FOR (frame, &holdup->stack.frames)
         lap_json_frame(json, NULL, frame);
     lap_json_close(json, ']');
