@@ -39,7 +39,7 @@ ALLOWED = {
     "probe": (*COMMON, *RECORDER, "symbols/"),
     "supervise": (*COMMON, "history/", "arena/", "dump/", "symbols/", "capture/", "probe/"),
     "remote": (*MODEL, "symbols/", "hw/", "capture/"),
-    "dpdk": (*MODEL, *RECORDER, "ctf/"),
+    "dpdk": (*MODEL, *RECORDER, "ctf/", "probe/agent/hook.h"),
     "cli": ("",),
 }
 

@@ -34,6 +34,9 @@ struct lap_dpdk_options {
     uint32_t retain; /**< Keep each queue's last so many received packets from being reused. */
     /** For `retain`: the port's pool, if its driver cannot tell. Without it, every pool must do. */
     struct rte_mempool *pool;
+    /** A pcap expression. Packets that match are kept whole, in a ring that has only those. */
+    const char *filter;
+    uint32_t sample; /**< Keep one in so many that way: of those that match, or else of all. */
 };
 
 #ifndef LAP_DISABLE
@@ -50,7 +53,7 @@ LAP_API int lap_dpdk_start(void);
  *
  * Calling it again replaces the options and takes in new queues; no thread may then be polling the
  * port. If retention is refused, nothing changes: -ENOBUFS for too small a pool, -ENOTSUP for fast
- * free or another unsafe set-up.
+ * free or another unsafe set-up. Nor does it for a bad filter: -EINVAL.
  */
 LAP_API int lap_dpdk_record_port(uint16_t port, const struct lap_dpdk_options *options);
 
@@ -60,6 +63,12 @@ LAP_API int lap_dpdk_record_port(uint16_t port, const struct lap_dpdk_options *o
  */
 LAP_API int lap_dpdk_release_port(uint16_t port);
 
+/**
+ * Records what an event device's ports take and give, as `dpdk.enqueue` and `dpdk.dequeue`. Call it
+ * after each rte_event_dev_start(). Returns -ENOTSUP for another ABI of DPDK, or a device above 3.
+ */
+LAP_API int lap_dpdk_record_eventdev(uint8_t device);
+
 LAP_API struct lap_value_ lap_dpdk_chain_(const struct rte_mbuf *mbuf, uint32_t flags);
 
 #else
@@ -67,6 +76,7 @@ LAP_API struct lap_value_ lap_dpdk_chain_(const struct rte_mbuf *mbuf, uint32_t 
 LAP_EMPTY_(lap_dpdk_start, void)
 LAP_EMPTY_(lap_dpdk_record_port, LAP_IGNORED_ uint16_t port,
            LAP_IGNORED_ const struct lap_dpdk_options *options)
+LAP_EMPTY_(lap_dpdk_record_eventdev, LAP_IGNORED_ uint8_t device)
 LAP_EMPTY_(lap_dpdk_release_port, LAP_IGNORED_ uint16_t port)
 
 #endif

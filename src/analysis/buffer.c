@@ -1,6 +1,7 @@
 #include "analysis/buffer.h"
 
 #include "base/macros.h"
+#include "format/packets.h"
 #include "timeline/process.h"
 
 static bool is_pointer(const struct lap_field_class *class)
@@ -67,12 +68,31 @@ static bool add_extents(const struct lap_field *fields, size_t count, const char
     return true;
 }
 
+/* The adapter's events have `mbuf` and then the frame. LAP_MBUF has NAME and then NAME_mbuf. */
+static void find_mbufs(lap_extents *extents)
+{
+    for (size_t i = 0; i < extents->count; i++) {
+        struct lap_extent *extent = &extents->items[i];
+        const char *suffix = strrchr(extent->field, '_');
+        size_t frame = suffix ? i - 1 : i + 1;
+
+        if (frame < extents->count && extents->items[frame].reference &&
+            extents->items[frame].reference->ethernet &&
+            strcmp(suffix ? suffix + 1 : extent->field, LAP_PACKET_MBUF) == 0) {
+            extent->frame = frame + 1;
+            extent->length = extent->length ? extent->length : LAP_PACKET_MBUF_SIZE;
+        }
+    }
+}
+
 bool lap_extents_of(const struct lap_event *event, lap_extents *out)
 {
     out->count = 0;
     if (!add_extents(event->fields.items, event->fields.count, "", out) ||
         !add_extents(event->extra.items, event->extra.count, "", out))
         return false;
+
+    find_mbufs(out);
 
     const struct lap_process *process = event->class->trace ? event->class->trace->process : NULL;
     LAP_VEC_FOR (extent, out) {
@@ -98,7 +118,9 @@ static bool covers(struct lap_cover *cover, const struct lap_extent *extent)
         return !address;
     if (holds(start, length, address) || (length && !known && start + length > start &&
                                           holds(start + length, cover->slack, address))) {
-        bool is_new = extent->reference && extent->reference->fresh;
+        /* A packet stands for itself, and not for the pool that it is a part of. */
+        bool is_new = extent->frame || (extent->reference &&
+                                        (extent->reference->fresh || extent->reference->ethernet));
         bool is_part =
             known && start >= cover->start && length <= cover->length - (start - cover->start);
 

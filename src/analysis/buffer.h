@@ -13,6 +13,7 @@ struct lap_extent {
     uint64_t length;                       /* 0 for a pointer with no size beside it. */
     const struct lap_reference *reference; /* NULL for a pointer. */
     uint64_t tag_bits; /* That its processor ignores in an address. `start` is without them. */
+    size_t frame;      /* For an mbuf: the place in the list of its packet's extent, plus 1. */
 };
 
 typedef LAP_VEC(struct lap_extent) lap_extents;

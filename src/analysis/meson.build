@@ -17,6 +17,7 @@ tool_sources += files(
     'losses.c',
     'modules.c',
     'origin.c',
+    'packet.c',
     'pointers.c',
     'references.c',
     'report.c',

@@ -1,10 +1,12 @@
 #include "analysis/pointers.h"
 
+#include "analysis/packet.h"
 #include "analysis/resolve.h"
 
 enum {
     MAX_POINTERS = 256,
     LOWEST_POINTER = 4096,
+    LARGEST_PACKET_BUFFER = 128 << 10,
     OVERRUN_SLACK = 64, /* A fault this near a buffer's end is taken for an overrun of it. */
 };
 
@@ -65,6 +67,30 @@ static void leave_out_code(const struct lap_report *report, int64_t time_ns, lap
     }
 }
 
+static bool follow(struct lap_report_part *part, struct lap_pointer *pointer,
+                   const struct lap_event *event)
+{
+    const lap_extents *extents = &((struct lap_pointers *)part->state)->extents;
+    uint64_t known_length = pointer->cover.length;
+    const struct lap_extent *extent = lap_cover_match(&pointer->cover, extents);
+
+    if (!extent)
+        return true;
+    if (lap_packet_frame_of(extents, extent)) {
+        /* Events about all of the pool say nothing of this packet. */
+        if (!pointer->pointee && known_length > LARGEST_PACKET_BUFFER) {
+            lap_recent_free(&pointer->events);
+            pointer->events = (struct lap_recent){0};
+        }
+        pointer->pointee = !extent->frame                            ? LAP_POINTS_INTO_FRAME
+                           : extent->start == pointer->cover.address ? LAP_POINTS_TO_MBUF
+                                                                     : LAP_POINTS_INTO_MBUF;
+    } else if (pointer->cover.length != known_length) {
+        pointer->pointee = LAP_POINTS_TO_BUFFER;
+    }
+    return lap_recent_add(&pointer->events, event, LAP_MAX(part->report->options.events, 1));
+}
+
 static bool see(struct lap_report_part *part, struct lap_report_thread *thread,
                 const struct lap_event *event)
 {
@@ -84,8 +110,7 @@ static bool see(struct lap_report_part *part, struct lap_report_thread *thread,
     if (self->list.count)
         leave_out_code(part->report, event->time_ns, &self->extents);
     LAP_VEC_FOR (pointer, &self->list)
-        if (!(is_heap && pointer->name) && lap_cover_match(&pointer->cover, &self->extents) &&
-            !lap_recent_add(&pointer->events, event, LAP_MAX(part->report->options.events, 1)))
+        if (!(is_heap && pointer->name) && !follow(part, pointer, event))
             return false;
     return true;
 }
@@ -103,6 +128,8 @@ static bool add_memory(struct lap_report_part *part, struct lap_pointer *pointer
             return false;
 
         const struct lap_extent *extent = lap_cover_match(&cover, &self->extents);
+        if (extent && pointer->pointee)
+            extent = lap_packet_frame_of(&self->extents, extent);
         if (extent && extent->reference) {
             pointer->memory = (struct lap_referenced){event, extent->field, extent->reference};
             return lap_typed_decode(&report->types, event, extent->reference, report->options.full,
@@ -110,6 +137,30 @@ static bool add_memory(struct lap_report_part *part, struct lap_pointer *pointer
         }
     }
     return true;
+}
+
+/* Of two registers, the one that points to a packet, or else into the smaller buffer. */
+static bool tells_more(const struct lap_pointer *a, const struct lap_pointer *b)
+{
+    if (!a->name || !b->name || a->thread != b->thread)
+        return false;
+    if (a->pointee != b->pointee)
+        return a->pointee > b->pointee;
+    if (a->pointee)
+        return a->memory.event->time_ns > b->memory.event->time_ns;
+    return b->cover.length > LARGEST_PACKET_BUFFER && a->cover.length < b->cover.length;
+}
+
+static void rank(struct lap_pointer *list, size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        struct lap_pointer moved = list[i];
+        size_t place = i;
+
+        for (; place && tells_more(&moved, &list[place - 1]); place--)
+            list[place] = list[place - 1];
+        list[place] = moved;
+    }
 }
 
 static bool finish(struct lap_report_part *part)
@@ -121,9 +172,13 @@ static bool finish(struct lap_report_part *part)
         if (pointer->events.total)
             self->list.items[kept++] = *pointer;
     self->list.count = kept;
-    LAP_VEC_FOR (pointer, &self->list)
+    LAP_VEC_FOR (pointer, &self->list) {
         if (!add_memory(part, pointer))
             return false;
+        if (!pointer->memory.reference)
+            pointer->pointee = LAP_POINTS_TO_BUFFER;
+    }
+    rank(self->list.items, self->list.count);
     return true;
 }
 

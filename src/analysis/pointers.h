@@ -12,6 +12,14 @@ struct lap_pointer {
     struct lap_cover cover;
     struct lap_recent events;     /* That cover it. */
     struct lap_referenced memory; /* The newest reference among them, if `reference` is set. */
+
+    /* In this order they tell more of a crash. For a packet, `memory` is its frame. */
+    enum lap_pointee {
+        LAP_POINTS_TO_BUFFER,
+        LAP_POINTS_INTO_MBUF,
+        LAP_POINTS_INTO_FRAME,
+        LAP_POINTS_TO_MBUF,
+    } pointee;
 };
 
 /* The part's state. */

@@ -106,6 +106,8 @@ enum {
     LAP_ID_INSTANT = 1,           /* A struct lap_instant. */
     LAP_ID_TICK = 2,              /* The same, and the thread's time for the bursts that follow. */
     LAP_ID_CLOCK = LAP_ID_CLOCK_, /* That time as a u32, as an event has it. */
+    LAP_ID_BURST = 4,             /* Network packets: see burst.h. */
+    LAP_ID_PADDING = 5,
     LAP_FIRST_SCHEMA = 8,
 };
 

@@ -4,8 +4,8 @@ commands = [
 ]
 
 cli_sources = files(
-    'commands.c', 'doctor_hw.c', 'filters.c', 'main.c', 'messages.c', 'options.c', 'probes.c',
-    'unwinder.c',
+    'commands.c', 'doctor_hw.c', 'dpdk.c', 'filters.c', 'main.c', 'messages.c', 'options.c',
+    'probes.c', 'unwinder.c',
 )
 foreach name : commands
     cli_sources += files(name + '.c')

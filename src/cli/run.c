@@ -1,6 +1,7 @@
 #include "arena/annotations.h"
 #include "arena/clock.h"
 #include "base/file.h"
+#include "cli/dpdk.h"
 #include "cli/probes.h"
 #include "cli/processes.h"
 #include "cli/unwinder.h"
@@ -217,6 +218,10 @@ static int open_plans(const struct settings *settings, struct lap_script *script
     }
     if (sources && settings->hw)
         lap_cli_say("warning: --hw is decoded by the files' code, so its flow is wrong at hooks");
+    if (settings->dpdk && lap_cli_add_dpdk(getenv("LASTLAP_DPDK"), &sources, &err) < 0) {
+        lap_hook_sources_close(sources);
+        return fail(&err);
+    }
     if (lap_plan_server_open(sources, &lap_cli_problems, &supervision->plans, &err) < 0)
         return fail(&err);
     return 0;
@@ -321,7 +326,7 @@ static const struct lap_option options[] = {
      "bytes of each such buffer (256K)"},
     {"hw-limit", 0, LAP_OPTION_SIZE, AT(hw_options.limit), "SIZE", "bytes of all of them (256M)"},
     {"dpdk", 0, LAP_OPTION_OPTIONAL, AT(dpdk), "OPTIONS",
-     "record DPDK packets: head=N,reference-only,retain=N,trace=GLOB"},
+     "record DPDK packets: filter=PCAP,sample=N,head=N,retain=N,..."},
     {0},
 };
 

@@ -1,47 +1,67 @@
 /*
- * A burst's first packet reads the clock, and the rest share its time. This is what LAP_TRACE and
- * LAP_TRACE_BURST would record, but the thread's writer is opened once for the whole burst, which
- * keeps its cursor in a register.
+ * A burst reads the clock once, and opens the thread's writer once. A packet then costs one store
+ * of 8 bytes, and its head. Where records cannot be written inline, as when the events have extras,
+ * each packet is an ordinary event.
  */
 #include "dpdk/burst.h"
 
+#include "arena/burst.h"
 #include "base/macros.h"
 #include "dpdk/chain.h"
+#include "record/api.h"
 
-static const struct lap_site_field_ fields[] = {
-    {LAP_FIELD_U16_, "port", ""},
-    {LAP_FIELD_U16_, "queue", ""},
-    {LAP_FIELD_PTR_, "mbuf", ""},
-    {LAP_FIELD_REF_, "data", ""},
-    {0, "", ""},
-};
-
-/* Sizes: of those fields without a head, and of a record's header without a time. */
 enum {
-    FIELDS = 2 * sizeof(uint16_t) + 3 * sizeof(uint64_t),
-    BURST_HEADER = 4
+    HALF = LAP_BURST_HEAD / 2,
+    MAX_WHOLE = 12 << 10, /* With a chain's pieces it still fits the smallest packet of a ring. */
 };
 
-#define SITE(kind, name)                                                                           \
+typedef uint64_t half_head __attribute__((vector_size(HALF), aligned(1), may_alias));
+
+#ifdef __x86_64__
+#define WITH_WIDE_VECTORS __attribute__((target_clones("avx2", "default")))
+#else
+#define WITH_WIDE_VECTORS
+#endif
+
+#define PACKET_FIELDS                                                                              \
+    {LAP_FIELD_U16_, "port", ""}, {LAP_FIELD_U16_, "queue", ""},                                   \
+        {LAP_FIELD_PTR_, LAP_PACKET_MBUF, ""},                                                     \
     {                                                                                              \
-        &lap_unregistered_, LAP_SITE_VERSION_, kind, 0, name, "", fields                           \
+        LAP_FIELD_REF_, "data", ""                                                                 \
     }
 
-static struct lap_site_ first_sites[] = {
-    [LAP_RX] = SITE(LAP_KIND_POINT_, "dpdk.rx"),
-    [LAP_TX] = SITE(LAP_KIND_POINT_, "dpdk.tx"),
+static const struct lap_site_field_ rx_fields[] = {PACKET_FIELDS, {0, "", ""}};
+static const struct lap_site_field_ tx_fields[] = {
+    PACKET_FIELDS, {LAP_FIELD_STR_, LAP_PACKET_OUTCOME, ""}, {0, "", ""}};
+
+/* By direction: for a burst's first packet, which has the time, and for those that share it. */
+static struct lap_site_ sites[][2] = {
+    [LAP_RX] = {{&lap_unregistered_, LAP_SITE_VERSION_, LAP_KIND_POINT_, 0, "dpdk.rx", "",
+                 rx_fields},
+                {&lap_unregistered_, LAP_SITE_VERSION_, LAP_KIND_BURST_, 0, "dpdk.rx", "",
+                 rx_fields}},
+    [LAP_TX] = {{&lap_unregistered_, LAP_SITE_VERSION_, LAP_KIND_POINT_, 0, "dpdk.tx", "",
+                 tx_fields},
+                {&lap_unregistered_, LAP_SITE_VERSION_, LAP_KIND_BURST_, 0, "dpdk.tx", "",
+                 tx_fields}},
 };
 
-static struct lap_site_ later_sites[] = {
-    [LAP_RX] = SITE(LAP_KIND_BURST_, "dpdk.rx"),
-    [LAP_TX] = SITE(LAP_KIND_BURST_, "dpdk.tx"),
-};
+/* Where the ring has the heads that this thread is likely to send next. It is only a hint. */
+static __thread const unsigned char *received_heads;
 
 struct burst {
     const struct lap_burst_source *source;
     struct rte_mbuf *const *packets;
-    size_t count;
-    uint32_t first_word, later_word;
+    struct lap_offer *offer;
+    uint32_t word; /* Has LAP_WORD_INLINE_ if both sites do. */
+    size_t timed;  /* The packet that reads the clock. */
+};
+
+/* A record that is being written. */
+struct record {
+    struct lap_draft_ draft;
+    struct lap_burst_header *header;
+    size_t room; /* After the header. */
 };
 
 LAP_INLINE_ uint32_t flags_of(const struct lap_burst_source *source, uint32_t head_flags)
@@ -49,115 +69,338 @@ LAP_INLINE_ uint32_t flags_of(const struct lap_burst_source *source, uint32_t he
     return head_flags | LAP_ETHERNET | (source->direction == LAP_RX ? LAP_FRESH : 0);
 }
 
-/* For a chain, a packet that starts a new part of the ring, or an event with extras. */
-__attribute__((noinline)) static void record_one(const struct burst *burst, size_t index)
+LAP_INLINE_ struct lap_site_ *site_of(const struct burst *burst, size_t index)
+{
+    return &sites[burst->source->direction][index != burst->timed];
+}
+
+static struct lap_value_ reference_to(const struct rte_mbuf *mbuf, uint32_t flags,
+                                      unsigned char *room)
+{
+    return mbuf->nb_segs > 1
+               ? lap_chain_encode(mbuf, flags, room)
+               : lap_memory_(rte_pktmbuf_mtod(mbuf, const void *), mbuf->data_len, flags);
+}
+
+__attribute__((noinline)) static void emit_event(const struct burst *burst, size_t index,
+                                                 enum lap_lane lane, uint32_t head_flags)
 {
     const struct lap_burst_source *source = burst->source;
     const struct rte_mbuf *mbuf = burst->packets[index];
-    uint32_t flags = flags_of(source, source->head_flags);
     unsigned char room[LAP_CHAIN_SIZE(LAP_CHAIN_MAX_HEAD)];
     struct lap_value_ values[] = {
-        lap_integer_(source->port),
-        lap_integer_(source->queue),
-        lap_integer_((uintptr_t)mbuf),
-        mbuf->nb_segs > 1
-            ? lap_chain_encode(mbuf, flags, room)
-            : lap_memory_(rte_pktmbuf_mtod(mbuf, const void *), mbuf->data_len, flags),
+        lap_integer_(source->port),      lap_integer_(source->queue),
+        lap_integer_((uintptr_t)mbuf),   reference_to(mbuf, flags_of(source, head_flags), room),
+        lap_string_(LAP_PACKET_OFFERED),
     };
 
-    lap_emit_(&(index ? later_sites : first_sites)[source->direction], values, lap_frame_());
+    if (lane == LAP_LANE_MAIN)
+        lap_emit_(site_of(burst, index), values, lap_frame_());
+    else
+        lap_emit_from_(lane, site_of(burst, index), values, lap_frame_(), NULL);
 }
 
-/* What follows the port and queue, as lap_store_() would write it. */
-LAP_INLINE_ unsigned char *put_packet(unsigned char *at, const struct rte_mbuf *mbuf,
-                                      uint32_t flags, size_t head)
+/* If the ring's packet is too full, this fills it, so that the library's next record begins one. */
+LAP_INLINE_ bool try_open(struct record *record, struct lap_writer_ *writer, uint32_t word,
+                          size_t least)
 {
-    const char *data = rte_pktmbuf_mtod(mbuf, const char *);
-    uint64_t length = mbuf->data_len;
+    struct lap_draft_ *draft = &record->draft;
+    uint32_t ticks;
 
-    at = lap_put_(at, (uintptr_t)mbuf, 8);
-    at = lap_put_(at, (uintptr_t)data, 8);
-    at = lap_put_(at, length << 16 | flags, 8);
-    /* Knowing a bound on the size, gcc would copy with `rep movs`, which is slow to start. */
-    if (!__builtin_constant_p(head))
-        __asm__("" : "+r"(head));
-    memcpy(at, data, head);
-    return at + head;
-}
+    *draft = (struct lap_draft_){.writer = writer, .word = word};
+    if (LAP_UNLIKELY(!writer || !(writer->state.last[1] & LAP_IDLE_)))
+        return false;
+    lap_lock_(writer);
+    if (LAP_UNLIKELY(lap_elapsed_(writer, &ticks)))
+        return lap_give_up_(draft);
+    lap_reserve_(draft, sizeof *record->header);
 
-/* Records packets from `index` on until one needs record_one(), and returns the index of that. */
-LAP_INLINE_ size_t record_run(const struct burst *burst, size_t index, uint32_t head_flags)
-{
-    struct rte_mbuf *const *next = burst->packets + index;
-    const struct rte_mbuf *mbuf = *next++;
-    const uint32_t flags = flags_of(burst->source, head_flags);
-    const size_t head = lap_head_size_(1, UINT16_MAX, head_flags);
-    const uint64_t place = burst->source->port | (uint32_t)burst->source->queue << 16;
-    struct lap_site_ *later = &later_sites[burst->source->direction];
-    const uint32_t id = (uint16_t)later->library_use;
-    const uint64_t header = place << 32 | id << 16 | (BURST_HEADER + FIELDS);
-    struct lap_writer_ *writer = lap_thread_writer_;
-    struct lap_draft_ draft;
-    size_t kept = LAP_MIN(head, mbuf->data_len);
-
-    if (mbuf->nb_segs > 1)
-        return index;
-
-    if (!(index
-              ? lap_open_(&draft, writer, later, burst->later_word, LAP_KIND_BURST_, FIELDS + kept)
-              : lap_open_(&draft, writer, &first_sites[burst->source->direction], burst->first_word,
-                          LAP_KIND_POINT_, FIELDS + kept)))
-        return index;
-
-    unsigned char *at = put_packet(lap_put_(draft.fields, place, 4), mbuf, flags, kept);
-    /* The limit falls to 0 when recording is frozen. */
+    /* It falls to 0 when recording is frozen. */
     uint64_t limit = __atomic_load_n(&writer->limit, __ATOMIC_RELAXED);
-    size_t fitting = (LAP_MAX(limit, draft.end) - draft.end) / (BURST_HEADER + FIELDS + head);
-    size_t allowed = LAP_MIN(fitting, (size_t)LAP_MAX(writer->credit[id], 0));
-    struct rte_mbuf *const *start = next, *const *end =
-                                              next + LAP_MIN(burst->count - index - 1, allowed);
-    uint32_t *published = draft.published;
-
-    for (; next != end; next++) {
-        /* Release, as in lap_commit_(). It is now because the next mbuf may be what crashes. */
-        __atomic_store_n(published, (uint32_t)((uintptr_t)at - (uintptr_t)published),
-                         __ATOMIC_RELEASE);
-        __atomic_signal_fence(__ATOMIC_SEQ_CST);
-        mbuf = *next;
-        kept = mbuf->data_len;
-        if (LAP_UNLIKELY(mbuf->nb_segs > 1))
-            break;
-        if (LAP_LIKELY(kept >= head))
-            at = put_packet(lap_put_(at, header + head, 8), mbuf, flags, head);
-        else
-            at = put_packet(lap_put_(at, header + kept, 8), mbuf, flags, kept);
+    record->header = (struct lap_burst_header *)lap_at_distance_(draft, draft->start);
+    if (LAP_LIKELY(draft->end + least <= limit)) {
+        record->room = limit - draft->end;
+        record->header->ticks = ticks;
+        return true;
     }
-    index = (size_t)(next - burst->packets);
-    writer->credit[id] = (int16_t)(writer->credit[id] - (next - start));
-    draft.word = index > 1 ? burst->later_word : burst->first_word;
-    draft.end = (uintptr_t)at - (uintptr_t)published;
-    lap_commit_(&draft);
-    return index;
+    if (draft->start + sizeof record->header->word > limit)
+        return lap_give_up_(draft);
+    record->header->word = LAP_ID_PADDING << 16 | (uint32_t)(limit - draft->start);
+    draft->end = limit;
+    draft->word = LAP_IDLE_;
+    lap_commit_(draft);
+    return false;
 }
 
-void lap_burst_record(const struct lap_burst_source *source, struct rte_mbuf *const *packets,
-                      size_t count)
+/* Reads the clock in the library, which gives the lane a ring, a packet or a base as needed. */
+__attribute__((noinline)) static struct lap_writer_ *prepare(enum lap_lane lane)
 {
-    struct burst burst = {source, packets, count, lap_word_(&first_sites[source->direction]),
-                          lap_word_(&later_sites[source->direction])};
-    bool in_line = burst.first_word & burst.later_word & LAP_WORD_INLINE_;
+    return lap_emit_from_(lane, NULL, NULL, lap_frame_(), NULL);
+}
 
-    if (!burst.first_word || !burst.later_word)
+/* Opens a record from that packet on, with room for at least `least` bytes after the header. */
+LAP_INLINE_ bool open_record(struct record *record, const struct burst *burst, size_t index,
+                             enum lap_lane lane, size_t least)
+{
+    const struct lap_burst_source *source = burst->source;
+
+    if (!(burst->word & LAP_WORD_INLINE_) || (uintptr_t)burst->packets[index] >> 48)
+        return false;
+    if (!try_open(record, lane == LAP_LANE_MAIN ? lap_thread_writer_ : prepare(lane), burst->word,
+                  least) &&
+        !try_open(record, prepare(lane), burst->word, least))
+        return false;
+    *record->header = (struct lap_burst_header){
+        .ticks = record->header->ticks,
+        .first_id = (uint16_t)site_of(burst, index)->library_use,
+        .later_id = (uint16_t)sites[source->direction][1].library_use,
+        .port = source->port,
+        .queue = source->queue,
+        .flags = (uint16_t)flags_of(source, source->head_flags),
+        .sent = LAP_BURST_UNSETTLED,
+    };
+    return true;
+}
+
+LAP_INLINE_ uint64_t load_word(const void *at)
+{
+    uint64_t word;
+
+    memcpy(&word, at, sizeof word);
+    return word;
+}
+
+LAP_INLINE_ void commit(struct record *record, struct lap_offer *offer, size_t first, size_t count,
+                        const unsigned char *end)
+{
+    struct lap_burst_header *header = record->header;
+    size_t size = (size_t)(end - (unsigned char *)header);
+
+    header->word = LAP_ID_BURST << 16 | (uint32_t)size;
+    header->count = (uint8_t)count;
+    record->draft.end = record->draft.start + size;
+    if (offer && offer->count < LAP_COUNT(offer->parts))
+        offer->parts[offer->count++] =
+            (struct lap_offer_part){header, load_word(header), (uint16_t)first, (uint16_t)count};
+    lap_commit_(&record->draft);
+}
+
+/* For a chain, and for a packet that is kept whole. */
+__attribute__((noinline)) static void record_single(const struct burst *burst, size_t index,
+                                                    enum lap_lane lane)
+{
+    const struct rte_mbuf *mbuf = burst->packets[index];
+    const bool whole = lane == LAP_LANE_MATCHED;
+    unsigned char room[LAP_CHAIN_SIZE(0)];
+    struct lap_value_ data = reference_to(mbuf, flags_of(burst->source, 0), room);
+    size_t length = mbuf->nb_segs > 1 ? mbuf->pkt_len : mbuf->data_len;
+    size_t head =
+        whole ? LAP_MIN(length, MAX_WHOLE) : lap_head_size_(1, length, burst->source->head_flags);
+    struct record record;
+
+    if (!open_record(&record, burst, index, lane,
+                     sizeof(uint64_t) + lap_measure_(LAP_FIELD_REF_, &data) + head)) {
+        emit_event(burst, index, lane,
+                   whole ? LAP_KEEP_HEAD_OF(LAP_CHAIN_MAX_HEAD) : burst->source->head_flags);
         return;
-    for (size_t index = 0; index < count; index++) {
-        /* The usual heads get a loop of their own, in which their size is a constant. */
-        if (in_line && source->head_flags == LAP_KEEP_HEAD)
-            index = record_run(&burst, index, LAP_KEEP_HEAD);
-        else if (in_line && source->head_flags == 0)
-            index = record_run(&burst, index, 0);
-        else if (in_line)
-            index = record_run(&burst, index, source->head_flags & (0xff00U | LAP_KEEP_HEAD));
-        if (index < count)
-            record_one(&burst, index);
     }
+
+    unsigned char *at = lap_put_((unsigned char *)(record.header + 1), (uintptr_t)mbuf << 16, 8);
+    record.header->is_single = 1;
+    at = lap_chain_copy(lap_store_(at, LAP_FIELD_REF_, &data), mbuf, head);
+    commit(&record, burst->offer, index, 1, at);
+}
+
+/* data_off and nb_segs, without the two members that share their word. */
+LAP_INLINE_ uint64_t shape_of(const struct rte_mbuf *mbuf)
+{
+    return load_word((const char *)mbuf + offsetof(struct rte_mbuf, data_off)) & 0xffff0000ffff;
+}
+
+/* Stops at a packet that is laid out unlike the first, and returns how many there were. */
+LAP_INLINE_ size_t put_words(unsigned char *words, struct rte_mbuf *const *packets, size_t count)
+{
+    const uintptr_t to_buffer = (uintptr_t)packets[0]->buf_addr - (uintptr_t)packets[0];
+    const uint64_t shape = shape_of(packets[0]);
+
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        const struct rte_mbuf *mbuf = packets[i];
+
+        if (LAP_UNLIKELY((uintptr_t)mbuf + to_buffer != (uintptr_t)mbuf->buf_addr) ||
+            LAP_UNLIKELY(shape_of(mbuf) != shape))
+            return i;
+        lap_put_(words + i * 8, (uintptr_t)mbuf << 16 | mbuf->data_len, 8);
+    }
+    return count;
+}
+
+/* The packets of a record, once their words are in it. */
+struct run {
+    const unsigned char *words, *end;
+    uintptr_t data_offset;
+};
+
+LAP_INLINE_ const unsigned char *data_of(const struct run *run, const unsigned char *word)
+{
+    return (const unsigned char *)((load_word(word) >> 16) + run->data_offset);
+}
+
+LAP_INLINE_ size_t kept_of(const unsigned char *word, size_t head)
+{
+    return LAP_MIN(load_word(word) & UINT16_MAX, head);
+}
+
+static unsigned char *put_heads(unsigned char *at, struct run run, size_t head)
+{
+    for (const unsigned char *word = run.words; word != run.end; word += 8)
+        at = mempcpy(at, data_of(&run, word), kept_of(word, head));
+    return at;
+}
+
+/* The two halves overlap in a short frame, so nothing is read past its end. */
+LAP_INLINE_ unsigned char *put_usual_heads(unsigned char *at, struct run run)
+{
+#pragma GCC unroll 2
+    for (const unsigned char *word = run.words; word != run.end; word += 8) {
+        const unsigned char *data = data_of(&run, word);
+        size_t kept = kept_of(word, LAP_BURST_HEAD);
+
+        if (LAP_UNLIKELY(kept < HALF))
+            return put_heads(at, (struct run){word, run.end, run.data_offset}, LAP_BURST_HEAD);
+        __builtin_prefetch(at + 1024, 1);
+        *(half_head *)at = *(const half_head *)data;
+        *(half_head *)(at + kept - HALF) = *(const half_head *)(data + kept - HALF);
+        at += kept;
+    }
+    return at;
+}
+
+/*
+ * Stores only the start of each head if the rest equals the heads that were received, as it does
+ * after forwarding by MAC or IP address. Otherwise it returns NULL.
+ */
+LAP_INLINE_ unsigned char *put_changes(unsigned char *at, struct run run, struct record *record)
+{
+    const unsigned char *const first = received_heads, *earlier = first;
+    uintptr_t distance = (uintptr_t)record->header - (uintptr_t)first;
+    half_head front = {0}, back = {0};
+
+    /* Up to here the comparison reads only the ring's packet, which has room for whole heads. */
+    if (!distance || distance > record->draft.start - LAP_BURST_ORIGIN)
+        return NULL;
+#pragma GCC unroll 2
+    for (const unsigned char *word = run.words; word != run.end; word += 8) {
+        const unsigned char *data = data_of(&run, word);
+        size_t kept = kept_of(word, LAP_BURST_HEAD);
+
+        if (LAP_UNLIKELY(kept < HALF))
+            return NULL;
+        front |= *(const half_head *)data ^ *(const half_head *)earlier;
+        back |=
+            *(const half_head *)(data + kept - HALF) ^ *(const half_head *)(earlier + kept - HALF);
+        earlier += kept;
+    }
+    if ((back[0] | back[1] | back[2] | back[3]) || (size_t)(earlier - first) > distance)
+        return NULL;
+
+    size_t changed = front[2] | front[3] ? HALF : front[0] | front[1] ? HALF / 2 : 0;
+    record->header->earlier = (uint16_t)distance;
+    record->header->changed = (uint8_t)changed;
+    received_heads = earlier;
+    for (const unsigned char *word = run.words; changed && word != run.end; word += 8) {
+        *(half_head *)at = *(const half_head *)data_of(&run, word);
+        at += changed;
+    }
+    return at;
+}
+
+/* Records packets from `index` on, at least one, and returns the index after them. */
+LAP_INLINE_ size_t record_some(const struct burst *burst, size_t index, size_t end)
+{
+    const struct lap_burst_source *source = burst->source;
+    const struct rte_mbuf *first = burst->packets[index];
+    const size_t head = lap_head_size_(1, UINT16_MAX, source->head_flags), each = 8 + head;
+    size_t count = LAP_MIN(end - index, LAP_BURST_MAX_COUNT);
+    struct record record;
+
+    if (LAP_UNLIKELY(first->nb_segs > 1) ||
+        LAP_UNLIKELY(!open_record(&record, burst, index, LAP_LANE_MAIN, each))) {
+        record_single(burst, index, LAP_LANE_MAIN);
+        return index + 1;
+    }
+    if (LAP_UNLIKELY(count * each > record.room))
+        count = record.room / each;
+
+    unsigned char *words = (unsigned char *)(record.header + 1);
+    count = put_words(words, burst->packets + index, count);
+
+    unsigned char *heads = words + count * 8, *at = head ? NULL : heads;
+    struct run run = {words, heads, rte_pktmbuf_mtod(first, uintptr_t) - (uintptr_t)first};
+    record.header->data_offset = (int64_t)run.data_offset;
+    if (head == LAP_BURST_HEAD && source->direction == LAP_RX)
+        received_heads = heads;
+    else if (head == LAP_BURST_HEAD)
+        at = put_changes(heads, run, &record);
+    if (!at)
+        at = head == LAP_BURST_HEAD ? put_usual_heads(heads, run) : put_heads(heads, run, head);
+    commit(&record, burst->offer, index, count, at);
+    /* The next record will be written in some hundred nanoseconds. */
+    for (size_t ahead = 64; ahead <= 320; ahead += 64)
+        __builtin_prefetch(at + ahead, 1);
+    return index + count;
+}
+
+WITH_WIDE_VECTORS static void record_range(const struct burst *burst, size_t index, size_t end)
+{
+    while (index < end)
+        index = record_some(burst, index, end);
+}
+
+static bool is_chosen(struct lap_burst_source *source, const struct rte_mbuf *mbuf)
+{
+    if (source->filter && !lap_packet_filter_passes(source->filter, rte_pktmbuf_mtod(mbuf, void *),
+                                                    mbuf->data_len, mbuf->pkt_len))
+        return false;
+    if (++source->passed < source->sample)
+        return false;
+    source->passed = 0;
+    return true;
+}
+
+/* The call that registers a site never lets it be inline. */
+LAP_INLINE_ uint32_t word_of(struct lap_site_ *site)
+{
+    uint32_t word = lap_word_(site);
+
+    return LAP_LIKELY(word & LAP_WORD_INLINE_) ? word : lap_word_(site);
+}
+
+void lap_burst_record(struct lap_burst_source *source, struct rte_mbuf *const *packets,
+                      size_t count, struct lap_offer *offer)
+{
+    uint32_t first_word = word_of(&sites[source->direction][0]);
+    uint32_t later_word = word_of(&sites[source->direction][1]);
+    struct burst burst = {source, packets, offer, later_word & (first_word | ~LAP_WORD_INLINE_)};
+
+    if (!first_word || !later_word)
+        return;
+    /* The two rings are merged by time, so each change of ring reads the clock. */
+    for (size_t i = 0; source->sample && i < count; i++) {
+        if (!is_chosen(source, packets[i]))
+            continue;
+        record_range(&burst, burst.timed, i);
+        burst.timed = i;
+        record_single(&burst, i, LAP_LANE_MATCHED);
+        burst.timed = i + 1;
+    }
+    record_range(&burst, burst.timed, count);
+}
+
+void lap_burst_settle(const struct lap_offer *offer, size_t sent)
+{
+    for (const struct lap_offer_part *part = offer->parts; part < offer->parts + offer->count;
+         part++)
+        if (load_word(part->header) == part->identity)
+            part->header->sent = (uint8_t)LAP_MIN(sent - LAP_MIN(sent, part->first), part->count);
 }

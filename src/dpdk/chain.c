@@ -1,25 +1,81 @@
 #include "dpdk/chain.h"
 
 #include "base/macros.h"
+#include "dpdk/functions.h"
+#include "dpdk/version.h"
 
 /* For the three mbufs that an event has room for, and as many in each of two signal handlers. */
 #define SCRATCH_SLOTS 9
 #define SCRATCH_HEAD 256
 
-static bool links_trusted = true;
+/* Offsets of `next`: the usual one, and that in a DPDK built with enable_iova_as_pa=false. */
+enum {
+    LINK_AFTER_IOVA = RTE_CACHE_LINE_MIN_SIZE,
+    LINK_IN_PLACE_OF_IOVA = sizeof(void *),
+    LINK_UNKNOWN = -1,
+};
 
-void lap_chain_trust_links(bool trusted)
+/* Has DPDK read from a chain that has a link in both places, and sees which it has followed. */
+static int find_link(void)
 {
-    links_trusted = trusted;
+    static const unsigned char offsets[] = {LINK_AFTER_IOVA, LINK_IN_PLACE_OF_IOVA};
+    struct rte_mbuf first = {.pkt_len = 1}, seconds[] = {{.data_len = 1}, {.data_len = 1}};
+    unsigned char copy;
+
+    if (!lap_dpdk_release_is_known() && !lap_dpdk_abi_matches())
+        return LINK_UNKNOWN;
+    if (!lap_dpdk.__rte_pktmbuf_read)
+        return offsetof(struct rte_mbuf, next);
+    for (size_t i = 0; i < LAP_COUNT(offsets); i++) {
+        seconds[i].buf_addr = (void *)&offsets[i];
+        lap_put_((unsigned char *)&first + offsets[i], (uintptr_t)&seconds[i], sizeof(void *));
+    }
+
+    const unsigned char *found = lap_dpdk.__rte_pktmbuf_read(&first, 0, 1, &copy);
+    return found ? *found : LINK_UNKNOWN;
+}
+
+static int link_offset(void)
+{
+    static _Atomic int offset;
+
+    return offset ? offset : (offset = find_link());
+}
+
+bool lap_chain_links_match(void)
+{
+    return link_offset() == offsetof(struct rte_mbuf, next);
+}
+
+/* NULL also if that is not known. */
+static const struct rte_mbuf *next_segment(const struct rte_mbuf *mbuf)
+{
+    int offset = link_offset();
+
+    return offset == LINK_UNKNOWN
+               ? NULL
+               : *(struct rte_mbuf *const *)(const void *)((const char *)mbuf + offset);
+}
+
+unsigned char *lap_chain_copy(unsigned char *to, const struct rte_mbuf *mbuf, size_t size)
+{
+    for (size_t left = LAP_MAX(LAP_MIN(mbuf->nb_segs, LAP_CHAIN_MAX_SEGMENTS), 1); mbuf && size;
+         mbuf = --left ? next_segment(mbuf) : NULL) {
+        size_t part = LAP_MIN(size, mbuf->data_len);
+
+        to = mempcpy(to, rte_pktmbuf_mtod(mbuf, const void *), part);
+        size -= part;
+    }
+    return to;
 }
 
 struct lap_value_ lap_chain_encode(const struct rte_mbuf *mbuf, uint32_t flags, unsigned char *room)
 {
     const struct rte_mbuf *segments[LAP_CHAIN_MAX_SEGMENTS], *next = mbuf;
-    size_t count = 0, wanted = links_trusted ? LAP_MIN(mbuf->nb_segs, LAP_COUNT(segments)) : 1;
+    size_t count = 0, wanted = LAP_MIN(mbuf->nb_segs, LAP_COUNT(segments));
     uint64_t address = rte_pktmbuf_mtod(mbuf, uintptr_t), length = 0;
 
-    for (; next && count < wanted; next = next->next) {
+    for (; next && count < wanted; next = next_segment(next)) {
         segments[count++] = next;
         length += next->data_len;
     }
@@ -37,12 +93,8 @@ struct lap_value_ lap_chain_encode(const struct rte_mbuf *mbuf, uint32_t flags, 
     for (size_t i = 0; i < count; i++)
         at = lap_put_(lap_put_(at, rte_pktmbuf_mtod(segments[i], uintptr_t), 8),
                       segments[i]->data_len, 4);
-    for (size_t i = 0; (flags & LAP_KEEP_HEAD) && i < count && head_left; i++) {
-        size_t part = LAP_MIN(head_left, segments[i]->data_len);
-
-        at = mempcpy(at, rte_pktmbuf_mtod(segments[i], const void *), part);
-        head_left -= part;
-    }
+    if (flags & LAP_KEEP_HEAD)
+        at = lap_chain_copy(at, mbuf, head_left);
     return (struct lap_value_){(uintptr_t)room, (uint64_t)(at - room), LAP_PIECES_};
 }
 

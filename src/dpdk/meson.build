@@ -1,19 +1,20 @@
 libdpdk = dependency('libdpdk', required: get_option('dpdk'), include_type: 'system')
-if not libdpdk.found()
+if not libdpdk.found() or not cc.has_header('pcap/pcap.h', required: get_option('dpdk'))
     subdir_done()
 endif
 dpdk_headers = declare_dependency(
     dependencies: libdpdk.partial_dependency(compile_args: true, includes: true),
     compile_args: '-DALLOW_EXPERIMENTAL_API',
 )
-dpdk_shared_sources = files('../os/line.c', '../base/parse.c')
+dpdk_shared_sources = files('fatal.c', 'filter.c', '../os/line.c', '../base/parse.c')
 
 # It takes DPDK's functions from the program, whichever release that has: see version.h. They are
 # bound lazily, because a program need not have all of DPDK's libraries.
 liblastlap_dpdk = both_libraries(
     'lastlap-dpdk',
-    files('burst.c', 'chain.c', 'metadata.c', 'ports.c', 'retention.c', 'trace.c', 'version.c'),
-    files('../arena/check.c'),
+    files('burst.c', 'chain.c', 'eventdev.c', 'functions.c', 'metadata.c', 'ports.c'),
+    files('retention.c', 'trace.c', 'transmit.c', 'version.c'),
+    files('../arena/check.c', '../arena/rules.c'),
     arch_sources,
     dpdk_shared_sources,
     include_directories: includes,
@@ -41,7 +42,7 @@ install_headers('../../include/lastlap/dpdk.h', subdir: 'lastlap')
 
 shared_library(
     'lastlap-dpdk-preload',
-    'preload.c',
+    files('options.c', 'preload.c'),
     dpdk_shared_sources,
     include_directories: includes,
     dependencies: [dpdk_headers, dependency('dl')],

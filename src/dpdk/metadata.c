@@ -1,10 +1,14 @@
 #include "dpdk/metadata.h"
 
+#include "arena/rules.h"
 #include "base/macros.h"
+#include "os/line.h"
 #include "record/api.h"
 
 /* As in <lastlap/dpdk.h>, which needs DPDK's headers. */
 #define REF_LENGTH "_ref_length"
+
+#include <stdlib.h>
 
 enum {
     MAX_FIELDS = 256
@@ -220,6 +224,14 @@ static void read_event(struct lap_text *rest, struct event *event)
     event->faulty = true;
 }
 
+static bool is_given_extras(struct lap_text name)
+{
+    char terminated[LAP_MAX_NAME + 1];
+
+    LAP_FORMAT(terminated, "%.*s", LAP_TEXT_ARGS(name));
+    return lap_rules_extras(lap_text_of(secure_getenv("LASTLAP_EXTRA")), terminated) != 0;
+}
+
 struct lap_dpdk_census lap_dpdk_metadata_read(struct lap_text metadata,
                                               struct lap_dpdk_annex *annex)
 {
@@ -235,6 +247,8 @@ struct lap_dpdk_census lap_dpdk_metadata_read(struct lap_text metadata,
             continue;
         read_event(&metadata, &event);
         census.classes++;
+        if (!census.first_with_extras.size && is_given_extras(event.name))
+            census.first_with_extras = event.name;
         if (!add_class(&event, annex) && census.left_out++ == 0)
             census.first_fault = event.name;
     }

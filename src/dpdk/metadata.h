@@ -14,8 +14,10 @@
 
 struct lap_dpdk_census {
     uint32_t classes;
-    uint32_t left_out;           /* For a type that is not known, or for want of room. */
-    struct lap_text first_fault; /* The name of the first of those. */
+    uint32_t left_out; /* For a type that is not known, or for want of room. */
+    struct lap_text first_fault;
+    struct lap_text first_with_extras;
+    /* That LASTLAP_EXTRA names; may be empty. */ /* The name of the first of those. */
 };
 
 /* Adds the schemas, and fills in the uuid, classes and steps of a zeroed annex. */

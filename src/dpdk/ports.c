@@ -1,17 +1,20 @@
 /* Putting callbacks on a port's queues, and taking them off again. */
+#include "base/macros.h"
 #include "dpdk/burst.h"
 #include "dpdk/chain.h"
+#include "dpdk/functions.h"
 #include "dpdk/retention.h"
-#include "dpdk/version.h"
+#include "dpdk/transmit.h"
 #include "os/line.h"
 
 #include <rte_errno.h>
-#include <rte_ethdev.h>
-#include <rte_malloc.h>
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/queue.h>
+
+/* See lap_dpdk_is_exported(). */
+#pragma weak per_lcore__rte_errno
 
 struct queue {
     struct lap_burst_source source;
@@ -31,7 +34,7 @@ static uint16_t after_rx(__rte_unused uint16_t port, __rte_unused uint16_t numbe
     struct queue *queue = argument;
 
     if (count)
-        lap_burst_record(&queue->source, packets, count);
+        lap_burst_record(&queue->source, packets, count, NULL);
     if (queue->retention)
         lap_retention_hold(queue->retention, packets, count);
     return count;
@@ -42,8 +45,7 @@ static uint16_t before_tx(__rte_unused uint16_t port, __rte_unused uint16_t numb
 {
     struct queue *queue = argument;
 
-    if (count)
-        lap_burst_record(&queue->source, packets, count);
+    lap_transmit_expect(&queue->source, packets, count);
     return count;
 }
 
@@ -66,12 +68,13 @@ static int add_queue(struct lap_burst_source source, struct queue **out)
     if (!queue)
         return -ENOMEM;
     queue->source = source;
-    queue->callback = source.direction == LAP_RX
-                          ? rte_eth_add_rx_callback(source.port, source.queue, after_rx, queue)
-                          : rte_eth_add_tx_callback(source.port, source.queue, before_tx, queue);
+    queue->callback =
+        source.direction == LAP_RX
+            ? lap_dpdk.rte_eth_add_rx_callback(source.port, source.queue, after_rx, queue)
+            : lap_dpdk.rte_eth_add_tx_callback(source.port, source.queue, before_tx, queue);
     if (!queue->callback) {
         free(queue);
-        return -rte_errno;
+        return lap_dpdk_is_exported() ? -rte_errno : -EINVAL;
     }
     LIST_INSERT_HEAD(&queues, queue, link);
     *out = queue;
@@ -81,9 +84,10 @@ static int add_queue(struct lap_burst_source source, struct queue **out)
 static void remove_queue(struct queue *queue)
 {
     const struct lap_burst_source *source = &queue->source;
-    int status = source->direction == LAP_RX
-                     ? rte_eth_remove_rx_callback(source->port, source->queue, queue->callback)
-                     : rte_eth_remove_tx_callback(source->port, source->queue, queue->callback);
+    int status =
+        source->direction == LAP_RX
+            ? lap_dpdk.rte_eth_remove_rx_callback(source->port, source->queue, queue->callback)
+            : lap_dpdk.rte_eth_remove_tx_callback(source->port, source->queue, queue->callback);
 
     lap_retention_close(queue->retention);
     queue->retention = NULL;
@@ -91,7 +95,7 @@ static void remove_queue(struct queue *queue)
     if (status != 0)
         return;
     LIST_REMOVE(queue, link);
-    rte_free((void *)queue->callback);
+    lap_dpdk.rte_free((void *)queue->callback);
     free(queue);
 }
 
@@ -108,32 +112,28 @@ static uint32_t head_flags_of(const struct lap_dpdk_options *options)
  * that would tell has another size in each release of DPDK.
  */
 static int cover_queues(uint16_t port, enum lap_direction direction,
+                        const struct lap_packet_filter *filter,
                         const struct lap_dpdk_options *options)
 {
     for (uint16_t number = 0;; number++) {
-        struct lap_burst_source source = {direction, port, number, head_flags_of(options)};
+        struct lap_burst_source source = {direction, port,
+                                          number,    head_flags_of(options),
+                                          filter,    LAP_MAX(options->sample, filter != NULL)};
         struct queue *queue = find_queue(port, direction, number);
         int status = queue ? 0 : add_queue(source, &queue);
 
         if (!queue)
             return status == -EINVAL ? number : status;
-        queue->source.head_flags = source.head_flags;
+        queue->source = source;
         queue->chosen = !(options->flags & LAP_DPDK_UNLESS_CHOSEN_);
         lap_retention_close(queue->retention);
         queue->retention = NULL;
     }
 }
 
-static uint16_t rx_queues_of(uint16_t port)
-{
-    struct rte_eth_dev_info info;
-
-    return lap_dpdk_abi_matches() && rte_eth_dev_info_get(port, &info) == 0 ? info.nb_rx_queues : 0;
-}
-
 static int start_retention(uint16_t port, const struct lap_dpdk_options *options)
 {
-    for (uint16_t number = 0; number < rx_queues_of(port); number++) {
+    for (uint16_t number = 0; number < lap_retention_queues(port); number++) {
         struct queue *queue = find_queue(port, LAP_RX, number);
 
         if (queue && !(queue->retention = lap_retention_open(port, number, options)))
@@ -154,16 +154,25 @@ static bool has_chosen_options(uint16_t port)
 
 static int record_port(uint16_t port, const struct lap_dpdk_options *options)
 {
+    char fault[LAP_FILTER_FAULT_SIZE];
+    const struct lap_packet_filter *filter = NULL;
+
+    if (options->filter && !(filter = lap_packet_filter_get(lap_text_of(options->filter), fault))) {
+        lap_say("port %u: bad filter '%s': %s", port, options->filter, fault);
+        return -EINVAL;
+    }
     lap_retention_yield_to(port);
     if ((options->flags & LAP_DPDK_UNLESS_CHOSEN_) && has_chosen_options(port))
         return 0;
 
-    int status = options->retain ? lap_retention_check(port, rx_queues_of(port), options) : 0;
+    int status = options->retain ? lap_retention_check(port, options) : 0;
     if (status != 0)
         return status;
 
-    int rx = cover_queues(port, LAP_RX, options);
-    int tx = rx < 0 ? rx : cover_queues(port, LAP_TX, options);
+    lap_transmit_prepare(port);
+
+    int rx = cover_queues(port, LAP_RX, filter, options);
+    int tx = rx < 0 ? rx : cover_queues(port, LAP_TX, filter, options);
 
     if (rx == 0 && tx == 0) {
         lap_say("port %u cannot be recorded: it has no queues; configure it first", port);
@@ -183,9 +192,10 @@ static const char *read_options(const struct lap_dpdk_options *given, struct lap
     *out = (struct lap_dpdk_options){0};
     if (!given)
         return NULL;
-    if (given->size < sizeof(*out))
+    /* The first release's ended before the filter. */
+    if (given->size < offsetof(struct lap_dpdk_options, filter))
         return "their size is not sizeof(struct lap_dpdk_options)";
-    *out = *given;
+    memcpy(out, given, LAP_MIN(given->size, sizeof *out));
     if (out->flags & ~(uint32_t)(LAP_DPDK_REFERENCE_ONLY | LAP_DPDK_UNLESS_CHOSEN_))
         return "they have an unknown flag";
     if (out->head > LAP_CHAIN_MAX_HEAD)
@@ -204,9 +214,14 @@ int lap_dpdk_record_port(uint16_t port, const struct lap_dpdk_options *given)
         lap_say("port %u: bad options: %s", port, fault);
         return -EINVAL;
     }
-    if (!rte_eth_dev_is_valid_port(port)) {
+    if (!lap_dpdk.rte_eth_dev_is_valid_port || !lap_dpdk.rte_eth_dev_is_valid_port(port)) {
         lap_say("port %u cannot be recorded: there is no such port", port);
         return -ENODEV;
+    }
+
+    if (!lap_dpdk.rte_eth_add_rx_callback || !lap_dpdk.rte_eth_add_tx_callback) {
+        lap_say("port %u cannot be recorded: the linker has left DPDK's callbacks out", port);
+        return -ENOTSUP;
     }
 
     int status = lap_start(NULL);
@@ -231,6 +246,7 @@ int lap_dpdk_release_port(uint16_t port)
             status = 0;
         }
     }
+    lap_transmit_release(port);
     pthread_mutex_unlock(&lock);
     return status;
 }

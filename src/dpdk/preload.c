@@ -4,26 +4,58 @@
  * it loads the adapter, and has it record each port as that is started.
  */
 #include "base/macros.h"
-#include "base/parse.h"
+#include "dpdk/functions.h"
+#include "dpdk/options.h"
+#include "dpdk/wrap.h"
 #include "os/line.h"
 
-#include <lastlap/dpdk.h>
-
-#include <rte_ethdev.h>
-#include <rte_trace.h>
-
-#include <dlfcn.h>
 #include <limits.h>
 #include <stdlib.h>
 
 /* Nothing of DPDK or of the adapter may be named directly: this is loaded where they are not. */
 #define FIND(handle, function) ((__typeof__(function) *)dlsym(handle, #function))
-#define REAL(function) ((__typeof__(function) *)find_real(#function, __builtin_return_address(0)))
+#define DPDK(function) ((__typeof__(function) *)find_in_dpdk(#function))
+#define REAL(function) ((__typeof__(function) *)require(#function, (void *)LAP_DPDK_REAL(function)))
+
+LAP_DPDK_WRAP(rte_eal_init);
+LAP_DPDK_WRAP(rte_eal_cleanup);
+LAP_DPDK_WRAP(rte_trace_save);
+LAP_DPDK_WRAP(rte_eth_rx_queue_setup);
+LAP_DPDK_WRAP(rte_eth_dev_start);
+LAP_DPDK_WRAP(rte_eth_dev_stop);
+LAP_DPDK_WRAP(rte_event_dev_start);
+
+/* What poll loops reach. These would push all else out of DPDK's buffers, and slow the loops. */
+static const char *const polled_tracepoints[] = {
+    "lib.eal.service.run.[be]*",
+    "lib.ethdev.[rt]x.burst*",
+    "lib.ethdev.call_*",
+    "lib.ethdev.count_*",
+    "lib.ethdev.find_next*",
+    "lib.ethdev.get_monitor_addr",
+    "lib.ethdev.is_*",
+    "lib.ethdev.iterator_*",
+    "lib.ethdev.link_get_nowait",
+    "lib.ethdev.read_clock",
+    "lib.ethdev.socket_id",
+    "lib.ethdev.tx_buffer_*_callback",
+    "lib.ethdev.tx_done_cleanup",
+    "lib.ethdev.tx_queue_count",
+    "lib.eventdev.[de][en]q.burst",
+    "lib.eventdev.maintain",
+    "lib.eventdev.*.enq",
+    "lib.mempool.default.cache",
+    "lib.mempool.generic.*",
+    "lib.mempool.[gp][eu]t.*",
+    "lib.mempool.ops.[de][en]q*",
+};
+
+static const char *const used_names[] = {LAP_DPDK_USED(LAP_DPDK_NAME)};
+static void *linked_in[LAP_COUNT(used_names)];
 
 static void *adapter;
-static struct lap_dpdk_options options = {sizeof(options), LAP_DPDK_UNLESS_CHOSEN_};
-static struct lap_text trace_globs; /* Empty: all, unless the program has enabled some. */
-static bool trace_is_ours;
+static struct lap_dpdk_settings settings;
+static bool trace_is_ours, is_cleaning_up;
 
 static struct {
     struct rte_mempool *pool;
@@ -33,58 +65,32 @@ static struct {
 /* A driver may start and stop other ports from within, as bonding does. Those are its business. */
 static __thread unsigned depth;
 
-static void *find_real(const char *name, void *caller)
+static bool take_addresses(struct lap_hook *hook)
 {
-    void *function = dlsym(RTLD_NEXT, name);
-    Dl_info place;
+    const uint64_t *addresses = hook->data;
 
-    /* DPDK may have come with a plugin, out of the sight of this library and of the adapter. */
-    if (!function && dladdr(caller, &place) &&
-        dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL))
-        function = dlsym(RTLD_NEXT, name);
+    for (size_t i = 0; i < LAP_MIN(hook->data_size / sizeof *addresses, LAP_COUNT(linked_in)); i++)
+        linked_in[i] = addresses[i] ? (void *)(hook->bias + addresses[i]) : NULL;
+    return true;
+}
+
+LAP_API const struct lap_hook_handler lap_dpdk_addresses = {.attach = take_addresses};
+
+static void *find_in_dpdk(const char *name)
+{
+    for (size_t i = 0; i < LAP_COUNT(used_names); i++)
+        if (linked_in[i] && strcmp(used_names[i], name) == 0)
+            return linked_in[i];
+    return dlsym(RTLD_DEFAULT, name);
+}
+
+static void *require(const char *name, void *function)
+{
     if (!function) {
         lap_say("the program calls %s(), but no DPDK library has it", name);
         _Exit(127);
     }
     return function;
-}
-
-/* Returns what is wrong with it, or NULL. */
-static const char *apply_option(struct lap_text value)
-{
-    struct lap_text name = lap_text_split(&value, "=");
-    uint64_t number = 0;
-
-    value = lap_text_trim(value);
-    if (lap_text_is_keyword(name, "reference-only") && !value.size) {
-        options.flags |= LAP_DPDK_REFERENCE_ONLY;
-        options.head = 0;
-    } else if (lap_text_is_keyword(name, "head")) {
-        if (!lap_parse_size(value, &number) || number > 4080)
-            return "a head is 0 to 4080 bytes";
-        options.flags = LAP_DPDK_UNLESS_CHOSEN_ | (number ? 0 : LAP_DPDK_REFERENCE_ONLY);
-        options.head = (uint32_t)number;
-    } else if (lap_text_is_keyword(name, "retain")) {
-        if (!lap_parse_size(value, &number) || number > UINT32_MAX)
-            return "it takes a number of packets";
-        options.retain = (uint32_t)number;
-    } else if (lap_text_is_keyword(name, "trace") && value.size) {
-        trace_globs = value;
-    } else {
-        return "the options are head=BYTES, reference-only, retain=PACKETS and trace=GLOB|none";
-    }
-    return NULL;
-}
-
-static void read_options(void)
-{
-    for (struct lap_text rest = lap_text_of(secure_getenv("LASTLAP_DPDK")); rest.size;) {
-        struct lap_text option = lap_text_split(&rest, ",;");
-        const char *fault = option.size ? apply_option(option) : NULL;
-
-        if (fault)
-            lap_say("LASTLAP_DPDK: '%.*s' is ignored: %s", LAP_TEXT_ARGS(option), fault);
-    }
 }
 
 /* The program's own copy if it has one, since two would record each packet twice. */
@@ -106,23 +112,36 @@ static void *load_adapter(void)
     return library;
 }
 
-static void enable_tracepoints(void)
+/* Whether the program has enabled tracepoints, or is about to. */
+static bool wants_trace(int count, char **arguments)
 {
-    bool was_enabled = FIND(RTLD_DEFAULT, rte_trace_is_enabled)();
-    char pattern[256] = "*";
+    for (int i = 1; i < count && strcmp(arguments[i], "--") != 0; i++)
+        if (strcmp(arguments[i], "--trace") == 0 || strncmp(arguments[i], "--trace=", 8) == 0)
+            return true;
+    return DPDK(rte_trace_is_enabled) && DPDK(rte_trace_is_enabled)();
+}
 
-    if (trace_globs.size ? lap_text_is_keyword(trace_globs, "none") : was_enabled)
-        return;
-    if (trace_globs.size)
-        LAP_FORMAT(pattern, "%.*s", LAP_TEXT_ARGS(trace_globs));
-    trace_is_ours = !was_enabled;
-    if (FIND(RTLD_DEFAULT, rte_trace_pattern)(pattern, true) <= 0)
-        lap_say("LASTLAP_DPDK: no tracepoint of DPDK matches '%s'", pattern);
+/* Returns false if the user's glob matches nothing. */
+static bool enable_tracepoints(void)
+{
+    __typeof__(rte_trace_pattern) *set = DPDK(rte_trace_pattern);
+    char pattern[256];
+
+    if (lap_text_is_keyword(settings.trace_globs, "none"))
+        return true;
+    if (settings.trace_globs.size) {
+        LAP_FORMAT(pattern, "%.*s", LAP_TEXT_ARGS(settings.trace_globs));
+        return set && set(pattern, true) > 0;
+    }
+    if (trace_is_ours && set && set("*", true) > 0)
+        for (size_t i = 0; i < LAP_COUNT(polled_tracepoints); i++)
+            set(polled_tracepoints[i], false);
+    return true;
 }
 
 static void record_port(uint16_t port, uint32_t retain)
 {
-    struct lap_dpdk_options chosen = options;
+    struct lap_dpdk_options chosen = settings.options;
 
     chosen.retain = retain;
     chosen.pool = ports[port].several_pools ? NULL : ports[port].pool;
@@ -133,45 +152,89 @@ static void record_port(uint16_t port, uint32_t retain)
     }
 }
 
-/* A secondary process starts no port: it finds them running. */
-static void record_running_ports(void)
+static void record_eventdev(uint8_t device)
 {
-    __typeof__(rte_eth_dev_is_valid_port) *exists = FIND(RTLD_DEFAULT, rte_eth_dev_is_valid_port);
+    if (FIND(adapter, lap_dpdk_record_eventdev))
+        FIND(adapter, lap_dpdk_record_eventdev)(device);
+}
+
+/*
+ * A secondary process starts no device: it finds them running. DPDK keeps callbacks and the
+ * drivers' functions for each process apart, so ours are never called in another.
+ */
+static void record_running_devices(void)
+{
+    __typeof__(rte_eth_dev_is_valid_port) *exists = DPDK(rte_eth_dev_is_valid_port);
 
     for (uint16_t port = 0; exists && port < (uint16_t)LAP_COUNT(ports); port++)
         if (exists(port))
-            record_port(port, options.retain);
+            record_port(port, settings.options.retain);
+    for (uint8_t device = 0; DPDK(rte_event_dev_count) && device < DPDK(rte_event_dev_count)();
+         device++)
+        record_eventdev(device);
 }
 
-LAP_API int rte_eal_init(int argc, char **argv)
-{
-    int result = REAL(rte_eal_init)(argc, argv);
+/*
+ * While any tracepoint is on, DPDK's threads get their trace buffers as they start. Otherwise the
+ * primary's IPC thread would allocate its own while answering a secondary, which holds the heap's
+ * lock until it has the answer. The others must wait: drivers reach some before buffers have a
+ * size.
+ */
+#define NEVER_REACHED "lib.eal.generic.void"
 
-    if (result < 0 || adapter)
+static int wrap_rte_eal_init(int argc, char **argv)
+{
+    __typeof__(rte_eal_init) *real = REAL(rte_eal_init);
+
+    if (adapter || !(adapter = load_adapter()))
+        return real(argc, argv);
+    lap_dpdk_settings_read(secure_getenv("LASTLAP_DPDK"), &settings);
+
+    /* An adapter of the first release, which the program may have, needs nothing bound. */
+    bool is_readable =
+        !FIND(adapter, lap_dpdk_bind_) || FIND(adapter, lap_dpdk_bind_)(find_in_dpdk);
+    trace_is_ours |= is_readable && !wants_trace(argc, argv) &&
+                     !lap_text_is_keyword(settings.trace_globs, "none");
+    if (trace_is_ours && DPDK(rte_trace_pattern))
+        DPDK(rte_trace_pattern)(NEVER_REACHED, true);
+
+    int result = real(argc, argv);
+    if (result < 0) {
+        adapter = NULL;
         return result;
-    read_options();
-    adapter = load_adapter();
-    if (adapter && FIND(adapter, lap_dpdk_start)() == 0)
-        enable_tracepoints();
-    if (adapter && FIND(RTLD_DEFAULT, rte_eal_process_type)() == RTE_PROC_SECONDARY)
-        record_running_ports();
+    }
+    if (FIND(adapter, lap_dpdk_start)() == 0 && !enable_tracepoints())
+        lap_say("LASTLAP_DPDK: no tracepoint of DPDK matches '%.*s'",
+                LAP_TEXT_ARGS(settings.trace_globs));
+    if (DPDK(rte_eal_process_type) && DPDK(rte_eal_process_type)() == RTE_PROC_SECONDARY)
+        record_running_devices();
     return result;
 }
 
-/* rte_eal_cleanup() saves the trace under $HOME, which is for those who asked DPDK for one. */
-LAP_API int rte_trace_save(void)
+static int wrap_rte_eal_cleanup(void)
 {
-    Dl_info caller, eal;
-
-    if (trace_is_ours && dladdr(__builtin_return_address(0), &caller) &&
-        dladdr(REAL(rte_trace_save), &eal) && caller.dli_fbase == eal.dli_fbase)
-        return 0;
-    return REAL(rte_trace_save)();
+    is_cleaning_up = true;
+    return REAL(rte_eal_cleanup)();
 }
 
-LAP_API int rte_eth_rx_queue_setup(uint16_t port_id, uint16_t rx_queue_id, uint16_t nb_rx_desc,
-                                   unsigned int socket_id, const struct rte_eth_rxconf *rx_conf,
-                                   struct rte_mempool *mb_pool)
+/* rte_eal_cleanup() saves the trace under $HOME, which is for those who asked DPDK for one. */
+static int wrap_rte_trace_save(void)
+{
+    return trace_is_ours && is_cleaning_up ? 0 : REAL(rte_trace_save)();
+}
+
+static int wrap_rte_event_dev_start(uint8_t dev_id)
+{
+    int result = REAL(rte_event_dev_start)(dev_id);
+
+    if (adapter && result == 0)
+        record_eventdev(dev_id);
+    return result;
+}
+
+static int wrap_rte_eth_rx_queue_setup(uint16_t port_id, uint16_t rx_queue_id, uint16_t nb_rx_desc,
+                                       unsigned int socket_id, const struct rte_eth_rxconf *rx_conf,
+                                       struct rte_mempool *mb_pool)
 {
     if (port_id < LAP_COUNT(ports)) {
         /* Queue 0 begins a new configuration. */
@@ -189,10 +252,10 @@ static bool is_ours(uint16_t port)
 }
 
 /* Before the start, when nothing can be polling. Starting a port that runs changes nothing. */
-LAP_API int rte_eth_dev_start(uint16_t port_id)
+static int wrap_rte_eth_dev_start(uint16_t port_id)
 {
     if (is_ours(port_id) && !ports[port_id].started)
-        record_port(port_id, options.retain);
+        record_port(port_id, settings.options.retain);
     depth++;
 
     int result = REAL(rte_eth_dev_start)(port_id);
@@ -206,14 +269,14 @@ LAP_API int rte_eth_dev_start(uint16_t port_id)
  * A stopped port's pool may be freed, so held packets must go back. The callbacks stay, since
  * some programs stop a port that is still being polled.
  */
-LAP_API int rte_eth_dev_stop(uint16_t port_id)
+static int wrap_rte_eth_dev_stop(uint16_t port_id)
 {
     depth++;
 
     int result = REAL(rte_eth_dev_stop)(port_id);
     depth--;
     if (is_ours(port_id) && result == 0) {
-        if (options.retain && ports[port_id].started)
+        if (settings.options.retain && ports[port_id].started)
             record_port(port_id, 0);
         ports[port_id].started = false;
     }

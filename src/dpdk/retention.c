@@ -1,18 +1,19 @@
 #include "dpdk/retention.h"
 
 #include "base/macros.h"
+#include "dpdk/chain.h"
+#include "dpdk/functions.h"
 #include "dpdk/version.h"
 #include "os/line.h"
-
-#include <rte_ethdev.h>
-#include <rte_version.h>
 
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 
-/* Freeing an mbuf refers to it, and a program that has no pools must still be able to load this. */
+/* Freeing an mbuf refers to these, and a program that hides them must still be able to load this.
+ */
 #pragma weak rte_mempool_ops_table
+#pragma weak per_lcore__lcore_id
 
 /* Mbufs left for the bursts that the program is working on. */
 #define WORKING_ROOM 256
@@ -99,6 +100,15 @@ static uint64_t descriptors_using(const struct rte_mempool *pool)
     return total;
 }
 
+/* rte_pktmbuf_pool_create_by_ops() sets no flag: only the name of the operations tells. */
+static bool has_one_freer(const struct rte_mempool *pool)
+{
+    static const char single[] = "ring_sp_";
+
+    return (pool->flags & RTE_MEMPOOL_F_SP_PUT) ||
+           strncmp(rte_mempool_get_ops(pool->ops_index)->name, single, strlen(single)) == 0;
+}
+
 static uint32_t limit_of(const struct rte_mempool *pool)
 {
     /* A cache fills to one and a half times its size. */
@@ -106,7 +116,7 @@ static uint32_t limit_of(const struct rte_mempool *pool)
                       descriptors_using(pool) + WORKING_ROOM;
 
     /* The polling thread would be a second one that frees. */
-    if (pool->flags & RTE_MEMPOOL_F_SP_PUT)
+    if (has_one_freer(pool))
         return 0;
     return LAP_MIN(pool->size / 2, pool->size - LAP_MIN(needed, pool->size));
 }
@@ -163,7 +173,7 @@ static int check_queue(uint16_t port, uint16_t queue, uint16_t queues,
         lap_say("port %u: retention is refused: there is no pool of mbufs yet", port);
         return -ENOBUFS;
     }
-    if (budget.least->flags & RTE_MEMPOOL_F_SP_PUT) {
+    if (has_one_freer(budget.least)) {
         lap_say("port %u: retention is refused: only one thread may free into pool %s", port,
                 budget.least->name);
         return -ENOTSUP;
@@ -179,14 +189,31 @@ static int check_queue(uint16_t port, uint16_t queue, uint16_t queues,
     return 0;
 }
 
-int lap_retention_check(uint16_t port, uint16_t queues, const struct lap_dpdk_options *options)
+uint16_t lap_retention_queues(uint16_t port)
+{
+    struct rte_eth_dev_info info;
+
+    return rte_eth_dev_info_get(port, &info) == 0 ? info.nb_rx_queues : 0;
+}
+
+int lap_retention_check(uint16_t port, const struct lap_dpdk_options *options)
 {
     uint16_t sender;
     int status = 0;
 
+    if (!lap_dpdk_is_exported()) {
+        lap_say("port %u: retention is refused: link the program with -Wl,--export-dynamic", port);
+        return -ENOTSUP;
+    }
     if (!lap_dpdk_abi_matches()) {
         lap_say("port %u: retention is refused: lastlap was built for DPDK %d.%02d, not %s", port,
-                RTE_VER_YEAR, RTE_VER_MONTH, rte_version());
+                RTE_VER_YEAR, RTE_VER_MONTH, lap_dpdk.rte_version());
+        return -ENOTSUP;
+    }
+    if (!lap_chain_links_match()) {
+        lap_say("port %u: retention is refused: lastlap was built for a DPDK with another "
+                "enable_iova_as_pa",
+                port);
         return -ENOTSUP;
     }
     RTE_ETH_FOREACH_DEV(sender)
@@ -198,7 +225,8 @@ int lap_retention_check(uint16_t port, uint16_t queues, const struct lap_dpdk_op
             return -ENOTSUP;
         }
     }
-    for (uint16_t queue = 0; queue < queues && status == 0; queue++)
+    for (uint16_t queue = 0, queues = lap_retention_queues(port); queue < queues && status == 0;
+         queue++)
         status = check_queue(port, queue, queues, options);
     return status;
 }

@@ -12,8 +12,11 @@ struct lap_retention;
 
 /* These are for one thread at a time, while the queue is not polled. */
 
-/* Whether `options` would be safe for so many queues. Says why not, and returns -errno. */
-int lap_retention_check(uint16_t port, uint16_t queues, const struct lap_dpdk_options *options);
+/* Whether `options` would be safe for the port. Says why not, and returns -errno. */
+int lap_retention_check(uint16_t port, const struct lap_dpdk_options *options);
+
+/* After a check that passed: how many queues receive. */
+uint16_t lap_retention_queues(uint16_t port);
 
 /* After a check that passed. NULL when out of memory. */
 struct lap_retention *lap_retention_open(uint16_t port, uint16_t queue,

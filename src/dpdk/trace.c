@@ -2,14 +2,11 @@
 #include "arena/clock.h"
 #include "base/macros.h"
 #include "base/scope.h"
-#include "dpdk/chain.h"
+#include "dpdk/functions.h"
 #include "dpdk/metadata.h"
 #include "dpdk/version.h"
 #include "os/line.h"
 #include "record/api.h"
-
-#include <rte_trace.h>
-#include <rte_version.h>
 
 #include <dlfcn.h>
 #include <link.h>
@@ -34,9 +31,9 @@ static bool is_registry(const struct lap_dpdk_registry *registry, const struct s
 {
     /* More tracepoints may have been registered since the metadata was made. */
     return memcmp(registry->uuid, search->annex->uuid, sizeof(registry->uuid)) == 0 &&
-           registry->discards == (uint32_t)rte_trace_mode_get() && registry->buffer_size != 0 &&
-           registry->class_count >= search->class_count && registry->class_count <= 1U << 16 &&
-           registry->start_nanoseconds < LAP_NS_PER_S &&
+           registry->discards == (uint32_t)lap_dpdk.rte_trace_mode_get() &&
+           registry->buffer_size != 0 && registry->class_count >= search->class_count &&
+           registry->class_count <= 1U << 16 && registry->start_nanoseconds < LAP_NS_PER_S &&
            registry->start_counter <= rte_get_tsc_cycles();
 }
 
@@ -58,7 +55,7 @@ static int search_module(struct dl_phdr_info *module, size_t size, void *argumen
     struct search *search = argument;
 
     (void)size;
-    if (!holds_address(module, (uintptr_t)rte_trace_metadata_dump))
+    if (!holds_address(module, (uintptr_t)lap_dpdk.rte_trace_metadata_dump))
         return 0;
     for (size_t i = 0; i < module->dlpi_phnum; i++) {
         const Elf64_Phdr *segment = &module->dlpi_phdr[i];
@@ -93,7 +90,8 @@ static struct lap_dpdk_threads describe_threads(void)
     const uintptr_t *loader = dlsym(RTLD_DEFAULT, "__nptl_rtld_global");
     int64_t used, user, node, tid;
 
-    if (!loader || !debugger_offset("_thread_db_rtld_global__dl_stack_used", &used) ||
+    if (!loader || !lap_dpdk_is_exported() ||
+        !debugger_offset("_thread_db_rtld_global__dl_stack_used", &used) ||
         !debugger_offset("_thread_db_rtld_global__dl_stack_user", &user) ||
         !debugger_offset("_thread_db_pthread_list", &node) ||
         !debugger_offset("_thread_db_pthread_tid", &tid))
@@ -139,7 +137,7 @@ static int read_metadata(struct lap_dpdk_annex *annex, uint32_t *classes)
     if (!stream)
         return -ENOMEM;
 
-    int status = rte_trace_metadata_dump(stream);
+    int status = lap_dpdk.rte_trace_metadata_dump(stream);
     if (fclose(stream) != 0)
         return -ENOMEM;
     if (status != 0)
@@ -149,6 +147,9 @@ static int read_metadata(struct lap_dpdk_annex *annex, uint32_t *classes)
     if (census.left_out)
         lap_say("%u of DPDK's tracepoints cannot be decoded, such as %.*s; leave those disabled",
                 census.left_out, LAP_TEXT_ARGS(census.first_fault));
+    if (census.first_with_extras.size)
+        lap_say("DPDK's own tracepoints, such as %.*s, get no extras: DPDK writes them itself",
+                LAP_TEXT_ARGS(census.first_with_extras));
     *classes = census.classes;
     return 0;
 }
@@ -157,10 +158,8 @@ static int describe(struct lap_dpdk_annex *annex)
 {
     struct search search = {annex};
 
-    if (!lap_dpdk_layout_is_known()) {
-        lap_chain_trust_links(lap_dpdk_abi_matches());
+    if (!lap_dpdk_layout_is_known())
         return -ENOTSUP;
-    }
     memset(annex, 0, sizeof(*annex));
 
     int status = read_metadata(annex, &search.class_count);
@@ -180,10 +179,13 @@ static int describe(struct lap_dpdk_annex *annex)
 
 static void explain(int status)
 {
-    if (status == -ENOTSUP)
+    if (status == -ENOTSUP &&
+        (!lap_dpdk.rte_version || (lap_dpdk_release_is_known() && !lap_dpdk_layout_is_known())))
+        lap_say("DPDK's own trace is not recorded: the linker has left its functions out");
+    else if (status == -ENOTSUP)
         lap_say("the layout of the trace buffers of %s is not known (that of %s is): packets are "
                 "recorded, but not DPDK's own trace",
-                rte_version(), LAP_DPDK_KNOWN_RELEASES);
+                lap_dpdk.rte_version(), LAP_DPDK_KNOWN_RELEASES);
     else if (status == -EAGAIN)
         lap_say("DPDK's own trace is not recorded: rte_eal_init() has not set it up");
     else if (status != 0)

@@ -9,7 +9,9 @@
 
 #define LAP_DPDK_KNOWN_RELEASES "21.11 to 26.07"
 
-/* Whether its trace buffers and the links between mbufs are where the adapter expects them. */
+bool lap_dpdk_release_is_known(void);
+
+/* Whether it also has the functions by which its trace buffers are found. */
 bool lap_dpdk_layout_is_known(void);
 
 /* Whether the inline functions of the headers that the adapter was built with fit it. */

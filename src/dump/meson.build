@@ -1,5 +1,6 @@
 dump_sources = files(
     'arena.c',
+    'burst.c',
     'capture.c',
     'classes.c',
     'dpdk.c',

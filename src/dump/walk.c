@@ -86,8 +86,30 @@ static void apply_rules(struct lap_step *step)
     }
 }
 
+/* The cursor moves a byte for each packet, so that each has a position of its own. */
+static enum lap_step_kind take_packet(struct lap_walk *walk, struct lap_step *step)
+{
+    struct lap_burst_reader *burst = &walk->burst;
+    size_t left = burst->header.count - burst->next;
+
+    step->class = lap_burst_next(burst, walk->dump, step->fields);
+    walk->cursor.position += step->class ? 1 : left;
+    if (!step->class)
+        return damage(walk, step, "events", left, "a record or its schema is damaged");
+    if (step->class->has_rules)
+        apply_rules(step);
+    if (step->class->schema.kind != LAP_KIND_BURST_) {
+        read_clock(walk, walk->base + burst->header.ticks, true);
+        walk->clocked = true;
+    }
+    walk->event = step->class;
+    walk->extras = 0;
+    return LAP_STEP_EVENT;
+}
+
 static enum lap_step_kind take_record(struct lap_walk *walk, struct lap_step *step)
 {
+    size_t start = walk->cursor.position;
     uint32_t header = lap_cursor_u32(&walk->cursor), id = header >> 16;
     struct lap_cursor body = lap_cursor_slice(&walk->cursor, (uint64_t)(header & 0xffff) - 4);
     struct lap_instant instant;
@@ -104,6 +126,14 @@ static enum lap_step_kind take_record(struct lap_walk *walk, struct lap_step *st
     if (id == LAP_ID_CLOCK && body.size == sizeof(uint32_t)) {
         read_clock(walk, walk->base + lap_cursor_u32(&body), true);
         walk->clocked = true;
+        return SKIPPED;
+    }
+
+    if (id == LAP_ID_PADDING)
+        return SKIPPED;
+    if (id == LAP_ID_BURST &&
+        lap_burst_open(&walk->burst, walk->cursor.data, start, walk->cursor.position)) {
+        walk->cursor.position -= walk->burst.header.count;
         return SKIPPED;
     }
 
@@ -146,7 +176,9 @@ enum lap_step_kind lap_walk_next(struct lap_walk *walk, struct lap_step *step)
     enum lap_step_kind kind = SKIPPED;
 
     while (kind == SKIPPED) {
-        if (lap_cursor_left(&walk->cursor))
+        if (lap_burst_has_more(&walk->burst))
+            kind = take_packet(walk, step);
+        else if (lap_cursor_left(&walk->cursor))
             kind = take_record(walk, step);
         else if (walk->next_chunk != walk->end)
             kind = enter_chunk(walk, step);
@@ -169,7 +201,7 @@ void lap_walk_plain_events(struct lap_walk *walk, struct lap_stream *stream)
     bool clocked = false;
 
     /* lap_stream_event() moves an event from time 0. */
-    if (!time_ns)
+    if (!time_ns || lap_burst_has_more(&walk->burst))
         return;
     for (uint32_t words[2]; (size_t)(end - at) >= sizeof words;
          at += words[0] & 0xffff, last = class) {

@@ -5,7 +5,7 @@
 #ifndef LAP_DUMP_WALK_H
 #define LAP_DUMP_WALK_H
 
-#include "dump/fields.h"
+#include "dump/burst.h"
 
 struct lap_walk {
     const struct lap_dump *dump;
@@ -23,6 +23,7 @@ struct lap_walk {
     uint32_t extras;
     bool clocked;      /* One of this thread's events so far has read the clock. */
     bool stray_extras; /* Set this to get even the extras whose event the walk has not met. */
+    struct lap_burst_reader burst;
 };
 
 enum lap_step_kind {

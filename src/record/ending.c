@@ -83,7 +83,8 @@ static void judge(enum lap_ending how, int status)
     /* Nothing has called abort(): Rust has unwound the main thread, and main() has returned. */
     if (status == RUST_PANIC_STATUS && lap_handler_is_installed() && lap_words_have_panic())
         dump_exit("panic", 0, critical.saved_errno, fate);
-    else if (settings->dumps_failure && has_failed(status))
+    else if ((settings->dumps_failure && has_failed(status)) ||
+             (status && lap_handler_is_installed() && lap_words_were_noted()))
         dump_exit("exit", status, critical.saved_errno, fate);
 }
 

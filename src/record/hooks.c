@@ -62,4 +62,5 @@ const struct lap_hooks lap_own_hooks = {
     .freeing_exception = lap_words_forget_throw,
     .rust_wrote = lap_words_note_rust,
     .inside = inside,
+    .last_words = lap_words_note,
 };

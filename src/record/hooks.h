@@ -93,6 +93,9 @@ struct lap_hooks {
      * linked into the executable. NULL if the recorder is of the first release.
      */
     const int *(*inside)(void);
+
+    /* Says why the thread is about to abort() or exit. A status other than 0 then gets a dump. */
+    void (*last_words)(const char *text);
 };
 
 /* Those of the process's recorder. Never NULL. The first call is not async-signal-safe. */

@@ -152,13 +152,20 @@ int lap_preload_wrappers(const char *kind, struct lap_error *err)
     return preload(path, true, err);
 }
 
-int lap_preload_dpdk(struct lap_error *err)
+int lap_find_dpdk_preload(char **out, struct lap_error *err)
 {
-    LAP_AUTO_FREE char *path = find_library("dpdk/liblastlap-dpdk-preload.so",
-                                            LAP_BIN_TO_LIB "/liblastlap-dpdk-preload.so");
-
-    if (!path)
+    *out = find_library("dpdk/liblastlap-dpdk-preload.so",
+                        LAP_BIN_TO_LIB "/liblastlap-dpdk-preload.so");
+    if (!*out)
         return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
                         "the DPDK adapter is not installed; building it needs libdpdk-dev");
-    return preload(path, false, err);
+    return 0;
+}
+
+int lap_preload_dpdk(struct lap_error *err)
+{
+    LAP_AUTO_FREE char *path = NULL;
+    int status = lap_find_dpdk_preload(&path, err);
+
+    return status < 0 ? status : preload(path, false, err);
 }

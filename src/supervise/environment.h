@@ -14,6 +14,9 @@ int lap_find_preload(char **out, struct lap_error *err);
 /* The same for the agent, which applies plans. */
 int lap_find_agent(char **out, struct lap_error *err);
 
+/* The same for what `--dpdk` preloads. */
+int lap_find_dpdk_preload(char **out, struct lap_error *err);
+
 /* These find a library beside this program, built or installed, and add it to LD_PRELOAD. */
 int lap_preload_recorder(struct lap_error *err);
 int lap_preload_agent(struct lap_error *err);

@@ -9,6 +9,7 @@
 #include "symbols/core.h"
 
 #include <elf.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -271,6 +272,30 @@ static int write_core(struct core_source *source, uid_t owner,
     return lap_write_dump(&request, owner, settings, result, err);
 }
 
+#define SMALLEST_HUGE_PAGE (UINT64_C(2) << 20)
+
+/* DPDK's packets are in shared huge pages, and the default coredump_filter leaves those out. */
+static void check_huge_pages(const struct lap_core *core, const char *path,
+                             struct lap_problems *problems)
+{
+    uint64_t absent = 0;
+
+    LAP_VEC_FOR (mapping, &core->mappings) {
+        const struct lap_core_segment *segment = lap_core_segment_at(core, mapping->start);
+
+        if ((!segment || (!segment->size && segment->writable)) &&
+            lap_globs_select(lap_text_of("*map_*,/memfd:seg_*,/anon_hugepage*"), mapping->path) &&
+            (mapping->end - mapping->start) % SMALLEST_HUGE_PAGE == 0)
+            absent += mapping->end - mapping->start;
+    }
+    if (absent)
+        lap_problem(
+            problems, LAP_WARNING, path, LAP_NO_OFFSET,
+            "it lacks %" PRIu64 " MiB of shared huge pages, where DPDK has its packets; set "
+            "bit 6 of coredump_filter: echo 0x73 > /proc/self/coredump_filter before the start",
+            absent >> 20);
+}
+
 int lap_recover_core(const char *path, const struct lap_dump_settings *settings,
                      struct lap_arena_file **used, struct lap_dump_result *result,
                      struct lap_error *err)
@@ -281,6 +306,7 @@ int lap_recover_core(const char *path, const struct lap_dump_settings *settings,
 
     if (status < 0)
         return status;
+    check_huge_pages(core, path, settings->problems);
     if (!find_arena_in_core(&source) && !find_arena_file(&source)) {
         lap_problem(settings->problems, LAP_WARNING, path, LAP_NO_OFFSET,
                     "no rings in this core or in an orphaned arena, so the dump has only stacks");

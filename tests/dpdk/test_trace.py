@@ -42,7 +42,13 @@ def test_every_type_of_field_arrives_and_pointers_become_references(linked):
     (types,) = named["app.types"]
     assert types["fields"] == {
         **{"s_u8": 200, "s_i8": -100, "s_u16": 60000, "s_i16": -30000, "s_u32": 4000000000},
-        **{"s_i32": -2000000000, "s_u64": 2**64 - 1, "s_i64": -(2**63), "s_wide": -5, "s_size": 6},
+        **{
+            "s_i32": -2000000000,
+            "s_u64": 2**64 - 1,
+            "s_i64": -(2**63),
+            "s_wide": -5,
+            "s_size": 6,
+        },
         **{"s_single": 1.5, "s_real": -2.25, "s_text": "marked text", "event": -7},
         **{"s_octets[0]": 1, "s_octets[1]": 2},
     }

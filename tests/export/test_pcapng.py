@@ -47,7 +47,9 @@ def test_each_frame_is_its_own_bytes_or_its_kept_head_or_empty(tmp_path):
     for (_, _, length, interface, time, comment), event in zip(found, traced, strict=True):
         seconds = int(datetime.fromisoformat(event["time"][:19] + "+00:00").timestamp())
         assert time == f"{seconds}{event['time'][19:-1]}"
-        assert (length, interface) == ("200", event["name"])
+        doubts = {"head_intact": " (UNVERIFIED after the head)", "unverified": " (UNVERIFIED)"}
+        doubt = doubts.get(re.search(r"state (\w+)", comment)[1], "")
+        assert (length, interface) == ("200", event["name"] + doubt)
         assert comment.startswith(f"thread {event['tid']} (subject), ")
     assert found[0][-1].endswith(" port=40001")
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from support import BUILD, dumps, events
+from support import BUILD, PLAIN_TOOL, dumps, events, run
 
 PRELOAD = BUILD / "src/dpdk/liblastlap-dpdk-preload.so"
 needs_adapter = pytest.mark.skipif(not PRELOAD.exists(), reason="built without DPDK")
@@ -86,16 +86,43 @@ def bytes_of(reference, key="bytes"):
 
 def check_packets(recorded, frames):
     """Checks that no event says anything false. Returns the numbers with a head, and whole."""
-    heads, whole = [], []
+    numbers, whole = [], []
     for event in recorded:
         data = event["fields"]["data"]
         head = bytes_of(data, "head")
         number = struct.unpack_from("!I", head, 14)[0]
         assert frames[number].startswith(head) and len(head) >= min(64, len(frames[number]))
         assert data["length"] == len(frames[number])
-        heads.append(number)
+        numbers.append(number)
         if data["state"] in WHOLE:
             assert bytes_of(data) == frames[number]
             whole.append(number)
-    assert heads == list(range(len(frames) - len(heads), len(frames)))
-    return heads, whole
+    assert numbers == list(range(len(frames) - len(numbers), len(frames)))
+    return numbers, whole
+
+
+def scenes(kind=""):
+    """tests/dpdk/scenes.c: with a shared DPDK, a "static" one, or one that is also "hidden"."""
+    program = BUILD / "tests/dpdk" / (f"scenes_{kind}" if kind else "scenes")
+    if kind and not program.exists():
+        pytest.skip("DPDK's static libraries are not installed")
+    return program
+
+
+def play(scene, *devices, options="", program=None, status=-signal.SIGSEGV, more=(), env=None):
+    """Runs a scene under `lastlap run --dpdk`."""
+    command = [program or scenes(), *eal(*devices), "--", scene]
+    flags = [f"--dpdk={options}", *more]
+    return run(PLAIN_TOOL, "run", *flags, "--", *command, status=status, env=env)
+
+
+def udp(port, size=100, fill=0):
+    """A frame from 192.0.2.1, port 999, to that port of 192.0.2.2."""
+    addresses = bytes([192, 0, 2, 1, 192, 0, 2, 2])
+    ip = struct.pack("!BBHIBBH", 0x45, 0, size - 14, 0, 9, 17, 0) + addresses
+    start = bytes.fromhex("020000000002 020000000001 0800") + ip
+    return (start + struct.pack("!4H", 999, port, size - 34, 0)).ljust(size, bytes([fill]))
+
+
+def heads(recorded):
+    return [bytes_of(event["fields"]["data"], "head") for event in recorded]

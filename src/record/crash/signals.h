@@ -183,6 +183,8 @@ struct lap_words {
 };
 
 void lap_words_prepare(void);
+void lap_words_note(const char *text);
+bool lap_words_were_noted(void); /* By this thread. */
 void lap_words_note_throw(const void *exception, const struct lap_unwind_start *wrapper);
 void lap_words_forget_throw(const void *exception);
 void lap_words_note_rust(const char *text, size_t size, const struct lap_unwind_start *wrapper);

@@ -48,6 +48,12 @@ static struct {
     struct place place;
 } panic;
 
+/* What a library such as DPDK has said as it gave up. The first thread to do so is heard. */
+static struct {
+    _Atomic int32_t tid;
+    char text[LAP_MAX_WORDS];
+} noted;
+
 /* The Itanium C++ ABI's descriptions of types, which libstdc++ and libc++ share. */
 struct type {
     const struct type *const *vtable;
@@ -99,6 +105,17 @@ static void copy_text(char *out, size_t size, const char *text)
     while (length && out[length - 1] == '\n')
         length--;
     out[length] = '\0';
+}
+
+void lap_words_note(const char *text)
+{
+    if (atomic_compare_exchange_strong(&noted.tid, &(int32_t){0}, lap_gettid()))
+        copy_text(noted.text, sizeof noted.text, text);
+}
+
+bool lap_words_were_noted(void)
+{
+    return noted.tid == lap_gettid();
 }
 
 uint64_t lap_words_of_abort(char *buffer, size_t size)
@@ -255,6 +272,8 @@ void lap_words_gather(struct lap_words *out)
     out->exception_type[0] = '\0';
     out->thrown_count = 0;
     out->address = lap_words_of_abort(out->message, sizeof out->message);
+    if (!out->message[0] && lap_words_were_noted())
+        copy_text(out->message, sizeof out->message, noted.text);
     if (out->message[0])
         return;
 

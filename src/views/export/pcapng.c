@@ -3,9 +3,12 @@
  * capture (draft-ietf-opsawg-pcapng).
  *
  * Bytes that are known to belong to something else by now never appear: such a frame is its kept
- * head, or empty, and in either case a capture that was cut short.
+ * head, or empty, and in either case a capture that was cut short. A frame with bytes that only may
+ * be the packet's, or one that was not sent, is on an interface whose name says so. Wireshark shows
+ * that name in the frame's first line.
  */
 #include "base/spool.h"
+#include "format/packets.h"
 #include "timeline/recorded.h"
 #include "views/export/export.h"
 #include "views/export/sockets.h"
@@ -37,6 +40,11 @@ enum {
 
 static const char reconstructed[] = "reconstructed from socket calls";
 
+/* One for each event name and caveat, so that rx and tx stay apart. */
+struct interface {
+    const char *name, *caveat;
+};
+
 struct capture {
     const struct lap_export *job;
     struct lap_socket_streams sockets;
@@ -44,7 +52,7 @@ struct capture {
     struct lap_out blocks; /* Those of the event in hand. */
     struct lap_out spool;  /* All earlier ones: the section header before them lists the losses. */
     struct lap_out text;
-    LAP_VEC(const char *) interfaces; /* One for each event name, so that rx and tx stay apart. */
+    LAP_VEC(struct interface) interfaces;
     size_t losses_shown;
     uint64_t frames;
 };
@@ -105,26 +113,28 @@ static void end_block(struct lap_out *out, size_t start)
         memcpy(out->data + start + sizeof length, &length, sizeof length);
 }
 
-static void put_interface(struct capture *capture, const char *name)
+static void put_interface(struct capture *capture, struct interface interface)
 {
     size_t start = begin_block(&capture->blocks, INTERFACE_BLOCK);
 
-    put_u32(&capture->blocks, name == reconstructed ? LINKTYPE_RAW : LINKTYPE_ETHERNET);
+    put_u32(&capture->blocks, interface.name == reconstructed ? LINKTYPE_RAW : LINKTYPE_ETHERNET);
     put_u32(&capture->blocks, MAX_FRAME);
-    lap_out_text_string(&capture->text, name);
+    lap_out_text_string(&capture->text, interface.name);
+    lap_out_string(&capture->text, interface.caveat);
     put_text_option(&capture->blocks, OPTION_NAME, &capture->text);
     put_option(&capture->blocks, OPTION_TIME_RESOLUTION, "\x09", 1);
     end_block(&capture->blocks, start);
 }
 
-static int find_interface(struct capture *capture, const char *name)
+static int find_interface(struct capture *capture, struct interface wanted)
 {
     for (size_t i = 0; i < capture->interfaces.count; i++)
-        if (strcmp(capture->interfaces.items[i], name) == 0)
+        if (strcmp(capture->interfaces.items[i].name, wanted.name) == 0 &&
+            strcmp(capture->interfaces.items[i].caveat, wanted.caveat) == 0)
             return (int)i;
-    if (!LAP_VEC_PUSH(&capture->interfaces, name))
+    if (!LAP_VEC_PUSH(&capture->interfaces, wanted))
         return LAP_NO_MEMORY;
-    put_interface(capture, name);
+    put_interface(capture, wanted);
     return (int)capture->interfaces.count - 1;
 }
 
@@ -188,12 +198,12 @@ static uint64_t wall_time(const struct lap_event *event)
 
 /* `packet` is a whole frame, or headers that were made up and the data that follows them. */
 static int put_packet(struct capture *capture, const struct lap_event *event,
-                      const struct lap_field *field, const char *interface_name,
+                      const struct lap_field *field, struct interface wanted,
                       const struct lap_made_packet *packet)
 {
     const struct lap_losses *losses = capture->job->losses;
     struct lap_out *out = &capture->blocks;
-    int interface = find_interface(capture, interface_name);
+    int interface = find_interface(capture, wanted);
 
     if (interface < 0)
         return interface;
@@ -227,7 +237,25 @@ static int put_made_packet(struct lap_socket_streams *sockets, const struct lap_
                            const struct lap_made_packet *packet)
 {
     return put_packet(LAP_CONTAINER(sockets, struct capture, sockets), event,
-                      lap_recorded_field(event, "data", LAP_TYPE_REFERENCE), reconstructed, packet);
+                      lap_recorded_field(event, "data", LAP_TYPE_REFERENCE),
+                      (struct interface){reconstructed, ""}, packet);
+}
+
+/* For a frame of which `size` bytes are shown. */
+static const char *caveat_of(const struct lap_event *event, const struct lap_reference *frame,
+                             size_t size)
+{
+    static const char *const caveats[][3] = {
+        {"", " (UNVERIFIED after the head)", " (UNVERIFIED)"},
+        {" (refused)", " (refused, UNVERIFIED after the head)", " (refused, UNVERIFIED)"},
+    };
+    const struct lap_field *outcome =
+        lap_recorded_field(event, LAP_PACKET_OUTCOME, LAP_TYPE_STRING);
+    bool is_refused = outcome && lap_text_is((struct lap_text){outcome->text, outcome->count},
+                                             LAP_PACKET_REFUSED);
+    bool is_known = frame->state == LAP_STATE_INTACT || size <= frame->head_size;
+
+    return caveats[is_refused][is_known ? 0 : frame->head_size ? 1 : 2];
 }
 
 static int put_frames(struct capture *capture, const struct lap_event *event,
@@ -244,7 +272,10 @@ static int put_frames(struct capture *capture, const struct lap_event *event,
         struct lap_made_packet frame = {.data_length = field->reference->length};
         frame.data = lap_reference_contents(field->reference, &frame.data_size);
         frame.data_size = LAP_MIN(frame.data_size, MAX_FRAME);
-        status = put_packet(capture, event, field, event->class->name, &frame);
+        status = put_packet(capture, event, field,
+                            (struct interface){event->class->name,
+                                               caveat_of(event, field->reference, frame.data_size)},
+                            &frame);
     }
     return status;
 }
@@ -302,7 +333,8 @@ int lap_export_pcapng(const struct lap_export *job, struct lap_out *out, struct 
         lap_problem(&job->losses->problems, LAP_WARNING, NULL, LAP_NO_OFFSET,
                     "the capture is empty: no reference is marked LAP_ETHERNET, and "
                     "--record io saw no socket");
-        put_interface(&capture, "lastlap"); /* libpcap refuses a file without one. */
+        put_interface(&capture,
+                      (struct interface){"lastlap", ""}); /* libpcap refuses a file without one. */
     }
     put_section_header(&capture.text, job->losses);
     if (capture.blocks.error || capture.text.error)

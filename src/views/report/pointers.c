@@ -1,5 +1,6 @@
 /* The buffers that the fault address and the registers point into. */
 #include "analysis/pointers.h"
+#include "analysis/packet.h"
 #include "views/report/page.h"
 
 #include <stdio.h>
@@ -20,7 +21,14 @@ static void write_pointer(const struct lap_report_page *page, const struct lap_p
     lap_page_say(page, "%s", pointer->name ? pointer->name : "the fault address");
     if (pointer->thread != lap_report_culprit(page->report))
         lap_page_say(page, " of thread %d", pointer->thread->tid);
-    if (!cover->length)
+    if (pointer->pointee == LAP_POINTS_TO_MBUF)
+        lap_page_say(page, " is the mbuf of this packet");
+    else if (pointer->pointee == LAP_POINTS_INTO_MBUF && offset < cover->length)
+        lap_page_say(page, " points %" PRIu64 " byte%s into the mbuf of this packet", offset,
+                     lap_plural(offset));
+    else if (pointer->pointee == LAP_POINTS_INTO_FRAME && offset < cover->length)
+        lap_page_say(page, " points to byte %" PRIu64 " of this packet", offset);
+    else if (!cover->length)
         lap_page_say(page, " is a traced pointer");
     else if (!offset)
         lap_page_say(page, " points to the start of a %" PRIu64 "-byte buffer", cover->length);
@@ -35,6 +43,14 @@ static void write_pointer(const struct lap_report_page *page, const struct lap_p
     lap_page_say(page, ", last seen in ");
     lap_page_link(page, cover->address);
     lap_page_say(page, "%s", newest->class->name);
+    if (pointer->pointee) {
+        const struct lap_reference *frame = pointer->memory.reference;
+        char headers[LAP_PACKET_SUMMARY_SIZE];
+
+        lap_packet_summarise(frame, headers);
+        lap_page_label(page, "packet");
+        lap_page_line(page, "%s, %" PRIu64 " bytes", headers, frame->length);
+    }
     lap_page_link(page, 0);
     lap_out_char(page->out, '\n');
 }
@@ -74,16 +90,17 @@ static void write_life(const struct lap_report_page *page, const struct lap_poin
         return;
     lap_out_char(page->out, '\n');
     lap_page_memory(page, &pointer->memory, lap_page_limit(page, BRIEF_BYTES, BYTES),
-                    pointer->cover.address);
+                    pointer->pointee == LAP_POINTS_TO_MBUF ? 0 : pointer->cover.address);
 }
 
-/* A register may point into a buffer by chance, but the fault address is the heart of the matter.
+/* A register may point into a buffer by chance, but the fault address is the heart of the matter,
+ * and so is the packet in hand.
  */
 static void write_brief(const struct lap_report_page *page, const struct lap_report_part *part)
 {
     const struct lap_pointers *pointers = part->state;
 
-    if (pointers->list.count && !pointers->list.items->name)
+    if (pointers->list.count && (!pointers->list.items->name || pointers->list.items->pointee))
         write_life(page, pointers, pointers->list.items);
 }
 
@@ -128,6 +145,15 @@ static void write_pointer_json(const struct lap_report_page *page,
         lap_json_address(json, "address", cover->start);
         lap_json_uint(json, "length", cover->length);
         lap_json_uint(json, "offset", cover->address - cover->start);
+        lap_json_close(json, '}');
+    }
+    if (lap_json_known(json, "packet", pointer->pointee)) {
+        char headers[LAP_PACKET_SUMMARY_SIZE];
+
+        lap_packet_summarise(pointer->memory.reference, headers);
+        lap_json_open(json, "packet", '{');
+        lap_json_bool(json, "is_mbuf", pointer->pointee == LAP_POINTS_TO_MBUF);
+        lap_json_string(json, "headers", headers);
         lap_json_close(json, '}');
     }
     lap_json_uint(json, "event_count", pointer->events.total);
