@@ -80,11 +80,9 @@ static bool read_task(int tasks, int32_t id, struct lap_proc_task *task)
         return false;
 
     int32_t inner_id = (int32_t)lap_procfs_number(status, "NSpid");
-    struct lap_text blocked = lap_procfs_field(status, "SigBlk");
     *task = (struct lap_proc_task){
         .id = id,
         .state = lap_procfs_field(status, "State").start[0],
-        .blocked = take_hex(&blocked, "\n"),
         .thread.tid = inner_id ? inner_id : id,
         .thread.switches = switches_in(status),
     };

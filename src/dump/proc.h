@@ -18,7 +18,6 @@ void lap_proc_mappings(int proc, struct lap_scratch *scratch, lap_mapping_list *
 struct lap_proc_task {
     int32_t id; /* Its name under task/, which in another pid namespace is not thread.tid. */
     char state;
-    uint64_t blocked; /* Bit n - 1: signal n is blocked. */
     struct lap_dump_thread thread;
 };
 

@@ -23,6 +23,7 @@ static void begin_child(void)
     lap_writer_wipe_own();
     lap_actions_forked();
     lap_fault_forked();
+    lap_recorder.is_forked = true;
     /*
      * A worker may be killed before its first event, or give up the right to make an arena. Without
      * the wrappers, though, every child that went on to exec would look killed.

@@ -57,6 +57,7 @@ enum lap_wrappers {
 struct lap_recorder {
     _Atomic bool started;
     enum lap_wrappers wrappers;
+    bool is_forked;
     struct lap_settings settings;
     struct lap_identity identity; /* What each session starts from. */
 

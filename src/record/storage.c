@@ -149,7 +149,8 @@ int lap_storage_create(struct lap_session *session)
         close(session->fd);
     session->fd = -1;
     session->identity.path[0] = '\0';
-    if (!lap_recorder.latest_session)
+    /* Not in a forked child, or a server would log it for each worker. */
+    if (!lap_recorder.latest_session && !lap_recorder.is_forked)
         lap_say("no arena in %s (%s): recording in memory, which a kill will lose", path,
                 lap_folder_error(-status));
     session->arena = map_unforked(-1, 0, LAP_ARENA_SIZE, MAP_SHARED);

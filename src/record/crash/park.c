@@ -6,6 +6,8 @@
  * blocked it by a bare system call stops at its next tracepoints instead.
  */
 #include "arena/clock.h"
+#include "os/line.h"
+#include "os/procfs.h"
 #include "record/crash/signals.h"
 
 #include <sys/syscall.h>
@@ -14,6 +16,7 @@
 enum {
     PARK_SIGNAL = 33,
     WAIT_MS = 250,
+    RUNNABLE_WAIT_MS = 5000,
     POLL_US = 50,
     DEADLINE_S = 30
 };
@@ -106,17 +109,34 @@ static bool is_to_park(const struct lap_proc_task *task, enum lap_fate fate)
     return task->thread.tid != lap_gettid() && (fate == LAP_FATE_DIES || task->state == 'R');
 }
 
-static bool is_awaited(const struct lap_proc_task *task)
+/* Inside a chroot there may be no /proc to say otherwise. */
+static bool may_be_runnable(const struct lap_proc_task *task)
 {
-    return !(task->blocked & LAP_SIGNAL_BIT(PARK_SIGNAL)) && task->state != 't' &&
-           task->state != 'T' && !__atomic_load_n(&task->thread.known, __ATOMIC_ACQUIRE) &&
+    struct lap_procfs_stat stat;
+    char path[48];
+
+    LAP_FORMAT(path, "/proc/self/task/%d/stat", task->id);
+    return !lap_procfs_stat(AT_FDCWD, path, &stat) || stat.state == 'R';
+}
+
+/*
+ * Even one that was seen to block the signal is waited for: libc does that for a moment in
+ * setuid() and pthread_create(). On a busy machine, one that only lacks a CPU is given longer.
+ */
+static bool is_awaited(const struct lap_proc_task *task, uint64_t begun_ns)
+{
+    uint64_t waited_ms = (lap_clock_ns(CLOCK_MONOTONIC) - begun_ns) / LAP_NS_PER_MS;
+    bool has_time = waited_ms < WAIT_MS || (waited_ms < RUNNABLE_WAIT_MS && may_be_runnable(task));
+
+    return has_time && task->state != 't' && task->state != 'T' &&
+           !__atomic_load_n(&task->thread.known, __ATOMIC_ACQUIRE) &&
            !lap_crash_has_joined(task->thread.tid) &&
            syscall(SYS_tgkill, getpid(), task->thread.tid, 0) == 0;
 }
 
 void lap_park_others(lap_task_list *tasks, enum lap_fate fate)
 {
-    uint64_t give_up_ns = lap_clock_ns(CLOCK_MONOTONIC) + WAIT_MS * LAP_NS_PER_MS;
+    uint64_t begun_ns = lap_clock_ns(CLOCK_MONOTONIC);
     siginfo_t info = {.si_signo = PARK_SIGNAL, .si_code = SI_QUEUE};
 
     info.si_value.sival_ptr = &parking;
@@ -126,8 +146,7 @@ void lap_park_others(lap_task_list *tasks, enum lap_fate fate)
             syscall(SYS_rt_tgsigqueueinfo, getpid(), tasks->items[i].thread.tid, PARK_SIGNAL,
                     &info);
     for (size_t i = 0; i < tasks->count; i++)
-        while (is_to_park(&tasks->items[i], fate) && is_awaited(&tasks->items[i]) &&
-               lap_clock_ns(CLOCK_MONOTONIC) < give_up_ns)
+        while (is_to_park(&tasks->items[i], fate) && is_awaited(&tasks->items[i], begun_ns))
             usleep(POLL_US);
     atomic_store(&parking.tasks, NULL);
     for (int i = 0; atomic_load(&parking.writing) && i < WAIT_MS * 1000 / POLL_US; i++)
