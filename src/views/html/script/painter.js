@@ -156,7 +156,10 @@ class Painter {
             const [x, width] = this.extent(bars[i].start, bars[i].stop);
             const hasLabel = height === ROW_HEIGHT;
             const gap = Number(hasLabel && width > 3);
-            this.fill(this.colourOf(bars[i]), x, y, width - gap, height - 1);
+            /* The index has only a few of the short ones, which would pass for all there are. */
+            if (this.timeline.isWhole || width > 3) {
+                this.fill(this.colourOf(bars[i]), x, y, width - gap, height - 1);
+            }
             if (hasLabel && width > 4 * LETTER_WIDTH) {
                 const label = this.timeline.labelOf(bars[i]).slice(0, width / LETTER_WIDTH - 1);
                 pen.fillStyle = "#1c2430";

@@ -36,6 +36,8 @@ class Timeline {
         /** @type {Map<number, Chunk>} Those of them that are drawn in full. */
         this.chunks = new Map();
         this.barSets = [this.trace.bars];
+        /** False while they are too many to unpack. */
+        this.isWhole = true;
 
         for (const state of this.trace.lanes.some((l) => l.hasStates) ? DRAWN_STATES : []) {
             const key = make("span", "", state);
@@ -56,8 +58,7 @@ class Timeline {
 
     /* Notes may be days older than the rest, which they would squeeze into one pixel. */
     showHistory() {
-        const {index, end} = this.trace;
-        this.view.frame(index.historyStart, Math.max(end, ...index.causes.map(({time}) => time)));
+        this.view.frame(this.trace.index.historyStart, this.trace.last);
     }
 
     async showEnd() {
@@ -149,7 +150,7 @@ class Timeline {
             Promise.all(missing.map((number) => trace.load(number))).then(this.redraw);
         }
         this.barSets = [trace.bars, ...Array.from(this.chunks.values(), ({bars}) => bars)];
-        return wanted === this.inView;
+        this.isWhole = wanted === this.inView;
     }
 
     draw() {
@@ -165,12 +166,12 @@ class Timeline {
         view.left = clamp(Math.round(width / 5), 100, 150);
         view.width = Math.max(1, width - view.left);
         this.fitScrollBar();
-        const isWhole = this.gatherChunks();
+        this.gatherChunks();
         this.painter.paint(box.scrollTop, height);
 
         const [shown, all] = [layout.shown.length, layout.order.length].map(formatCount);
         byId("narrowed").textContent = shown === all ? "" : `${shown} of ${all} lanes`;
-        const advice = isWhole ? "" : ", zoom in for detail";
+        const advice = this.isWhole ? "" : ", zoom in for detail";
         byId("extent").textContent = `${formatDuration(view.to - view.from)} in view${advice}`;
         const length = Math.abs(measure[1] - measure[0]);
         byId("measure").textContent =
