@@ -91,6 +91,7 @@ class Browser:
         # With the same URL but for its fragment, the page would not be loaded again.
         self.visits += 1
         self.navigate(f"{path.resolve().as_uri()}?{self.visits}{fragment}")
+        assert self.evaluate("location.search + document.readyState") == f"?{self.visits}complete"
         self.evaluate(WATCH_ERRORS)
         self.settle()
 
@@ -301,6 +302,9 @@ class Firefox(Browser):
             self.settle()
 
     def navigate(self, url):
+        # Marionette does not wait for a page whose URL has the fragment of the present one.
+        if "#" in url:
+            self.call("Navigate", url="about:blank")
         self.call("Navigate", url=url)
 
     def run(self, code):
