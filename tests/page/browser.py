@@ -167,6 +167,7 @@ class Chromium(Browser):
         self.session = self.call("Target.attachToTarget", flatten=True, **target)
         for domain in ("Page", "Runtime", "Log", "Network"):
             self.call(f"{domain}.enable")
+        self.call("Page.setLifecycleEventsEnabled", enabled=True)
         self.resize(1280, 800)
 
     def receive(self):
@@ -204,8 +205,8 @@ class Chromium(Browser):
 
     def navigate(self, url):
         self.notices.clear()
-        self.call("Page.navigate", url=url)
-        while not self.heard("Page.loadEventFired"):
+        loaded = {"name": "load", "loaderId": self.call("Page.navigate", url=url)["loaderId"]}
+        while not any(loaded.items() <= e.items() for e in self.heard("Page.lifecycleEvent")):
             self.receive()
 
     def run(self, code):

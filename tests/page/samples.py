@@ -21,6 +21,15 @@ client.send("goodbye, caf\u00e9 \u202e".encode())
 server.recv(99)
 os.abort()
 """
+FAMILY = """
+import os
+messages, sender = os.pipe()
+if os.fork() == 0:
+    os.read(messages, 99)
+    os.abort()
+os.write(sender, b"poison")
+os.wait()
+"""
 
 
 def crash(folder):
@@ -74,6 +83,12 @@ def two_processes(folder):
         for dump in record("frames"), record("crash"):
             archive.add(dump, f"both/{dump.name}")
     return folder / "both.tar.gz"
+
+
+def incident(folder):
+    command = [sys.executable, "-ISc", FAMILY]
+    lastlap("run", "--together", "--record", "io", "--", *command, status=None)
+    return dumps()[-1]
 
 
 def conversation(folder):

@@ -158,9 +158,19 @@ def test_each_process_has_its_lanes_and_its_cause(show):
 
     page.click("#report a", "frames")
     pid = headings[1].split()[1]
-    assert f"lastlap.cause subject {pid} of subject {pid}," in page.text("#details")
+    assert f"lastlap.cause subject {pid}," in page.text("#details")
     page.search(f"pid:{pid} net.rx")
     assert len(page.texts(".row")) == 10 and page.evaluate(LANES) == [f"subject {pid}"]
+
+
+@logic
+def test_an_incident_blames_only_the_process_that_failed(show):
+    page = show(samples.incident, "#q=poison")
+    lanes = page.evaluate("page.timeline.layout.order")
+    assert [lane["process"] for lane in lanes if lane["kind"] == "thread"] == [0, 1]
+    assert page.evaluate("page.timeline.layout.blamed.size") == 1
+    assert page.texts(".row.chosen b") == ["io.read"]
+    assert ["was running" in line for line in page.texts(".dump")] == [False, True]
 
 
 def test_a_long_history_is_unpacked_only_where_it_is_looked_at(show):

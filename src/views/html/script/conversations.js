@@ -69,7 +69,7 @@ class Conversations {
     /** @param {Conversation} conversation */
     describe({process, fd, file, received, sent}) {
         const {processes} = this.trace.index;
-        const owner = processes.length > 1 ? `${processes[process]?.program} ` : "";
+        const owner = processes.length > 1 ? `${processes[process]?.label}, ` : "";
         return `${owner}fd ${fd} ${file}: ${formatCount(received)} in, ${formatCount(sent)} out`;
     }
 

@@ -14,7 +14,7 @@
  * @property {FieldClass[]} fields
  * @property {Actor[]} actors
  * @property {Lane[]} lanes
- * @property {{program: string, pid: number, fate: string | null}[]} processes
+ * @property {Process[]} processes
  * @property {Cause[]} causes
  * @property {Conversation[]} conversations
  * @property {Piece[]} memory
@@ -120,6 +120,14 @@
  * @property {number} last The event at which it stops, even if that is not its end.
  * @property {number} start
  * @property {number} stop
+ */
+
+/**
+ * @typedef {object} Process
+ * @property {string} program
+ * @property {number} pid
+ * @property {string | null} fate Why it was dumped, to follow its name.
+ * @property {string} label Added by Trace.
  */
 
 /** @typedef {{event: number, time: number, lane: number, kind: string, reported: boolean}} Cause */

@@ -34,7 +34,7 @@ class Details {
         const {processes} = this.trace.index;
         const process = processes.length > 1 && processes[this.trace.lanes[actor.lane].process];
         const words = [
-            actor.label + (process ? ` of ${process.program} ${process.pid}` : ""),
+            actor.label + (process && process.pid !== actor.tid ? ` of ${process.label}` : ""),
             actor.cpu >= 0 && `on CPU ${actor.cpu}`,
             actor.interrupt && "in an interrupt",
             `${kind === "burst" ? "at or after" : "at"} ${this.trace.clockTime(time)}`,

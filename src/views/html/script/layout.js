@@ -32,10 +32,11 @@ class Layout {
     /** @param {Trace} trace */
     constructor(trace) {
         this.trace = trace;
-        this.blamed = new Set(trace.index.causes.map(({lane}) => lane));
+        this.blamed = new Set(trace.failures.map(({lane}) => lane));
         /** @type {Set<number>} */
         this.unfolded = new Set();
-        this.order = trace.lanes.map((lane) => ({lane, rank: this.rank(lane)}))
+        this.order = trace.lanes.filter((lane) => !this.repeatsHeading(lane))
+            .map((lane) => ({lane, rank: this.rank(lane)}))
             .sort((a, b) => a.rank.map((n, i) => n - b.rank[i]).find(Boolean) || 0)
             .map(({lane}) => lane);
         this.shown = this.order;
@@ -43,6 +44,19 @@ class Layout {
         this.bands = [];
         this.height = 0;
         this.place();
+    }
+
+    /**
+     * Whether its only event says that its process was dumped along with another.
+     * @param {Lane} lane
+     */
+    repeatsHeading({kind, number}) {
+        const {index, chunks} = this.trace;
+        const countIn = (/** @type {ChunkSummary} */ {lanes}) =>
+            lanes.filter((_, i) => i % 4 === 1 && lanes[i - 1] === number);
+        return kind === "none" && !this.blamed.has(number) &&
+            index.causes.some(({lane}) => lane === number) &&
+            chunks.flatMap(countIn).reduce((sum, count) => sum + count, 0) === 1;
     }
 
     /**
@@ -66,8 +80,8 @@ class Layout {
         if (number < 0) {
             return "the rest of the machine";
         }
-        const {program, pid, fate} = processes[number];
-        return `${program} ${pid} ${fate || ""}`;
+        const {label, fate} = processes[number];
+        return `${label} ${fate || ""}`;
     }
 
     place() {

@@ -136,7 +136,7 @@ class EventList {
     /** @param {TraceEvent} event */
     makeRow(event) {
         const [age, who, title, text] = this.columns(event);
-        const tone = this.trace.stories.has(event.number) ? "danger" : "";
+        const tone = this.trace.failures.some((own) => own.event === event.number) ? "danger" : "";
         const row = make("div", "row", make("span", "quiet", age, who),
             make("span", event.class.kind === "loss" ? "caution" : tone,
                 make("b", "", title), text.slice(0, LONGEST_ROW)));

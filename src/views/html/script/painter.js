@@ -217,7 +217,7 @@ class Painter {
     }
 
     paintCauses() {
-        for (const {lane, time, reported} of this.trace.index.causes) {
+        for (const {lane, time, reported} of this.trace.failures) {
             this.paintAcross(reported ? undefined : this.layout.bandOf(lane), time, "danger");
         }
     }

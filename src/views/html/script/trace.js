@@ -59,14 +59,22 @@ class Trace {
             const comm = actor.tid ? actor.comm || name || "thread" : "idle";
             actor.label = actor.tid < 0 ? label : `${comm} ${actor.tid}`;
         }
+        /* Forked processes share a program, but often name their main threads. */
+        index.processes.forEach((process, number) => {
+            const main = this.lanes.find((lane) =>
+                lane.kind === "thread" && lane.process === number && lane.id === process.pid);
+            process.label = `${main?.name || process.program} ${process.pid}`;
+        });
+        /** The causes but those of processes that were dumped only because another was. */
+        this.failures = index.causes.filter(({kind, reported}) => reported || kind !== "peer");
         /** What each cause's event means, in the report's words. */
         this.stories = new Map(index.causes.map((cause) => [cause.event, this.storyOf(cause)]));
     }
 
     /** @param {Cause} cause */
     storyOf({lane, reported}) {
-        const {program, fate} = this.index.processes[this.lanes[lane].process];
-        return reported ? this.index.headline : `${program} ${fate}`;
+        const {label, fate} = this.index.processes[this.lanes[lane].process];
+        return reported ? this.index.headline : `${label} ${fate}`;
     }
 
     /** @param {number} event */
