@@ -180,7 +180,7 @@ static inline bool lap_report_is_over(const struct lap_report *report,
 {
     const uint64_t clock_error_ns = 1000;
 
-    return lap_cause_is(report->cause, LAP_CAUSE_SIGNAL) &&
+    return report->process && lap_cause_is(report->cause, LAP_CAUSE_SIGNAL) &&
            lap_elapsed(report->process->dump_ns, event->time_ns) > clock_error_ns;
 }
 

@@ -15,7 +15,7 @@ enum {
 /* prstatus, sigcontext, gdb and perf all use DWARF's order. */
 #define X(n)                                                                                       \
     {                                                                                              \
-        "x" #n, n, n, n, .perf = n                                                                 \
+        "x" #n, n, n, n, .perf = (n)                                                               \
     }
 
 /* clang-format off */

@@ -5,6 +5,7 @@
 #include "symbols/unwind.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 
 enum {
     MAX_FRAMES = 32,
@@ -166,7 +167,7 @@ static struct lap_text kernel_function(struct lap_sampler *sampler, uint64_t add
     sampler->has_symbols = true;
 
     struct lap_text name = lap_names_find(&sampler->symbols, address - 1);
-    return lap_text_split(&name, "."); /* Without .isra.0 and the like. */
+    return name.size ? lap_text_split(&name, ".") : name; /* Without .isra.0 and the like. */
 }
 
 struct kernel_names {
@@ -186,14 +187,17 @@ static void name_kernel_stack(struct saving *self, const struct raw_sample *raw,
         if (!text.size)
             continue;
         memcpy(name, text.start, LAP_MIN(text.size, sizeof name - 1));
-        if (lap_glob_match(lap_text_of("__*_sys_*"), name))
-            out->syscall = strcpy(names->syscall, strstr(name, "_sys_") + strlen("_sys_"));
+        if (lap_glob_match(lap_text_of("__*_sys_*"), name)) {
+            snprintf(names->syscall, sizeof names->syscall, "%s",
+                     strstr(name, "_sys_") + strlen("_sys_"));
+            out->syscall = names->syscall;
+        }
         if (!is_sleep)
             continue;
         out->in_io |= lap_glob_match(lap_text_of("io_schedule*"), name);
         out->in_fault |= strcmp(name, "handle_mm_fault") == 0;
         if (!out->wchan && !lap_globs_select(lap_text_of("*schedule*,perf_*,*trace*"), name))
-            out->wchan = strcpy(names->wchan, name);
+            out->wchan = memcpy(names->wchan, name, sizeof name);
     }
 }
 

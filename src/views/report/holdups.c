@@ -114,6 +114,8 @@ static void write_link(const struct lap_report_page *page, const struct lap_dela
         lap_out_task(page->out, &holdup->task);
         lap_page_line(page, "%s", holdup->behind ? ", which meanwhile" : "");
     }
+    if (holdup->behind)
+        write_link(page, delay, holdup->behind, indent + 4);
 }
 
 void lap_page_holdups(const struct lap_report_page *page, const struct lap_delay *delay)
@@ -125,12 +127,10 @@ void lap_page_holdups(const struct lap_report_page *page, const struct lap_delay
         return;
     lap_page_heading(page, "What held it up");
     for (size_t i = 0; i < LAP_MIN(delay->holdups.count, limit); i++) {
-        const struct lap_holdup *link = &delay->holdups.items[i];
+        const struct lap_holdup *first = &delay->holdups.items[i];
 
-        if (i && link->ns < least)
-            break;
-        for (int indent = 0; link; link = link->behind, indent += 4)
-            write_link(page, delay, link, indent);
+        if (!i || first->ns >= least)
+            write_link(page, delay, first, 0);
     }
     if (delay->throttled_ns)
         lap_page_line(page, "  Its cgroup was throttled for %s in the seconds around this.",

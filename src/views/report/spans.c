@@ -44,7 +44,8 @@ static void write_spans_of(const struct lap_report_page *page,
 
 void lap_page_open_spans(const struct lap_report_page *page, const struct lap_report_thread *thread)
 {
-    bool of_all = thread == lap_report_culprit(page->report);
+    const struct lap_cause *cause = page->report->cause;
+    bool of_all = cause && cause->tid == thread->tid;
     size_t count = 0, shown = LAP_MIN(lap_page_limit(page, SHOWN_SPANS, SHOWN_SPANS), MOST_SPANS);
 
     for (int doubtful = 0; doubtful <= 1 && !count; doubtful++) {
