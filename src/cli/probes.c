@@ -77,7 +77,7 @@ int lap_cli_read_extras(const struct lap_arguments *rules, struct lap_script *sc
     return status;
 }
 
-int lap_cli_add_probes(const struct lap_script *script, const char *command,
+int lap_cli_add_probes(const struct lap_script *script, const char *command, const struct lap_symbol_paths *paths,
                        struct lap_hook_source **sources, struct lap_error *err)
 {
     struct lap_hook_source *source;
@@ -89,5 +89,5 @@ int lap_cli_add_probes(const struct lap_script *script, const char *command,
     if (status < 0)
         return status;
     lap_hook_sources_add(sources, source);
-    return lap_probe_source_check(source, command, err);
+    return lap_probe_source_check(source, command, paths, err);
 }

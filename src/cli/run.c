@@ -1,6 +1,7 @@
 #include "arena/annotations.h"
 #include "arena/clock.h"
 #include "base/file.h"
+#include "base/pool.h"
 #include "cli/dpdk.h"
 #include "cli/probes.h"
 #include "cli/processes.h"
@@ -22,6 +23,8 @@ struct settings {
     bool dump_on_failure;
     struct lap_arguments annotations;
     struct lap_arguments slow, events, extra, refs, record, calls, probes, probe_files;
+    struct lap_symbol_settings symbols;
+    struct lap_arguments kernel_events;
     const char *kernel, *hw, *dpdk;
     struct lap_kernel_capture_options kernel_options;
     struct lap_hw_capture_options hw_options;
@@ -152,10 +155,20 @@ static bool choose(const char *option, const char *value, const char *first, con
 }
 
 /* A machine that cannot give a trace is no reason not to run the program. */
-static int open_captures(struct settings *settings, struct lap_captures *all)
+static int open_captures(struct settings *settings, struct lap_pool *pool, struct lap_captures *all)
 {
+    const char **events = &settings->kernel_options.events;
     struct lap_error err;
 
+    for (size_t i = 0; i < settings->kernel_events.count; i++) {
+        const char *more = settings->kernel_events.items[i];
+
+        *events = i ? lap_pool_format(pool, "%s,%s", *events, more) : more;
+        if (!*events) {
+            lap_cli_say("out of memory");
+            return LAP_RUN_FAILED;
+        }
+    }
     if ((settings->kernel && !choose("--kernel", settings->kernel, "tree", "system",
                                      &settings->kernel_options.whole_system)) ||
         (settings->hw &&
@@ -202,6 +215,7 @@ static int add_calls(const struct lap_arguments *globs, struct lap_hook_source *
 static int open_plans(const struct settings *settings, struct lap_script *script,
                       struct lap_supervision *supervision)
 {
+    struct lap_symbol_paths paths = lap_cli_symbol_paths(&settings->symbols);
     struct lap_hook_source *sources = NULL;
     struct lap_error err;
 
@@ -212,7 +226,7 @@ static int open_plans(const struct settings *settings, struct lap_script *script
     if (lap_cli_read_probes("--probe", &settings->probes, &settings->probe_files, script, &err) <
             0 ||
         lap_cli_read_extras(&settings->extra, script, &err) < 0 ||
-        lap_cli_add_probes(script, supervision->command[0], &sources, &err) < 0) {
+        lap_cli_add_probes(script, supervision->command[0], &paths, &sources, &err) < 0) {
         lap_hook_sources_close(sources);
         return fail(&err);
     }
@@ -222,7 +236,7 @@ static int open_plans(const struct settings *settings, struct lap_script *script
         lap_hook_sources_close(sources);
         return fail(&err);
     }
-    if (lap_plan_server_open(sources, &lap_cli_problems, &supervision->plans, &err) < 0)
+    if (lap_plan_server_open(sources, &paths, &lap_cli_problems, &supervision->plans, &err) < 0)
         return fail(&err);
     return 0;
 }
@@ -241,6 +255,7 @@ static int run(const void *given, const struct lap_arguments *operands)
         .captures.problems = &lap_cli_problems,
     };
     LAP_SCOPED(lap_script_free) struct lap_script script = {0};
+    LAP_SCOPED(lap_pool_free) struct lap_pool pool = {0};
     struct lap_error err;
     int wait_status;
 
@@ -262,7 +277,7 @@ static int run(const void *given, const struct lap_arguments *operands)
     supervision.hook = hook;
     if (prepare_environment(&settings) || prepare_recording(&settings.record, operands->items[0]) ||
         open_plans(&settings, &script, &supervision) ||
-        open_captures(&settings, &supervision.captures)) {
+        open_captures(&settings, &pool, &supervision.captures)) {
         lap_plan_server_close(supervision.plans, false);
         return LAP_RUN_FAILED;
     }
@@ -284,7 +299,7 @@ static const struct lap_option options[] = {
     {"record", 0, LAP_OPTION_LIST, AT(record), "KINDS",
      "record calls of libc: io[=BYTES],heap,locks or all; tls"},
     {"hang", 0, LAP_OPTION_DURATION, AT(hang_ns), "TIME",
-     "dump when a thread's lap_heartbeat() calls stop for TIME"},
+     "dump after TIME in a deadlock, or without a lap_heartbeat()"},
     {"slow", 0, LAP_OPTION_LIST, AT(slow), "SPAN=TIME",
      "dump when that span takes longer than TIME"},
     {"interval", 0, LAP_OPTION_STRING, AT(interval), "TIME",
@@ -312,9 +327,11 @@ static const struct lap_option options[] = {
     {"probes", 0, LAP_OPTION_LIST, AT(probe_files), "FILE", "take probes from FILE"},
     {"calls", 0, LAP_OPTION_LIST, AT(calls), "GLOBS",
      "record calls of these functions: '*' or libz!inflate*"},
+    {"debug-dir", 0, LAP_OPTION_LIST, AT(symbols.debug_dirs), "DIR",
+     "for probes and calls, look for debug files here too"},
     {"kernel", 0, LAP_OPTION_OPTIONAL, AT(kernel), "SCOPE",
      "add kernel events, of the process 'tree' or the 'system'"},
-    {"kernel-events", 0, LAP_OPTION_STRING, AT(kernel_options.events), "LIST",
+    {"kernel-events", 0, LAP_OPTION_LIST, AT(kernel_events), "EVENTS",
      "add these too, as for `watch -e`, with user stacks"},
     {"no-kernel-stacks", 0, LAP_OPTION_FLAG, AT(kernel_options.no_samples), NULL,
      "leave out stacks and page faults, which cost the program time"},

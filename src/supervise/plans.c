@@ -32,14 +32,14 @@ struct question {
     int reply_to, file;
 };
 
-static int start(struct lap_plan_server *server, struct lap_error *err)
+static int start(struct lap_plan_server *server, const struct lap_symbol_paths *paths, struct lap_error *err)
 {
     if (!LAP_HAVE_PROBE)
         return lap_fail(
             err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
             "this build cannot patch code; that needs libzydis-dev and libcapstone-dev");
 
-    int status = lap_symbols_open(&(struct lap_symbol_paths){0}, &server->symbols, err);
+    int status = lap_symbols_open(paths, &server->symbols, err);
     if (status == 0)
         status = lap_inbox_open(&server->inbox, err);
     if (status == 0 && setenv(LAP_PLANS_VARIABLE, server->inbox.address.sun_path, 1) < 0)
@@ -47,7 +47,7 @@ static int start(struct lap_plan_server *server, struct lap_error *err)
     return status < 0 ? status : lap_preload_agent(err);
 }
 
-int lap_plan_server_open(struct lap_hook_source *sources, struct lap_problems *problems,
+int lap_plan_server_open(struct lap_hook_source *sources, const struct lap_symbol_paths *paths, struct lap_problems *problems,
                          struct lap_plan_server **out, struct lap_error *err)
 {
     struct lap_plan_server *server = sources ? malloc(sizeof *server) : NULL;
@@ -59,7 +59,7 @@ int lap_plan_server_open(struct lap_hook_source *sources, struct lap_problems *p
     }
     *server = (struct lap_plan_server){.inbox.fd = -1, .sources = sources, .problems = problems};
 
-    int status = start(server, err);
+    int status = start(server, paths, err);
     if (status < 0)
         lap_plan_server_close(server, false);
     else

@@ -198,8 +198,9 @@ def test_a_program_in_its_own_pid_namespace_is_one_process():
 
 
 def test_more_events_are_recorded_and_a_wrong_name_is_refused():
-    dump = held("snapshot", "--kernel-events", "raw_syscalls:sys_enter", "--no-kernel-stacks")
-    assert "raw_syscalls:sys_enter" in {event["name"] for event in events(dump)}
+    names = ["raw_syscalls:sys_enter", "raw_syscalls:sys_exit"]
+    dump = held("snapshot", *(f"--kernel-events={name}" for name in names), "--no-kernel-stacks")
+    assert set(names) <= {event["name"] for event in events(dump)}
     result = lastlap("run", "--kernel-events", "no_such_event", "--", "true", status=125)
     assert "no event 'no_such_event'" in result.stderr
 

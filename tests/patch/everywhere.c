@@ -89,7 +89,7 @@ int main(int count, char **arguments)
     lap_dump_settings_complete(&supervision.settings);
     if (count == 3 || lap_preload_recorder(&err) < 0 ||
         lap_environment_append("LD_PRELOAD", ':', getenv("VANDAL"), &err) < 0 ||
-        lap_plan_server_open(&source, &problems, &supervision.plans, &err) < 0 ||
+        lap_plan_server_open(&source, NULL, &problems, &supervision.plans, &err) < 0 ||
         lap_supervise(&supervision, &wait_status, &err) != 0) {
         report(&problems, LAP_WARNING, &err);
         return LAP_RUN_FAILED;

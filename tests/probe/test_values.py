@@ -190,6 +190,16 @@ def test_a_stripped_program_has_arguments_results_and_exported_variables():
     assert rows(dump, "parse.return") == [[5], [-9]]
 
 
+def test_a_stripped_programs_variables_come_from_a_debug_dir(tmp_path):
+    need("strip")
+    whole, program = subject("values-gcc-O0"), tmp_path / "values"
+    run("strip", "-o", program, whole)
+    command = ["--probe", "many { $b, $g }", "--", program]
+    assert "DWARF" in lastlap("run", *command, status=125).stderr
+    lastlap("run", "--debug-dir", whole, *command, status=ABORT)
+    assert [event["fields"] for event in events("-e", "probe.*", *dumps())] == [{"b": -2, "g": -7}]
+
+
 @pytest.mark.parametrize("build", BUILDS)
 def test_a_marker_gets_its_semaphore_and_its_arguments(build):
     if "stapsdt" not in run("readelf", "-n", subject(f"values-{build}")).stdout:
