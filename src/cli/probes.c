@@ -77,8 +77,9 @@ int lap_cli_read_extras(const struct lap_arguments *rules, struct lap_script *sc
     return status;
 }
 
-int lap_cli_add_probes(const struct lap_script *script, const char *command, const struct lap_symbol_paths *paths,
-                       struct lap_hook_source **sources, struct lap_error *err)
+int lap_cli_add_probes(const struct lap_script *script, const char *command,
+                       const struct lap_symbol_paths *paths, struct lap_hook_source **sources,
+                       struct lap_error *err)
 {
     struct lap_hook_source *source;
 

@@ -18,7 +18,8 @@ int lap_cli_read_extras(const struct lap_arguments *rules, struct lap_script *sc
                         struct lap_error *err);
 
 /* Checks the script against the command, and adds it to the sources unless it is empty. */
-int lap_cli_add_probes(const struct lap_script *script, const char *command, const struct lap_symbol_paths *paths,
-                       struct lap_hook_source **sources, struct lap_error *err);
+int lap_cli_add_probes(const struct lap_script *script, const char *command,
+                       const struct lap_symbol_paths *paths, struct lap_hook_source **sources,
+                       struct lap_error *err);
 
 #endif

@@ -112,7 +112,7 @@ static int try_libraries(const struct check *check, const char *loader, const ch
 }
 
 int lap_probe_source_check(struct lap_hook_source *source, const char *command,
- const struct lap_symbol_paths *paths, struct lap_error *err)
+                           const struct lap_symbol_paths *paths, struct lap_error *err)
 {
     LAP_AUTO(lap_symbols_close) struct lap_symbols *symbols = NULL;
     int status = lap_symbols_open(paths, &symbols, err);

@@ -30,6 +30,6 @@ bool lap_probe_source_is_content(struct lap_hook_source *base);
 
 /* check.c. Tries a command's program and the libraries that it starts with, and then judges. */
 int lap_probe_source_check(struct lap_hook_source *source, const char *command,
- const struct lap_symbol_paths *paths, struct lap_error *err);
+                           const struct lap_symbol_paths *paths, struct lap_error *err);
 
 #endif

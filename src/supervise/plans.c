@@ -32,7 +32,8 @@ struct question {
     int reply_to, file;
 };
 
-static int start(struct lap_plan_server *server, const struct lap_symbol_paths *paths, struct lap_error *err)
+static int start(struct lap_plan_server *server, const struct lap_symbol_paths *paths,
+                 struct lap_error *err)
 {
     if (!LAP_HAVE_PROBE)
         return lap_fail(
@@ -47,8 +48,9 @@ static int start(struct lap_plan_server *server, const struct lap_symbol_paths *
     return status < 0 ? status : lap_preload_agent(err);
 }
 
-int lap_plan_server_open(struct lap_hook_source *sources, const struct lap_symbol_paths *paths, struct lap_problems *problems,
-                         struct lap_plan_server **out, struct lap_error *err)
+int lap_plan_server_open(struct lap_hook_source *sources, const struct lap_symbol_paths *paths,
+                         struct lap_problems *problems, struct lap_plan_server **out,
+                         struct lap_error *err)
 {
     struct lap_plan_server *server = sources ? malloc(sizeof *server) : NULL;
 

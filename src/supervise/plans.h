@@ -10,8 +10,9 @@ struct lap_plan_server;
  * Takes over the sources, also if it fails, and makes this process's environment preload the agent.
  * Without sources it gives NULL, which the other functions accept.
  */
-int lap_plan_server_open(struct lap_hook_source *sources, const struct lap_symbol_paths *paths, struct lap_problems *problems,
-                         struct lap_plan_server **out, struct lap_error *err);
+int lap_plan_server_open(struct lap_hook_source *sources, const struct lap_symbol_paths *paths,
+                         struct lap_problems *problems, struct lap_plan_server **out,
+                         struct lap_error *err);
 
 /* When this is readable, call lap_plan_server_answer(). -1 for no server. */
 int lap_plan_server_fd(const struct lap_plan_server *server);

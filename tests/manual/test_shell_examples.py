@@ -3,13 +3,14 @@
 import re
 import shutil
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
 from kernel import datfile
 from support import BUILD, ROOT, built, dumps, events, need, perf_data, run
 from support.manual import PAGES, assert_shows, blocks, shell_in
-from support.recorded import need_to_attach, running
+from support.recorded import need_to_attach, running, wait_until
 from support.stepped import Stepped
 
 PEERS = {"age", "gdb", "jq", "objcopy", "perf", "redis-server", "tshark"}
@@ -48,7 +49,7 @@ def hardware_trace(path):
         pytest.skip("the Intel PT test tool needs x86-64 and libipt")
     folder = path.with_name("stepped")
     folder.mkdir()
-    run(built("tests/hw/pt_record"), "-s", folder, built("tests/hw/workload"), "crash")
+    run(built("tests/hw/pt_record"), "-s", "-p", 128, folder, built("tests/hw/workload"), "crash")
     path.write_bytes(perf_data.as_file(Stepped(folder).per_thread(), perf_data.TSC))
 
 
@@ -96,6 +97,7 @@ def start_server(stack):
     need_to_attach()
     server = stack.enter_context(running(built("tests/manual/server"), "wait"))
     assert server.stdout.readline() == "ready\n"
+    wait_until(lambda: "(server) S " in Path(f"/proc/{server.pid}/stat").read_text())
     return server.pid
 
 
