@@ -81,7 +81,7 @@ def test_tasks_whose_birth_was_overwritten_keep_their_tgid_and_trace_cmd_agrees(
     need_ftrace()
     need("trace-cmd")
     own, dump = late("flood", "--kernel", "--kernel-buffer", "32K")
-    kernel = [event for event in events(dump) if ":" in event["name"]]
+    kernel = [event for event in events(dump) if re.match(r"(?!perf:)\w+:", event["name"])]
     assert "task:task_newtask" not in {event["name"] for event in kernel}
     ours = [
         event
