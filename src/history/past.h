@@ -12,6 +12,7 @@
 #include "base/pool.h"
 #include "dump/junction.h"
 #include "dump/walk.h"
+#include "history/history.h"
 #include "history/segment.h"
 
 enum {
@@ -63,7 +64,6 @@ struct lap_past {
  * not. */
 int lap_past_open(const struct lap_segment_file *files, size_t count, struct lap_problems *problems,
                   struct lap_past **out, struct lap_error *err);
-void lap_past_close(struct lap_past *past);
 
 /* The list lasts until the next call. */
 int lap_past_blocks(struct lap_past *past, size_t segment, const lap_block_list **out,

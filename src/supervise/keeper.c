@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/statvfs.h>
 
 enum {
     SHORTEST_PAUSE_NS = 250000,
@@ -19,8 +20,9 @@ enum {
     SEGMENTS = 16,    /* History is dropped in about this many steps. */
     SMALLEST_SEGMENT = 16 << 10,
     LARGEST_SEGMENT = 4 << 20,
-    LARGEST_AFTER = 256 << 20, /* Without --history. */
-    DUMP_TIME_S = 30,          /* After this, a dump that was announced is not coming. */
+    LARGEST_AFTER = 256 << 20,  /* Without --history. */
+    ROOM_FOR_DUMPS = 128 << 20, /* Or half of what there is. */
+    DUMP_TIME_S = 30,           /* After this, a dump that was announced is not coming. */
 };
 
 struct kept {
@@ -81,13 +83,24 @@ static void warn(struct lap_keeper *keeper, int error)
     keeper->has_warned |= error != 0;
 }
 
+/* What the history may take, given what it has. It must not cost a crash its dump. */
+static uint64_t allowance(const struct lap_keeper *keeper, uint64_t total)
+{
+    uint64_t size = keeper->options.size ? keeper->options.size : LARGEST_AFTER;
+    struct statvfs disk;
+
+    if (statvfs(keeper->folder, &disk) < 0 || !disk.f_blocks)
+        return size;
+
+    uint64_t room = total + disk.f_bavail * disk.f_frsize;
+    return LAP_MIN(size, room - LAP_MIN(room / 2, ROOM_FOR_DUMPS));
+}
+
 /* Drops the oldest segments, of whichever process, to make room for those that are being written.
  */
 static void trim(struct lap_keeper *keeper, bool disk_is_full)
 {
-    uint64_t size = keeper->options.size ? keeper->options.size : LARGEST_AFTER;
-
-    for (;; disk_is_full = false) {
+    for (uint64_t size = 0;; disk_is_full = false) {
         struct lap_journal *oldest = NULL;
         uint64_t total = 0, journals = 0;
 
@@ -100,6 +113,8 @@ static void trim(struct lap_keeper *keeper, bool disk_is_full)
                 (!oldest || journal->sealed.items->end_ns < oldest->sealed.items->end_ns))
                 oldest = journal;
         }
+
+        size = size ? size : allowance(keeper, total);
 
         uint64_t share = size / SEGMENTS / LAP_MAX(journals, 1);
         keeper->tools.segment_limit = LAP_MAX(LAP_MIN(share, LARGEST_SEGMENT), SMALLEST_SEGMENT);
@@ -158,7 +173,8 @@ static bool drain_round(struct lap_keeper *keeper, bool flushing, struct lap_dra
             take(keeper, kept, false, result);
         any |= kept->drain != NULL;
     }
-    trim(keeper, result->error == ENOSPC);
+    if (result->blocks || result->error)
+        trim(keeper, result->error == ENOSPC);
     return any;
 }
 

@@ -135,3 +135,13 @@ def test_the_quota_counts_disk_blocks(subject, tmp_path):
     folder = tmp_path / "dumps"
     assert 2 < len(dumps()) < 60
     assert sum(path.stat().st_blocks * 512 for path in [folder, *folder.rglob("*")]) <= 400 << 10
+
+
+def test_a_folder_that_cannot_be_made_names_the_first_cause(tmp_path):
+    need("unshare")
+    if run("unshare", "-rm", "true", status=None).returncode:
+        pytest.skip("mount namespaces are not allowed here")
+    (tmp_path / "root").mkdir()
+    script = 'mount -t tmpfs -o ro none "$1" && LASTLAP_DIR=$1/home/dumps exec "$0"'
+    command = ["sh", "-c", script, built("tests/history/ticker"), tmp_path / "root"]
+    assert "Read-only file system" in run("unshare", "-rm", *command, input="snapshot\n").stderr

@@ -24,7 +24,7 @@ def make(folder):
         with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(
             os.environ, LASTLAP_DIR=scratch
         ):
-            with ticking("--history", "1M", "--after", "1h", LASTLAP_RING="16K") as ticker:
+            with ticking("--history", "1M", "--after", "1h", LASTLAP_RING="32K") as ticker:
                 ticker.do("refer")
                 ticker.settle()
                 for line in f"tick {ticks}", "thread 5", "snapshot", "refer", "tick 20":

@@ -8,8 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from history.ticking import LAP, LAST_PIECE, RING_TICKS, blocks_in, journals, ticking, wait_for
-from support import BUILD, dumps, events, lastlap, need, run
+from history.ticking import (
+    LAP,
+    LAST_PIECE,
+    RING_TICKS,
+    SMALL_RING,
+    blocks_in,
+    journals,
+    ticking,
+    wait_for,
+)
+from support import BUILD, TOOL, built, dumps, events, lastlap, need, run
 
 
 def numbers(dump, name="tick", *options, **more):
@@ -114,6 +123,21 @@ def test_the_oldest_makes_way():
     assert found == list(range(found[0], ticker.ticks)) and RING_TICKS < len(found) < ticker.ticks
     rare = numbers(dump, "rare")
     assert rare == sorted(set(rare))
+
+
+def test_it_leaves_room_for_the_dump(tmp_path):
+    need("unshare")
+    if run("unshare", "-rm", "true", status=None).returncode:
+        pytest.skip("mount namespaces are not allowed here")
+    (tmp_path / "dumps").mkdir()
+    script = """
+        mount -t tmpfs -o size=1M none "$LASTLAP_DIR"
+        (for lap in $(seq 30); do echo tick 10000; sleep 0.02; done; echo abort) |
+            "$0" run --history 1G -- "$1" >/dev/null
+        "$0" print -e tick "$LASTLAP_DIR"/* | tail -n 1
+    """
+    command = ["sh", "-c", script, TOOL, built("tests/history/ticker")]
+    assert "n=299999 " in run("unshare", "-rm", *command, env=SMALL_RING).stdout
 
 
 @pytest.mark.parametrize("options", [(), ("--history", "1M")])

@@ -20,9 +20,9 @@ static void *tick(void *count)
 {
     for (uint64_t end = ticks + (uintptr_t)count; ticks < end; ticks++) {
         uint64_t mixed = ticks * 0x9e3779b97f4a7c15U;
+        uint32_t noise = (uint32_t)((mixed ^ mixed >> 29) * mixed >> 32);
 
-        LAP_TRACE("tick", LAP_U64("n", ticks),
-                  LAP_U32("noise", (mixed ^ mixed >> 29) * mixed >> 32));
+        LAP_TRACE("tick", LAP_U64("n", ticks), LAP_U32("noise", noise));
         if (ticks % RARE_EVERY == 0)
             LAP_TRACE("rare", LAP_U64("n", ticks / RARE_EVERY));
     }

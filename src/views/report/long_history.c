@@ -13,7 +13,8 @@ static void write_note(const struct lap_report_page *page, const struct lap_repo
     }
     if (!process->history_from_ns && !process->history_until_ns)
         return;
-    lap_page_label(page, "history");
+    lap_page_label(page, "more");
+    lap_page_say(page, "a long history has ");
     if (process->history_from_ns)
         lap_page_say(page, "the %s before%s",
                      lap_duration(lap_report_age(report, process->history_from_ns)).text,
