@@ -127,12 +127,27 @@ void lap_recorder_leaving(bool leaving)
     lap_process_ending(leaving ? LAP_ENDING_EXEC : LAP_ENDING_FAILED, 0);
 }
 
+/*
+ * When main() returns, libc calls exit() directly, and only an on_exit() function hears the status.
+ * Ours runs after the destructors if a constructor has registered it, and else before them. The
+ * recording ends with whichever comes last.
+ */
+static _Atomic int steps_to_end = 1;
+
+static void step_to_end(void)
+{
+    if (atomic_fetch_sub(&steps_to_end, 1) != 1)
+        return;
+    lap_process_ending(LAP_ENDING_BEGUN, 0);
+    lap_process_ending(LAP_ENDING_NOW, 0);
+}
+
 #ifdef __GLIBC__
-/* When main() returns, libc calls exit() directly. */
 static void on_exiting(int status, void *unused)
 {
     (void)unused;
     lap_process_ending(LAP_ENDING_BEGUN, status);
+    step_to_end();
 }
 #endif
 
@@ -160,7 +175,7 @@ void lap_process_prepare(void)
     lap_actions_forked();
     pthread_atfork(NULL, NULL, begin_child);
 #ifdef __GLIBC__
-    on_exit(on_exiting, NULL);
+    steps_to_end += on_exit(on_exiting, NULL) == 0;
 #endif
     lap_signal_stacks_prepare();
     lap_words_prepare();
@@ -172,8 +187,6 @@ void lap_process_prepare(void)
 /* Last of all, so that other destructors are still recorded. */
 __attribute__((destructor(101))) static void end_of_process(void)
 {
-    if (!atomic_load(&lap_recorder.started))
-        return;
-    lap_process_ending(LAP_ENDING_BEGUN, 0);
-    lap_process_ending(LAP_ENDING_NOW, 0);
+    if (atomic_load(&lap_recorder.started))
+        step_to_end();
 }

@@ -114,6 +114,12 @@ def test_a_failure_is_dumped_with_its_stack_and_references():
     assert "exited with status 3" in report_text() and "not a distance" in report_text()
 
 
+def test_so_is_a_status_that_main_returns():
+    lastlap("run", "--dump-on-failure", "false", status=1)
+    cause = report(only_dump())["cause"]
+    assert cause["exit_status"] == 1 and cause["tid"] and not arenas()
+
+
 def test_success_is_not():
     lastlap("run", "--dump-on-failure", "sh", "-c", "true; exit 256")
     assert not dumps() and not arenas()
