@@ -49,7 +49,7 @@ static void close_account(struct account *account)
 {
     struct account **link = &accounts;
 
-    while (*link != account)
+    while (*link && *link != account)
         link = &(*link)->next;
     *link = account->next;
     deposits -= account->balance;

@@ -36,13 +36,10 @@ static void handle_request(struct connection *connection, int number)
 {
     LAP_SPAN("request", LAP_I32("number", number));
     static char line[] = "GET /";
-    struct zone zone = {1};
 
     LAP_TRACE("net.rx", LAP_U16("port", connection->port), LAP_PTR("mbuf", connection),
               LAP_REF_WITH("frame", connection->frame, sizeof connection->frame, LAP_ETHERNET));
     parse(line, sizeof line);
-    alloc_page(&zone, number);
-    handle(number, "ada");
 }
 
 static void hang_up(struct connection *connection)
@@ -54,12 +51,16 @@ static void hang_up(struct connection *connection)
 int main(int argc, char **argv)
 {
     static struct connection connection = {80, {[12] = 0x08, 0x00, 0x45, 0, 0, 50}};
+    struct zone zone = {1};
 
     (void)argv;
     dlopen("libz.so.1", RTLD_NOW);
     lap_start(NULL);
-    for (int number = 0; number < 5; number++)
+    for (int number = 0; number < 5; number++) {
         handle_request(&connection, number);
+        alloc_page(&zone, number);
+        handle(number, "ada");
+    }
     if (argc < 2)
         hang_up(&connection);
     puts("ready");
