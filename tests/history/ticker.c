@@ -22,6 +22,7 @@ static void *tick(void *count)
         uint64_t mixed = ticks * 0x9e3779b97f4a7c15U;
         uint32_t noise = (uint32_t)((mixed ^ mixed >> 29) * mixed >> 32);
 
+        /* NOLINTNEXTLINE(clang-analyzer-core.*): it stops following calls this deep. */
         LAP_TRACE("tick", LAP_U64("n", ticks), LAP_U32("noise", noise));
         if (ticks % RARE_EVERY == 0)
             LAP_TRACE("rare", LAP_U64("n", ticks / RARE_EVERY));
