@@ -8,7 +8,6 @@ same disk. The demo's events have a checksum, and one in four keeps 64 bytes of 
 
 import os
 import shutil
-import statistics
 import subprocess
 import time
 from dataclasses import dataclass
@@ -104,14 +103,13 @@ def main() -> None:
             }
         )
         plain, ours = (min(runs[name], key=lambda one: one.cpu) for name in commands)
-        draining = statistics.median(one.others_cpu for one in runs["history"])
-        table.bound("drained by one core", "M/s", EVENTS / draining / 1e6, at_least=20)
         table.compare("the program's time", "s", ours.cpu, "without history", plain.cpu, 0.97)
         table.bound("the supervisor's memory", "MiB", ours.peak_mib, at_most=64)
 
         last = run([*HISTORY, STEADY, EVENTS, steps])
         kept = count(only_dump(), "-e", "trace")
         per_event = size_of(only_dump() / "history") / kept
+        table.bound("drained by one core", "M/s", kept / last.others_cpu / 1e6, at_least=20)
         table.bound(f"lost at {EVENTS / last.wall / 1e6:.0f} M/s", "", EVENTS - kept, at_most=0)
         long = measure([TOOL, "print", "--count", only_dump()])
         run([*HISTORY, STEADY, EVENTS // 10, steps])

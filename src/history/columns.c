@@ -69,19 +69,41 @@ static bool is_layout_of(const struct lap_row_layout *layout, size_t size)
     return total == size && (!layout->clocked || (layout->count && layout->widths[0] == WORD));
 }
 
+/* Where the run of records of one group ends. */
+static size_t end_of_run(const struct lap_columns *work, size_t start)
+{
+    const uint8_t *order = work->order;
+    uint64_t same = order[start] * UINT64_C(0x0101010101010101);
+    size_t end = start + 1;
+
+    while (end + 8 <= work->record_count && load(order + end, 8) == same)
+        end += 8;
+    while (end < work->record_count && order[end] == order[start])
+        end++;
+    return end;
+}
+
 /* Fills `rows` from `order` and `starts`. */
 static void sort_rows(struct lap_columns *work)
 {
     uint32_t next[NO_GROUP + 1] = {0}, first = 0;
 
-    for (size_t i = 0; i < work->record_count; i++)
-        next[work->order[i]]++;
+    for (size_t i = 0, end; i < work->record_count; i = end) {
+        end = end_of_run(work, i);
+        next[work->order[i]] += (uint32_t)(end - i);
+    }
     for (size_t g = 0; g <= NO_GROUP; first += work->groups[g++].count) {
         work->groups[g].count = next[g];
         next[g] = work->groups[g].first = first;
     }
-    for (size_t i = 0; i < work->record_count; i++)
-        work->rows[next[work->order[i]]++] = work->starts[i];
+    for (size_t i = 0; i < work->record_count;) {
+        uint8_t group = work->order[i];
+        uint32_t row = next[group];
+
+        for (size_t end = end_of_run(work, i); i < end; i++)
+            work->rows[row++] = work->starts[i];
+        next[group] = row;
+    }
 }
 
 struct packing {
@@ -121,20 +143,26 @@ static size_t find_groups(const struct packing *packing, uint8_t *records, size_
 
     memset(work->slots, NO_GROUP, sizeof work->slots);
     work->group_count = 0;
-    for (uint32_t word; size - at >= WORD; at += size_in(word), count++) {
-        word = (uint32_t)load(records + at, WORD);
-        if (size_in(word) < WORD || size_in(word) > size - at)
+    while (size - at >= WORD) {
+        uint32_t word = (uint32_t)load(records + at, WORD);
+        size_t step = size_in(word);
+
+        if (step < WORD || step > size - at)
             break;
 
         uint8_t group = group_of(packing, records + at, word);
-        work->order[count] = group;
-        work->starts[count] = (uint16_t)at;
-        if (work->groups[group].layout.clocked) {
-            uint32_t time = (uint32_t)load(records + at + WORD, WORD);
+        bool clocked = work->groups[group].layout.clocked;
+        do {
+            work->order[count] = group;
+            work->starts[count++] = (uint16_t)at;
+            if (clocked) {
+                uint32_t time = (uint32_t)load(records + at + WORD, WORD);
 
-            lap_put_(records + at + WORD, time - last_time, WORD);
-            last_time = time;
-        }
+                lap_put_(records + at + WORD, time - last_time, WORD);
+                last_time = time;
+            }
+            at += step;
+        } while (step <= size - at && load(records + at, WORD) == word);
     }
     work->record_count = count;
     return at;

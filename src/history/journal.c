@@ -222,14 +222,12 @@ int lap_journal_list(const char *path, struct lap_pool *pool, lap_segment_files 
 static off_t whole_size(const struct lap_segment_file *file)
 {
     LAP_SCOPED(lap_block_coder_free) struct lap_block_coder coder = {0};
-    LAP_AUTO_FREE uint8_t *records = malloc(LAP_RECORDS_ROOM);
     lap_block_list blocks = {0};
     uint64_t size = 0;
 
     lap_segment_list(file, NULL, &blocks, NULL);
     LAP_VEC_FOR (placed, &blocks) {
-        if (placed->offset != size || !records ||
-            lap_segment_read(&coder, file, placed, records, NULL) < 0)
+        if (placed->offset != size || lap_segment_read(&coder, file, placed, NULL, NULL) < 0)
             break;
         size += lap_block_size(&placed->block);
     }

@@ -79,8 +79,8 @@ static int find_last_mark(struct rebuilding *self, struct lap_error *err)
         if (status < 0)
             return status;
         LAP_VEC_FOR (placed, &self->blocks) {
-            if (placed->offset != offset || lap_segment_read(&self->coder, &self->files.items[i],
-                                                             placed, self->records, NULL) < 0)
+            if (placed->offset != offset ||
+                lap_segment_read(&self->coder, &self->files.items[i], placed, NULL, NULL) < 0)
                 break;
             offset += lap_block_size(&placed->block);
             if (placed->block.kind != LAP_BLOCK_MARK)

@@ -139,6 +139,9 @@ int lap_segment_read(struct lap_block_coder *coder, const struct lap_segment_fil
 
     bool whole =
         got == block->stored_size && lap_crc32c(stored, (size_t)got) == block->stored_check;
+    if (whole && !records)
+        return 0;
+
     size_t size = whole ? ZSTD_decompressDCtx(coder->decompressor, coder->columns, LAP_COLUMNS_ROOM,
                                               stored, (size_t)got)
                         : 0;

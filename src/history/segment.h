@@ -77,7 +77,7 @@ typedef LAP_VEC(struct lap_placed_block) lap_block_list;
 int lap_segment_list(const struct lap_segment_file *file, struct lap_problems *problems,
                      lap_block_list *out, struct lap_error *err);
 
-/* Writes block.size bytes of records, into a buffer of LAP_RECORDS_ROOM. */
+/* Writes block.size bytes of records, into a buffer of LAP_RECORDS_ROOM. NULL only checks it. */
 int lap_segment_read(struct lap_block_coder *coder, const struct lap_segment_file *file,
                      const struct lap_placed_block *placed, uint8_t *records,
                      struct lap_error *err);
