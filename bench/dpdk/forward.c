@@ -29,6 +29,7 @@ static const struct way {
     {"head", true, false, {sizeof(struct lap_dpdk_options)}},
     {"long_head", true, false, {sizeof(struct lap_dpdk_options), .head = 256}},
     {"retained", true, false, {sizeof(struct lap_dpdk_options), .retain = 1024}},
+    {"filtered", true, false, {sizeof(struct lap_dpdk_options), .filter = "tcp port 179 or arp"}},
     {"rte_trace", false, true},
 };
 
@@ -106,5 +107,8 @@ int main(int argc, char **argv)
     }
     for (size_t i = 0; i < RTE_DIM(ways); i++)
         printf("%s %.3f\n", ways[i].name, best[i]);
-    return 0;
+    /* The ring ends up with nothing but the default way's packets. */
+    for (int round = 0; round < 4; round++)
+        forward(&(struct way){"", true, false, {sizeof(struct lap_dpdk_options)}});
+    return lap_snapshot("capacity") != 0;
 }

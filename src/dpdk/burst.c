@@ -62,6 +62,7 @@ struct record {
     struct lap_draft_ draft;
     struct lap_burst_header *header;
     size_t room; /* After the header. */
+    uint32_t ticks;
 };
 
 LAP_INLINE_ uint32_t flags_of(const struct lap_burst_source *source, uint32_t head_flags)
@@ -105,13 +106,12 @@ LAP_INLINE_ bool try_open(struct record *record, struct lap_writer_ *writer, uin
                           size_t least)
 {
     struct lap_draft_ *draft = &record->draft;
-    uint32_t ticks;
 
     *draft = (struct lap_draft_){.writer = writer, .word = word};
     if (LAP_UNLIKELY(!writer || !(writer->state.last[1] & LAP_IDLE_)))
         return false;
     lap_lock_(writer);
-    if (LAP_UNLIKELY(lap_elapsed_(writer, &ticks)))
+    if (LAP_UNLIKELY(lap_elapsed_(writer, &record->ticks)))
         return lap_give_up_(draft);
     lap_reserve_(draft, sizeof *record->header);
 
@@ -120,7 +120,6 @@ LAP_INLINE_ bool try_open(struct record *record, struct lap_writer_ *writer, uin
     record->header = (struct lap_burst_header *)lap_at_distance_(draft, draft->start);
     if (LAP_LIKELY(draft->end + least <= limit)) {
         record->room = limit - draft->end;
-        record->header->ticks = ticks;
         return true;
     }
     if (draft->start + sizeof record->header->word > limit)
@@ -150,15 +149,15 @@ LAP_INLINE_ bool open_record(struct record *record, const struct burst *burst, s
                   least) &&
         !try_open(record, prepare(lane), burst->word, least))
         return false;
-    *record->header = (struct lap_burst_header){
-        .ticks = record->header->ticks,
-        .first_id = (uint16_t)site_of(burst, index)->library_use,
-        .later_id = (uint16_t)sites[source->direction][1].library_use,
-        .port = source->port,
-        .queue = source->queue,
-        .flags = (uint16_t)flags_of(source, source->head_flags),
-        .sent = LAP_BURST_UNSETTLED,
-    };
+
+    struct lap_burst_header *header = record->header;
+    header->first_id = (uint16_t)site_of(burst, index)->library_use;
+    header->later_id = (uint16_t)sites[source->direction][1].library_use;
+    header->port = source->port;
+    header->queue = source->queue;
+    header->flags = (uint16_t)flags_of(source, source->head_flags);
+    header->earlier = header->changed = header->is_single = 0;
+    header->sent = LAP_BURST_UNSETTLED;
     return true;
 }
 
@@ -175,13 +174,14 @@ LAP_INLINE_ void commit(struct record *record, struct lap_offer *offer, size_t f
 {
     struct lap_burst_header *header = record->header;
     size_t size = (size_t)(end - (unsigned char *)header);
+    uint64_t identity = (uint64_t)record->ticks << 32 | LAP_ID_BURST << 16 | size;
 
-    header->word = LAP_ID_BURST << 16 | (uint32_t)size;
+    lap_put_((unsigned char *)header, identity, sizeof identity);
     header->count = (uint8_t)count;
     record->draft.end = record->draft.start + size;
     if (offer && offer->count < LAP_COUNT(offer->parts))
         offer->parts[offer->count++] =
-            (struct lap_offer_part){header, load_word(header), (uint16_t)first, (uint16_t)count};
+            (struct lap_offer_part){header, identity, (uint16_t)first, (uint16_t)count};
     lap_commit_(&record->draft);
 }
 
@@ -207,32 +207,47 @@ __attribute__((noinline)) static void record_single(const struct burst *burst, s
 
     unsigned char *at = lap_put_((unsigned char *)(record.header + 1), (uintptr_t)mbuf << 16, 8);
     record.header->is_single = 1;
+    record.header->data_offset = 0;
     at = lap_chain_copy(lap_store_(at, LAP_FIELD_REF_, &data), mbuf, head);
     commit(&record, burst->offer, index, 1, at);
 }
 
-/* data_off and nb_segs, without the two members that share their word. */
+/* The distance from an mbuf to its data, plus nb_segs << 32. One load has data_off and nb_segs. */
 LAP_INLINE_ uint64_t shape_of(const struct rte_mbuf *mbuf)
 {
-    return load_word((const char *)mbuf + offsetof(struct rte_mbuf, data_off)) & 0xffff0000ffff;
+    return (load_word((const char *)mbuf + offsetof(struct rte_mbuf, data_off)) & 0xffff0000ffff) +
+           (uintptr_t)mbuf->buf_addr - (uintptr_t)mbuf;
+}
+
+LAP_INLINE_ bool put_word(unsigned char *at, const struct rte_mbuf *mbuf, uint64_t shape)
+{
+    if (shape_of(mbuf) != shape)
+        return false;
+    lap_put_(at, (uintptr_t)mbuf << 16 | mbuf->data_len, 8);
+    return true;
 }
 
 /* Stops at a packet that is laid out unlike the first, and returns how many there were. */
-LAP_INLINE_ size_t put_words(unsigned char *words, struct rte_mbuf *const *packets, size_t count)
+__attribute__((noinline)) static size_t put_words(unsigned char *words,
+                                                  struct rte_mbuf *const *packets, size_t count)
 {
-    const uintptr_t to_buffer = (uintptr_t)packets[0]->buf_addr - (uintptr_t)packets[0];
+    enum {
+        STRIDE = 8
+    };
     const uint64_t shape = shape_of(packets[0]);
+    size_t done = 0;
 
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++) {
-        const struct rte_mbuf *mbuf = packets[i];
-
-        if (LAP_UNLIKELY((uintptr_t)mbuf + to_buffer != (uintptr_t)mbuf->buf_addr) ||
-            LAP_UNLIKELY(shape_of(mbuf) != shape))
-            return i;
-        lap_put_(words + i * 8, (uintptr_t)mbuf << 16 | mbuf->data_len, 8);
+    for (; done + STRIDE <= count; done += STRIDE) {
+        __builtin_prefetch(words + done * 8 + 512, 1);
+#pragma GCC unroll 8
+        for (size_t i = 0; i < STRIDE; i++)
+            if (LAP_UNLIKELY(!put_word(words + done * 8 + i * 8, packets[done + i], shape)))
+                goto singly;
     }
-    return count;
+singly:
+    while (done < count && put_word(words + done * 8, packets[done], shape))
+        done++;
+    return done;
 }
 
 /* The packets of a record, once their words are in it. */
@@ -246,67 +261,92 @@ LAP_INLINE_ const unsigned char *data_of(const struct run *run, const unsigned c
     return (const unsigned char *)((load_word(word) >> 16) + run->data_offset);
 }
 
-LAP_INLINE_ size_t kept_of(const unsigned char *word, size_t head)
+LAP_INLINE_ size_t length_of(const unsigned char *word)
 {
-    return LAP_MIN(load_word(word) & UINT16_MAX, head);
+    return load_word(word) & UINT16_MAX;
+}
+
+LAP_INLINE_ bool is_long(const unsigned char *word)
+{
+    return load_word(word) & (UINT16_MAX & -LAP_BURST_HEAD);
+}
+
+/* The two halves overlap in a short frame, so nothing is read past its end. */
+LAP_INLINE_ unsigned char *copy_head(unsigned char *at, const unsigned char *data, size_t size)
+{
+    *(half_head *)at = *(const half_head *)data;
+    *(half_head *)(at + size - HALF) = *(const half_head *)(data + size - HALF);
+    return at + size;
+}
+
+/* Adds the bits that differ to *front and *back. */
+LAP_INLINE_ const unsigned char *compare_head(const unsigned char *at, const unsigned char *data,
+                                              size_t size, half_head *front, half_head *back)
+{
+    *front |= *(const half_head *)at ^ *(const half_head *)data;
+    *back |= *(const half_head *)(at + size - HALF) ^ *(const half_head *)(data + size - HALF);
+    return at + size;
 }
 
 static unsigned char *put_heads(unsigned char *at, struct run run, size_t head)
 {
-    for (const unsigned char *word = run.words; word != run.end; word += 8)
-        at = mempcpy(at, data_of(&run, word), kept_of(word, head));
+    for (const unsigned char *word = run.words; word != run.end; word += 8) {
+        size_t size = LAP_MIN(length_of(word), head);
+
+        /* Knowing a bound on the size, gcc would copy with `rep movs`, which is slow to start. */
+        __asm__("" : "+r"(size));
+        at = mempcpy(at, data_of(&run, word), size);
+    }
     return at;
 }
 
-/* The two halves overlap in a short frame, so nothing is read past its end. */
-LAP_INLINE_ unsigned char *put_usual_heads(unsigned char *at, struct run run)
+WITH_WIDE_VECTORS static unsigned char *put_usual_heads(unsigned char *at, struct run run)
 {
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (const unsigned char *word = run.words; word != run.end; word += 8) {
         const unsigned char *data = data_of(&run, word);
-        size_t kept = kept_of(word, LAP_BURST_HEAD);
 
-        if (LAP_UNLIKELY(kept < HALF))
-            return put_heads(at, (struct run){word, run.end, run.data_offset}, LAP_BURST_HEAD);
         __builtin_prefetch(at + 1024, 1);
-        *(half_head *)at = *(const half_head *)data;
-        *(half_head *)(at + kept - HALF) = *(const half_head *)(data + kept - HALF);
-        at += kept;
+        if (LAP_LIKELY(is_long(word)))
+            at = copy_head(at, data, LAP_BURST_HEAD);
+        else if (length_of(word) >= HALF)
+            at = copy_head(at, data, length_of(word));
+        else
+            return put_heads(at, (struct run){word, run.end, run.data_offset}, LAP_BURST_HEAD);
     }
     return at;
 }
 
 /*
  * Stores only the start of each head if the rest equals the heads that were received, as it does
- * after forwarding by MAC or IP address. Otherwise it returns NULL.
+ * after forwarding by MAC or IP address. Otherwise it returns NULL. The ring's packet has `before` bytes of records before this one.
  */
-LAP_INLINE_ unsigned char *put_changes(unsigned char *at, struct run run, struct record *record)
+WITH_WIDE_VECTORS static unsigned char *put_changes(unsigned char *at, struct run run, struct lap_burst_header *header, size_t before)
 {
     const unsigned char *const first = received_heads, *earlier = first;
-    uintptr_t distance = (uintptr_t)record->header - (uintptr_t)first;
+    uintptr_t distance = (uintptr_t)header - (uintptr_t)first;
     half_head front = {0}, back = {0};
 
     /* Up to here the comparison reads only the ring's packet, which has room for whole heads. */
-    if (!distance || distance > record->draft.start - LAP_BURST_ORIGIN)
+    if (!distance || distance > before)
         return NULL;
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (const unsigned char *word = run.words; word != run.end; word += 8) {
         const unsigned char *data = data_of(&run, word);
-        size_t kept = kept_of(word, LAP_BURST_HEAD);
 
-        if (LAP_UNLIKELY(kept < HALF))
+        if (LAP_LIKELY(is_long(word)))
+            earlier = compare_head(earlier, data, LAP_BURST_HEAD, &front, &back);
+        else if (length_of(word) >= HALF)
+            earlier = compare_head(earlier, data, length_of(word), &front, &back);
+        else
             return NULL;
-        front |= *(const half_head *)data ^ *(const half_head *)earlier;
-        back |=
-            *(const half_head *)(data + kept - HALF) ^ *(const half_head *)(earlier + kept - HALF);
-        earlier += kept;
     }
     if ((back[0] | back[1] | back[2] | back[3]) || (size_t)(earlier - first) > distance)
         return NULL;
 
     size_t changed = front[2] | front[3] ? HALF : front[0] | front[1] ? HALF / 2 : 0;
-    record->header->earlier = (uint16_t)distance;
-    record->header->changed = (uint8_t)changed;
+    header->earlier = (uint16_t)distance;
+    header->changed = (uint8_t)changed;
     received_heads = earlier;
     for (const unsigned char *word = run.words; changed && word != run.end; word += 8) {
         *(half_head *)at = *(const half_head *)data_of(&run, word);
@@ -341,17 +381,14 @@ LAP_INLINE_ size_t record_some(const struct burst *burst, size_t index, size_t e
     if (head == LAP_BURST_HEAD && source->direction == LAP_RX)
         received_heads = heads;
     else if (head == LAP_BURST_HEAD)
-        at = put_changes(heads, run, &record);
+        at = put_changes(heads, run, record.header, record.draft.start - LAP_BURST_ORIGIN);
     if (!at)
         at = head == LAP_BURST_HEAD ? put_usual_heads(heads, run) : put_heads(heads, run, head);
     commit(&record, burst->offer, index, count, at);
-    /* The next record will be written in some hundred nanoseconds. */
-    for (size_t ahead = 64; ahead <= 320; ahead += 64)
-        __builtin_prefetch(at + ahead, 1);
     return index + count;
 }
 
-WITH_WIDE_VECTORS static void record_range(const struct burst *burst, size_t index, size_t end)
+__attribute__((noinline)) static void record_range(const struct burst *burst, size_t index, size_t end)
 {
     while (index < end)
         index = record_some(burst, index, end);
@@ -394,7 +431,10 @@ void lap_burst_record(struct lap_burst_source *source, struct rte_mbuf *const *p
         record_single(&burst, i, LAP_LANE_MATCHED);
         burst.timed = i + 1;
     }
-    record_range(&burst, burst.timed, count);
+    /* The usual burst is one record, and costs less without the loop around it. */
+    size_t done = burst.timed ? burst.timed : record_some(&burst, 0, count);
+    if (LAP_UNLIKELY(done < count))
+        record_range(&burst, done, count);
 }
 
 void lap_burst_settle(const struct lap_offer *offer, size_t sent)

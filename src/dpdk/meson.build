@@ -19,6 +19,8 @@ liblastlap_dpdk = both_libraries(
     dpdk_shared_sources,
     include_directories: includes,
     dependencies: [dpdk_headers, lastlap_dep, dependency('dl')],
+    # DPDK's -march would have each unaligned move of 32 bytes split in two.
+    c_args: '-mtune=generic',
     link_args: [
         '-Wl,--version-script=' + meson.current_source_dir() / 'lastlap-dpdk.map',
         '-Wl,-z,lazy,-z,nodelete',
