@@ -14,11 +14,13 @@ the first-level cache, and every look at one is a miss, the driver's too.
 import os
 import statistics
 
-from harness import BUILD, ROUNDS, Table, measure, scratch
+from harness import BUILD, ROUNDS, TOOL, Table, measure, scratch
 
 PROGRAM = BUILD / "bench/dpdk/forward"
 EAL = "--no-huge --no-pci --no-telemetry --no-shconf -m 128 --vdev net_null0,size=1500".split()
 PEER = "copying through rte_trace"
+# An event with the same fields takes 96 bytes, and a ring of 1 MiB is half a packet short of full.
+IN_RING_AS_EVENTS = ((1 << 20) - (32 << 10)) // (2 * 96)
 
 
 def added_once(pool: str) -> dict[str, float]:
@@ -34,6 +36,14 @@ def added(pool: str) -> dict[str, float]:
     return {name: statistics.median(run[name] for run in runs) for name in runs[0]}
 
 
+def packets_in_ring() -> int:
+    """Forwarded ones, with their heads, in the snapshot that the program ends with."""
+    with scratch() as folder:
+        added_once("packed")
+        listing = measure([TOOL, "print", folder / "dumps"], keep_output=True).output
+    return listing.count(" dpdk.tx ")
+
+
 def main() -> None:
     table = Table("DPDK: added to each forwarded packet, rx and tx together")
     if not PROGRAM.exists():
@@ -41,16 +51,25 @@ def main() -> None:
         table.show()
         return
     packed, paged = added("packed"), added("paged")
-    for ns, which in [(packed, ""), (paged, ", a page for each mbuf")]:
-        table.bound(f"by reference{which}", "ns", ns["reference"], at_most=4)
-        table.bound(f"with the 64-byte head{which}", "ns", ns["head"], at_most=12)
-    for what, name in [
-        ("by reference", "reference"),
-        ("with the 64-byte head", "head"),
-        ("with a 256-byte head", "long_head"),
-        ("with the head, retaining 1,024", "retained"),
+    for what, ns, name, target in [
+        ("by reference", packed, "reference", 25),
+        ("with the 64-byte head", packed, "head", 12),
+        ("with a 256-byte head", packed, "long_head", None),
+        ("with the head, retaining 1,024", packed, "retained", None),
+        ("with the head, and a filter", packed, "filtered", None),
+        ("by reference, a page for each mbuf", paged, "reference", None),
+        ("with the head, a page for each mbuf", paged, "head", None),
     ]:
-        table.compare(what, "ns", packed[name], PEER, packed["rte_trace"])
+        table.compare(what, "ns", ns[name], PEER, ns["rte_trace"], target)
+    table.compare(
+        "forwarded packets in a ring, with the head",
+        "packets",
+        packets_in_ring(),
+        "as two ordinary events",
+        IN_RING_AS_EVENTS,
+        2,
+        higher_is_better=True,
+    )
     table.show()
 
 

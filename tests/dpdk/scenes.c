@@ -171,14 +171,15 @@ static void pipeline(void)
     REQUIRE(rte_eth_tx_burst(0, 0, &event.mbuf, 1) == 1);
 }
 
-/* Receives a packet, leaves it in a ring for the secondary, and waits to be ended. */
+/* Receives two packets, leaves them in a ring for secondaries, and waits to be ended. */
 static void primary(void)
 {
     struct rte_ring *ring = rte_ring_create("handover", 16, SOCKET_ID_ANY, 0);
-    struct rte_mbuf *mbuf;
+    struct rte_mbuf *packets[2];
 
-    REQUIRE(ring && rte_eth_rx_burst(0, 0, &mbuf, 1) == 1 && rte_ring_enqueue(ring, mbuf) == 0);
-    printf("handed over %p\n", (void *)mbuf);
+    REQUIRE(ring && rte_eth_rx_burst(0, 0, packets, 2) == 2);
+    REQUIRE(rte_ring_enqueue_bulk(ring, (void **)packets, 2, NULL) == 2);
+    printf("%p\n", (void *)packets[1]);
     fflush(stdout);
     for (;;)
         pause();
@@ -192,6 +193,8 @@ static void secondary(void)
     REQUIRE(rte_malloc(NULL, 16 << 20, 0));
     REQUIRE(ring && rte_ring_dequeue(ring, (void **)&mbuf) == 0);
     REQUIRE(rte_eth_tx_burst(0, 0, &mbuf, 1) == 1);
+    puts("sent");
+    fflush(stdout);
 }
 
 /* Port 0 is wired to port 1. */
