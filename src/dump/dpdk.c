@@ -183,23 +183,27 @@ static uint64_t widen_float(uint32_t bits)
 static void put_field(struct transcoder *transcoder, int type, struct lap_cursor field,
                       uint8_t previous)
 {
-    struct lap_value_ value = lap_memory_(field.data, field.size, 0);
+    size_t size = 0;
 
     if (type == LAP_FIELD_STR_) {
-        value.length = field.data ? strnlen((const char *)field.data, field.size) : 0;
-        value.size = (uint32_t)value.length;
+        size = field.data ? strnlen((const char *)field.data, field.size) : 0;
+        put(transcoder, size, 2);
     } else if (type == LAP_FIELD_BYTES_) {
-        value.length = value.size = LAP_MIN(previous, field.size);
+        size = LAP_MIN(previous, field.size);
+        put(transcoder, size << 16 | size, 8);
     } else if (type == LAP_FIELD_REF_) {
-        uint64_t address = lap_cursor_u64(&field);
+        put(transcoder, lap_cursor_u64(&field), 8);
 
-        value = lap_memory_((const void *)address, lap_cursor_u64(&field), 0);
+        uint64_t length = lap_cursor_u64(&field);
+        put(transcoder, LAP_MIN(length, LAP_MAX_LENGTH_) << 16, 8);
     } else if (type == LAP_FIELD_F64_ && field.size == sizeof(float)) {
-        value.bits = widen_float(lap_cursor_u32(&field));
+        put(transcoder, widen_float(lap_cursor_u32(&field)), 8);
     } else {
-        value.bits = lap_cursor_uint(&field, LAP_MIN(field.size, sizeof value.bits));
+        put(transcoder, lap_cursor_uint(&field, LAP_MIN(field.size, sizeof(uint64_t))),
+            lap_width_(type));
     }
-    transcoder->at = lap_store_(transcoder->at, type, &value);
+    if (size)
+        transcoder->at = mempcpy(transcoder->at, field.data, size);
 }
 
 static void put_event(struct transcoder *transcoder, const unsigned char *bytes,
