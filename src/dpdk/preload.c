@@ -112,13 +112,37 @@ static void *load_adapter(void)
     return library;
 }
 
+/* The value of one of the EAL's options, or NULL. */
+static const char *option_in(int count, char **arguments, const char *name)
+{
+    const char *value = NULL;
+    size_t size = strlen(name);
+
+    for (int i = 1; i < count && strcmp(arguments[i], "--") != 0; i++) {
+        if (strncmp(arguments[i], name, size) == 0 && arguments[i][size] == '=')
+            value = arguments[i] + size + 1;
+        else if (strcmp(arguments[i], name) == 0 && i + 1 < count)
+            value = arguments[i + 1];
+    }
+    return value;
+}
+
+/* getopt also takes the start of an option's name, such as --proc. */
+static bool is_surely_primary(int count, char **arguments)
+{
+    const char *type = option_in(count, arguments, "--proc-type");
+
+    for (int i = 1; !type && i < count && strcmp(arguments[i], "--") != 0; i++)
+        if (strncmp(arguments[i], "--pr", strlen("--pr")) == 0)
+            return false;
+    return !type || strcasecmp(type, "primary") == 0;
+}
+
 /* Whether the program has enabled tracepoints, or is about to. */
 static bool wants_trace(int count, char **arguments)
 {
-    for (int i = 1; i < count && strcmp(arguments[i], "--") != 0; i++)
-        if (strcmp(arguments[i], "--trace") == 0 || strncmp(arguments[i], "--trace=", 8) == 0)
-            return true;
-    return DPDK(rte_trace_is_enabled) && DPDK(rte_trace_is_enabled)();
+    return option_in(count, arguments, "--trace") ||
+           (DPDK(rte_trace_is_enabled) && DPDK(rte_trace_is_enabled)());
 }
 
 /* Returns false if the user's glob matches nothing. */
@@ -175,12 +199,24 @@ static void record_running_devices(void)
 }
 
 /*
- * While any tracepoint is on, DPDK's threads get their trace buffers as they start. Otherwise the
- * primary's IPC thread would allocate its own while answering a secondary, which holds the heap's
- * lock until it has the answer. The others must wait: drivers reach some before buffers have a
- * size.
+ * A thread allocates its trace buffer at its first event. The primary's IPC thread must not do that
+ * while answering a secondary, which holds the heap's lock until it has the answer.
+ *
+ * Threads that start while any tracepoint is on get their buffers at once, so one is enabled before
+ * rte_eal_init(). It must be one that is not reached before buffers have a size. That would crash a
+ * secondary, whose threads start before it has mapped the heap. So in a process that may be one, the
+ * tracepoints that the IPC thread reaches stay off instead.
  */
-#define NEVER_REACHED "lib.eal.generic.void"
+static void enable_first_tracepoint(void)
+{
+    DPDK(rte_trace_pattern)("lib.eal.generic.void", true);
+}
+
+static void spare_ipc_thread(void)
+{
+    DPDK(rte_trace_pattern)("lib.eal.alarm.*", false);
+    DPDK(rte_trace_pattern)("lib.eal.intr.*register", false);
+}
 
 static int wrap_rte_eal_init(int argc, char **argv)
 {
@@ -193,10 +229,12 @@ static int wrap_rte_eal_init(int argc, char **argv)
     /* An adapter of the first release, which the program may have, needs nothing bound. */
     bool is_readable =
         !FIND(adapter, lap_dpdk_bind_) || FIND(adapter, lap_dpdk_bind_)(find_in_dpdk);
-    trace_is_ours |= is_readable && !wants_trace(argc, argv) &&
+    trace_is_ours |= is_readable && DPDK(rte_trace_pattern) && !wants_trace(argc, argv) &&
                      !lap_text_is_keyword(settings.trace_globs, "none");
-    if (trace_is_ours && DPDK(rte_trace_pattern))
-        DPDK(rte_trace_pattern)(NEVER_REACHED, true);
+
+    bool is_primary = is_surely_primary(argc, argv);
+    if (trace_is_ours && is_primary)
+        enable_first_tracepoint();
 
     int result = real(argc, argv);
     if (result < 0) {
@@ -206,6 +244,8 @@ static int wrap_rte_eal_init(int argc, char **argv)
     if (FIND(adapter, lap_dpdk_start)() == 0 && !enable_tracepoints())
         lap_say("LASTLAP_DPDK: no tracepoint of DPDK matches '%.*s'",
                 LAP_TEXT_ARGS(settings.trace_globs));
+    if (trace_is_ours && !is_primary)
+        spare_ipc_thread();
     if (DPDK(rte_eal_process_type) && DPDK(rte_eal_process_type)() == RTE_PROC_SECONDARY)
         record_running_devices();
     return result;

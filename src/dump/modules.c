@@ -21,7 +21,7 @@ bool lap_mapping_is_device(const struct lap_dump_mapping *mapping)
 
     if (starts_with(path, "/dev/"))
         return !starts_with(path, "/dev/shm/") && !starts_with(path, "/dev/zero") &&
-               !starts_with(path, "/dev/hugepages");
+               !starts_with(path, "/dev/huge");
     return starts_with(path, "/sys/") || starts_with(path, "/proc/bus/") ||
            starts_with(path, "anon_inode:[vfio") || starts_with(path, "[vvar");
 }

@@ -1,5 +1,6 @@
 /*
  * packets EAL-OPTIONS -- fields
+ * packets EAL-OPTIONS -- moved
  * packets EAL-OPTIONS -- forward POOL-SIZE DATA-ROOM RETAIN
  *
  * Uses <lastlap/dpdk.h> as a program would, and takes a snapshot. With FAST_FREE_PORT set, that
@@ -24,6 +25,19 @@ LAP_API int rte_eth_dev_conf_get(uint16_t port_id, struct rte_eth_conf *dev_conf
     if (fast && strtol(fast, NULL, 10) == port_id)
         dev_conf->txmode.offloads |= RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
     return status;
+}
+
+/* As in a DPDK built with enable_iova_as_pa=false, where `next` has the place of buf_iova. */
+static bool link_is_moved;
+
+LAP_API const void *__rte_pktmbuf_read(const struct rte_mbuf *m, uint32_t off, uint32_t len, void *buf)
+{
+    __typeof__(__rte_pktmbuf_read) *real = dlsym(RTLD_NEXT, "__rte_pktmbuf_read");
+    struct rte_mbuf copy = *m;
+
+    if (link_is_moved)
+        memcpy(&copy.next, &m->buf_addr + 1, sizeof(void *));
+    return real(&copy, off, len, buf);
 }
 
 static struct rte_mempool *make_pool(unsigned size, uint16_t data_room)
@@ -76,6 +90,18 @@ static void record_fields(void)
     rte_pktmbuf_free(made[1]);
 }
 
+static void record_moved_link(void)
+{
+    struct rte_mbuf *chain = make_chain(make_pool(1023, 512), 2, 100, 1);
+
+    link_is_moved = true;
+    memcpy(&chain->buf_addr + 1, &chain->next, sizeof(void *));
+    chain->next = (struct rte_mbuf *)64;
+    REQUIRE(lap_dpdk_start() == 0);
+    LAP_TRACE("moved", LAP_MBUF("packet", chain));
+    rte_exit(5, "linked in\n");
+}
+
 static void forward(unsigned pool_size, uint16_t data_room, uint32_t retain)
 {
     struct rte_mempool *pool = make_pool(pool_size, data_room);
@@ -88,6 +114,10 @@ static void forward(unsigned pool_size, uint16_t data_room, uint32_t retain)
     REQUIRE(rte_eth_tx_queue_setup(0, 0, 128, 0, NULL) == 0);
     REQUIRE(lap_dpdk_record_port(0, &(struct lap_dpdk_options){sizeof(options), .head = 5000}) ==
             -EINVAL);
+    REQUIRE(lap_dpdk_record_port(0, &(struct lap_dpdk_options){sizeof(options), .filter = "("}) ==
+            -EINVAL);
+    /* The first release's options end before the filter. */
+    REQUIRE(lap_dpdk_record_port(0, &(struct lap_dpdk_options){offsetof(struct lap_dpdk_options, filter), .filter = "("}) == 0);
     REQUIRE(lap_dpdk_record_port(0, NULL) == 0);
 
     int status = lap_dpdk_record_port(0, &options);
@@ -108,6 +138,8 @@ int main(int argc, char **argv)
 
     REQUIRE(used >= 0);
     argv += used;
+    if (strcmp(argv[1], "moved") == 0)
+        record_moved_link();
     if (strcmp(argv[1], "fields") == 0) {
         record_fields();
         return lap_snapshot("fields") != 0;

@@ -57,6 +57,13 @@ def test_an_mbuf_field_has_its_metadata_and_all_its_segments():
     assert (secret["reason"], bytes_of(secret), bytes_of(secret, "head")) == ("secret", b"", b"")
 
 
+def test_chains_are_followed_where_the_programs_dpdk_links_them_and_rte_exit_dumps():
+    run(built("tests/dpdk/packets"), *eal(), "--", "moved", status=5)
+    _, named = newest_dump()
+    assert bytes_of(named["moved"][0]["fields"]["packet"]) == filled(100, 1, 2)
+    assert named["lastlap.cause"][0]["fields"]["message"] == "linked in"
+
+
 def forward(folder, frames, pool, room, retain, *options, env=None):
     command = [built("tests/dpdk/packets"), *eal(*pcap_port(folder, frames), *options), "--"]
     result = run(*command, "forward", pool, room, retain, env=env)

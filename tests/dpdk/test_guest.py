@@ -32,7 +32,7 @@ export SCENES="scenes_static --no-telemetry -l 0"
 PROCESSES = """
 export SCENES="$SCENES --no-pci --vdev net_null0"
 lastlap run --dpdk --together -- sh -c '
-    $SCENES -- primary > mbuf &
+    $SCENES --proc-type=$TYPE -- primary > mbuf &
     until [ -e go ]; do sleep 1; done
     $SCENES --proc-type=secondary -- secondary > recorded
     kill $!' 2> log &
@@ -73,7 +73,6 @@ def in_guest(script, *modules):
     files += [PLAIN_TOOL, scenes("static"), *(built(f"src/{path}") for path in LIBRARIES)]
     env = {"LASTLAP_GUEST_QEMU": QEMU}
     output = run(ROOT / "scripts/guest", *files, input=PREPARE + script, env=env, timeout=280).stdout
-    print(output[:8000])
     _, *parts = re.split(r"^=== (\w+)\n", output, flags=re.M)
     return dict(zip(parts[::2], parts[1::2]))
 
@@ -82,13 +81,14 @@ def objects(text):
     return [json.loads(line) for line in text.splitlines() if line.startswith("{")]
 
 
-def test_an_mbuf_is_followed_from_a_primary_to_a_secondary_and_a_core_says_what_it_lacks():
-    parts = in_guest(PROCESSES)
-    assert parts["sent"].split() == ["sent", "sent"]
+@pytest.mark.parametrize("kind", ["primary", "auto"])
+def test_an_mbuf_is_followed_to_a_secondary_and_a_core_says_what_it_lacks(kind):
+    parts = in_guest(f"export TYPE={kind}" + PROCESSES)
+    assert parts["sent"].split() == ["sent", "sent"], parts["log"]
 
     rx, tx = [event for event in objects(parts["life"]) if event["name"].startswith("dpdk.")]
     assert (rx["name"], tx["name"], tx["fields"]["outcome"]) == ("dpdk.rx", "dpdk.tx", "sent")
-    assert rx["pid"] != tx["pid"]
+    assert rx["pid"] != tx["pid"] and rx["fields"]["data"]["state"] == "intact"
 
     assert "shared huge pages" in parts["core_0x33"] and "bit 6" in parts["core_0x33"]
     assert "/tmp/dumps" in parts["core_0x73"] and "huge" not in parts["core_0x73"]
