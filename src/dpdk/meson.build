@@ -26,7 +26,8 @@ liblastlap_dpdk = both_libraries(
         '-Wl,-z,lazy,-z,nodelete',
     ],
     link_depends: 'lastlap-dpdk.map',
-    override_options: 'b_lundef=false',
+    # Unoptimized, DPDK's inline functions name variables that a program need not have.
+    override_options: ['b_lundef=false', 'optimization=2'],
     version: meson.project_version(),
     install: true,
     install_rpath: '$ORIGIN',

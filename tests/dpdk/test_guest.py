@@ -35,6 +35,7 @@ lastlap run --dpdk --together -- sh -c '
     $SCENES --proc-type=$TYPE -- primary > mbuf &
     until [ -e go ]; do sleep 1; done
     $SCENES --proc-type=secondary -- secondary > recorded
+    until [ $(find dumps -name metadata | grep -vcF /.) = 2 ]; do sleep 1; done
     kill $!' 2> log &
 until [ -s mbuf ]; do sleep 1; done
 $SCENES --proc-type=secondary -- secondary > plain 2> /dev/null
