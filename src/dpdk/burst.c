@@ -319,9 +319,11 @@ WITH_WIDE_VECTORS static unsigned char *put_usual_heads(unsigned char *at, struc
 
 /*
  * Stores only the start of each head if the rest equals the heads that were received, as it does
- * after forwarding by MAC or IP address. Otherwise it returns NULL. The ring's packet has `before` bytes of records before this one.
+ * after forwarding by MAC or IP address. Otherwise it returns NULL. The ring's packet has `before`
+ * bytes of records before this one.
  */
-WITH_WIDE_VECTORS static unsigned char *put_changes(unsigned char *at, struct run run, struct lap_burst_header *header, size_t before)
+WITH_WIDE_VECTORS static unsigned char *put_changes(unsigned char *at, struct run run,
+                                                    struct lap_burst_header *header, size_t before)
 {
     const unsigned char *const first = received_heads, *earlier = first;
     uintptr_t distance = (uintptr_t)header - (uintptr_t)first;
@@ -388,7 +390,8 @@ LAP_INLINE_ size_t record_some(const struct burst *burst, size_t index, size_t e
     return index + count;
 }
 
-__attribute__((noinline)) static void record_range(const struct burst *burst, size_t index, size_t end)
+__attribute__((noinline)) static void record_range(const struct burst *burst, size_t index,
+                                                   size_t end)
 {
     while (index < end)
         index = record_some(burst, index, end);

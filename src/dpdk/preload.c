@@ -204,8 +204,8 @@ static void record_running_devices(void)
  *
  * Threads that start while any tracepoint is on get their buffers at once, so one is enabled before
  * rte_eal_init(). It must be one that is not reached before buffers have a size. That would crash a
- * secondary, whose threads start before it has mapped the heap. So in a process that may be one, the
- * tracepoints that the IPC thread reaches stay off instead.
+ * secondary, whose threads start before it has mapped the heap. So in a process that may be one,
+ * the tracepoints that the IPC thread reaches stay off instead.
  */
 static void enable_first_tracepoint(void)
 {

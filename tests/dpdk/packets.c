@@ -30,7 +30,8 @@ LAP_API int rte_eth_dev_conf_get(uint16_t port_id, struct rte_eth_conf *dev_conf
 /* As in a DPDK built with enable_iova_as_pa=false, where `next` has the place of buf_iova. */
 static bool link_is_moved;
 
-LAP_API const void *__rte_pktmbuf_read(const struct rte_mbuf *m, uint32_t off, uint32_t len, void *buf)
+LAP_API const void *__rte_pktmbuf_read(const struct rte_mbuf *m, uint32_t off, uint32_t len,
+                                       void *buf)
 {
     __typeof__(__rte_pktmbuf_read) *real = dlsym(RTLD_NEXT, "__rte_pktmbuf_read");
     struct rte_mbuf copy = *m;
@@ -117,7 +118,9 @@ static void forward(unsigned pool_size, uint16_t data_room, uint32_t retain)
     REQUIRE(lap_dpdk_record_port(0, &(struct lap_dpdk_options){sizeof(options), .filter = "("}) ==
             -EINVAL);
     /* The first release's options end before the filter. */
-    REQUIRE(lap_dpdk_record_port(0, &(struct lap_dpdk_options){offsetof(struct lap_dpdk_options, filter), .filter = "("}) == 0);
+    REQUIRE(lap_dpdk_record_port(
+                0, &(struct lap_dpdk_options){offsetof(struct lap_dpdk_options, filter),
+                                              .filter = "("}) == 0);
     REQUIRE(lap_dpdk_record_port(0, NULL) == 0);
 
     int status = lap_dpdk_record_port(0, &options);

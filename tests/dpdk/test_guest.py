@@ -70,10 +70,14 @@ def in_guest(script, *modules):
     kernel = Path(os.environ.get("LASTLAP_GUEST_KERNEL", ROOT / "build/guest/vmlinuz"))
     files = [kernel.with_name(name) for name in modules]
     if not all(path.exists() for path in [kernel, *files]):
-        pytest.skip("no kernel or modules for the guest: run scripts/guest-kernel, in a clean build")
+        pytest.skip(
+            "no kernel or modules for the guest: run scripts/guest-kernel, in a clean build"
+        )
     files += [PLAIN_TOOL, scenes("static"), *(built(f"src/{path}") for path in LIBRARIES)]
     env = {"LASTLAP_GUEST_QEMU": QEMU}
-    output = run(ROOT / "scripts/guest", *files, input=PREPARE + script, env=env, timeout=280).stdout
+    output = run(
+        ROOT / "scripts/guest", *files, input=PREPARE + script, env=env, timeout=280
+    ).stdout
     _, *parts = re.split(r"^=== (\w+)\n", output, flags=re.M)
     return dict(zip(parts[::2], parts[1::2]))
 
