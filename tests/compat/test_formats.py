@@ -1,7 +1,8 @@
 """What released versions wrote must open, whole, for ever. Never change a vN folder: add one.
 
-Each holds what whole_api.c left when it was killed just before its last call: the dump of its
-snapshot, and its arena. The expected events leave out what depends on the reading machine.
+Each holds what a program left just before its last call: the dump of its snapshot, and its arena.
+For v1 that is whole_api.c; for v2, second_api.c under --record all, --calls, --probe and --extra.
+The expected events leave out what depends on the reading machine.
 """
 
 import gzip

@@ -17,10 +17,12 @@ executable('unit_arena', 'unit_arena.c', dependencies: [internals, cmocka])
 executable('annotations', 'annotations.c', dependencies: lastlap_dep)
 executable('floods', ['floods.c', 'subject.c'], include_directories: includes, dependencies: lastlap_dep)
 
-# A program as the first release built it: with that release's headers, and its inline code.
-executable(
-    'whole_api_v1',
-    '../compat/whole_api.c',
-    include_directories: include_directories('../compat/v1/include', is_system: true),
-    link_with: liblastlap,
-)
+# Programs as each release built them: with that release's headers, and its inline code.
+foreach name, version : {'whole_api': 'v1', 'second_api': 'v2'}
+    executable(
+        name + '_' + version,
+        '../compat' / name + '.c',
+        include_directories: include_directories('../compat' / version / 'include', is_system: true),
+        link_with: liblastlap,
+    )
+endforeach

@@ -56,6 +56,30 @@ def test_a_program_built_with_the_released_headers_still_works():
     check_whole_api(built("tests/record/whole_api_v1"))
 
 
+def check_second_api(program):
+    run(program, input="")
+    (dump,) = map(Dump, dumps())
+    assert [event["fields"] for event in dump.named("request")] == [
+        {"span_id": 7, "verb": "GET"},
+        {"span_id": 8, "verb": "PUT"},
+        {"span_id": 7, "status": 200},
+        {"span_id": 8, "status": 404},
+    ]
+    assert dump.values("square", "value") == [0, 1, 4]
+    assert [event["span"] for event in dump.named("cycle")] == ["begin", "end"]
+    assert dump.values("lastlap.annotation", "value") == ["2"]
+
+
+def test_a_program_built_with_the_second_releases_headers_still_works():
+    check_second_api(built("tests/record/second_api_v2"))
+
+
+def test_the_second_releases_interface_still_compiles(tmp_path):
+    source = ROOT / "tests/compat/second_api.c"
+    build("g++", *STRICT, "-Wno-old-style-cast", source, *STATIC, "-o", tmp_path / "a")
+    check_second_api(tmp_path / "a")
+
+
 @pytest.mark.parametrize(
     "compiler, flags",
     [
