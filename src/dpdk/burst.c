@@ -6,12 +6,17 @@
 #include "dpdk/burst.h"
 
 #include "arena/burst.h"
+#include "arena/clock.h"
+#include "arena/rules.h"
 #include "base/macros.h"
 #include "dpdk/chain.h"
 #include "record/api.h"
 
+#include <stdlib.h>
+
 enum {
     HALF = LAP_BURST_HEAD / 2,
+    MAX_PADDING = 1024,
     MAX_WHOLE = 12 << 10, /* With a chain's pieces it still fits the smallest packet of a ring. */
 };
 
@@ -53,8 +58,9 @@ struct burst {
     const struct lap_burst_source *source;
     struct rte_mbuf *const *packets;
     struct lap_offer *offer;
-    uint32_t word; /* Has LAP_WORD_INLINE_ if both sites do. */
-    size_t timed;  /* The packet that reads the clock. */
+    uint32_t word;      /* Has LAP_WORD_INLINE_ if both sites do. */
+    size_t timed;       /* The packet that reads the clock. */
+    bool lacks_counter; /* The library then reads the clock, in a record of its own. */
 };
 
 /* A record that is being written. */
@@ -72,7 +78,7 @@ LAP_INLINE_ uint32_t flags_of(const struct lap_burst_source *source, uint32_t he
 
 LAP_INLINE_ struct lap_site_ *site_of(const struct burst *burst, size_t index)
 {
-    return &sites[burst->source->direction][index != burst->timed];
+    return &sites[burst->source->direction][index != burst->timed || burst->lacks_counter];
 }
 
 static struct lap_value_ reference_to(const struct rte_mbuf *mbuf, uint32_t flags,
@@ -102,16 +108,18 @@ __attribute__((noinline)) static void emit_event(const struct burst *burst, size
 }
 
 /* If the ring's packet is too full, this fills it, so that the library's next record begins one. */
-LAP_INLINE_ bool try_open(struct record *record, struct lap_writer_ *writer, uint32_t word,
-                          size_t least)
+LAP_INLINE_ bool try_open(struct record *record, struct lap_writer_ *writer,
+                          const struct burst *burst, size_t least)
 {
     struct lap_draft_ *draft = &record->draft;
 
-    *draft = (struct lap_draft_){.writer = writer, .word = word};
+    *draft = (struct lap_draft_){.writer = writer, .word = burst->word};
     if (LAP_UNLIKELY(!writer || !(writer->state.last[1] & LAP_IDLE_)))
         return false;
     lap_lock_(writer);
-    if (LAP_UNLIKELY(lap_elapsed_(writer, &record->ticks)))
+    if (LAP_UNLIKELY(burst->lacks_counter))
+        record->ticks = (uint32_t)writer->base; /* Only to tell this record from a later lap's. */
+    else if (LAP_UNLIKELY(lap_elapsed_(writer, &record->ticks)))
         return lap_give_up_(draft);
     lap_reserve_(draft, sizeof *record->header);
 
@@ -145,9 +153,10 @@ LAP_INLINE_ bool open_record(struct record *record, const struct burst *burst, s
 
     if (!(burst->word & LAP_WORD_INLINE_) || (uintptr_t)burst->packets[index] >> 48)
         return false;
-    if (!try_open(record, lane == LAP_LANE_MAIN ? lap_thread_writer_ : prepare(lane), burst->word,
-                  least) &&
-        !try_open(record, prepare(lane), burst->word, least))
+
+    bool is_ready = lane == LAP_LANE_MAIN && !burst->lacks_counter;
+    if (!try_open(record, is_ready ? lap_thread_writer_ : prepare(lane), burst, least) &&
+        !try_open(record, prepare(lane), burst, least))
         return false;
 
     struct lap_burst_header *header = record->header;
@@ -364,10 +373,12 @@ LAP_INLINE_ size_t record_some(const struct burst *burst, size_t index, size_t e
     const struct rte_mbuf *first = burst->packets[index];
     const size_t head = lap_head_size_(1, UINT16_MAX, source->head_flags), each = 8 + head;
     size_t count = LAP_MIN(end - index, LAP_BURST_MAX_COUNT);
+    /* A short burst is not split between two of the ring's packets. */
+    size_t least = LAP_MAX(each, LAP_MIN(count * each, MAX_PADDING));
     struct record record;
 
     if (LAP_UNLIKELY(first->nb_segs > 1) ||
-        LAP_UNLIKELY(!open_record(&record, burst, index, LAP_LANE_MAIN, each))) {
+        LAP_UNLIKELY(!open_record(&record, burst, index, LAP_LANE_MAIN, least))) {
         record_single(burst, index, LAP_LANE_MAIN);
         return index + 1;
     }
@@ -416,6 +427,27 @@ LAP_INLINE_ uint32_t word_of(struct lap_site_ *site)
     return LAP_LIKELY(word & LAP_WORD_INLINE_) ? word : lap_word_(site);
 }
 
+/* Whether the only reason that a site is not inline is that the processor's counter is unusable. */
+static bool only_lacks_counter(enum lap_direction direction)
+{
+    static _Atomic enum {
+        UNKNOWN,
+        YES,
+        NO
+    } answers[LAP_COUNT(sites)];
+
+    if (answers[direction] == UNKNOWN) {
+        const struct lap_arena *arena = lap_arena_();
+        struct lap_text extras = lap_text_of(secure_getenv("LASTLAP_EXTRA"));
+
+        answers[direction] = arena && arena->identity.ns_per_tick == LAP_COUNTER_IS_CLOCK &&
+                                     !lap_rules_extras(extras, sites[direction][0].name)
+                                 ? YES
+                                 : NO;
+    }
+    return answers[direction] == YES;
+}
+
 void lap_burst_record(struct lap_burst_source *source, struct rte_mbuf *const *packets,
                       size_t count, struct lap_offer *offer)
 {
@@ -425,6 +457,10 @@ void lap_burst_record(struct lap_burst_source *source, struct rte_mbuf *const *p
 
     if (!first_word || !later_word)
         return;
+    if (LAP_UNLIKELY(!(burst.word & LAP_WORD_INLINE_)) && only_lacks_counter(source->direction)) {
+        burst.word |= LAP_WORD_INLINE_;
+        burst.lacks_counter = true;
+    }
     /* The two rings are merged by time, so each change of ring reads the clock. */
     for (size_t i = 0; source->sample && i < count; i++) {
         if (!is_chosen(source, packets[i]))

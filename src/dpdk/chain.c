@@ -39,7 +39,9 @@ static int link_offset(void)
 {
     static _Atomic int offset;
 
-    return offset ? offset : (offset = find_link());
+    if (!offset)
+        offset = find_link();
+    return offset;
 }
 
 bool lap_chain_links_match(void)

@@ -39,12 +39,13 @@ static void start_ports(const char *operations)
 /* A broadcast frame with its number after the header. */
 static struct rte_mbuf *make_packet(uint32_t number)
 {
+    static const uint8_t header[] = {255, 255, 255, 255, 255, 255, 2, 0, 0, 0, 0, 1, 0x88, 0xb5};
     struct rte_mbuf *mbuf = rte_pktmbuf_alloc(pool);
 
     REQUIRE(mbuf);
 
     char *frame = memset(rte_pktmbuf_append(mbuf, 60), 0, 60);
-    memcpy(frame, "\xff\xff\xff\xff\xff\xff\2\0\0\0\0\1\x88\xb5", 14);
+    memcpy(frame, header, sizeof header);
     memcpy(frame + 14, &(uint32_t){rte_cpu_to_be_32(number)}, 4);
     return mbuf;
 }

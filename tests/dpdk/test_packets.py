@@ -22,13 +22,15 @@ pytestmark = needs_adapter
 NULL = ["--vdev", "net_null0"]
 
 
-@pytest.mark.parametrize("smallest", [14, 32])
-def test_each_head_is_as_it_was_at_its_event_wherever_the_program_changed_it(tmp_path, smallest):
+@pytest.mark.parametrize("smallest, clock", [(14, "auto"), (32, "auto"), (32, "monotonic")])
+def test_each_head_is_as_it_was_at_its_event_wherever_the_program_changed_it(
+    tmp_path, smallest, clock
+):
     noise = random.Random(smallest)
     sizes = [smallest, 33, 47, 60, 63, 64, 65, 200, 1500]
     frames = [noise.randbytes(noise.choice(sizes)) for _ in range(2000)]
     frames[1000] = noise.randbytes(5000)
-    play("forward", *pcap_port(tmp_path, frames), env={"FLIP": 1})
+    play("forward", *pcap_port(tmp_path, frames), env={"FLIP": 1, "LASTLAP_CLOCK": clock})
     _, named = newest_dump()
 
     assert sent(tmp_path) != frames and "lastlap.lost" not in named
