@@ -26,9 +26,15 @@ static bool is_housekeeping(struct lap_text file)
            starts_with(file, "/sys/") || starts_with(file, "netlink ");
 }
 
+/* Each read of such a socket is one whole message. */
+static bool has_messages(struct lap_text file)
+{
+    return starts_with(file, "udp ") || starts_with(file, "unixgram ");
+}
+
 static bool is_socket(struct lap_text file)
 {
-    return starts_with(file, "tcp ") || starts_with(file, "udp ") || starts_with(file, "unix ");
+    return starts_with(file, "tcp ") || starts_with(file, "unix ") || has_messages(file);
 }
 
 /* Shells read a byte at a time, and many servers a header and then its body. */
@@ -40,7 +46,7 @@ static bool continues(const struct lap_last_input *input, const struct lap_event
            input->is_decrypted == (event->class->recorded == LAP_RECORDED_PLAIN_INPUT) &&
            input->length == input->bytes.count && input->length && input->length < SHORT_INPUT &&
            input->bytes.items[input->length - 1] != '\n' && lap_text_is(file, input->file) &&
-           !starts_with(file, "udp ");
+           !has_messages(file);
 }
 
 static bool add_input(struct lap_last_input *input, const struct lap_event *event)

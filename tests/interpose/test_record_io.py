@@ -1,6 +1,7 @@
 """`run --record io`: the events, the report's sections, and the exports."""
 
 import shutil
+import sys
 
 import pytest
 
@@ -199,6 +200,29 @@ def test_tls_gives_plain_text_only_on_request():
     made = calls(crash("tls", python, "-IS", "-c", TLS), "io.*", *wanted)
     assert sorted(call["name"] for call in made) == ["io.tls_read", "io.tls_write"]
     assert all(call["file"].startswith("unix ") for call in made)
+
+
+TWO_READS = """
+import os, socket, sys
+ours, theirs = socket.socketpair(type=getattr(socket, sys.argv[1]))
+theirs.send(b"one")
+theirs.send(b"two")
+ours.recv(3), ours.recv(3)
+os.abort()
+"""
+
+
+@pytest.mark.parametrize(
+    "kind, name, text",
+    [
+        ("SOCK_STREAM", "unix", "onetwo"),
+        ("SOCK_DGRAM", "unixgram", "two"),
+        ("SOCK_SEQPACKET", "unixgram", "two"),
+    ],
+)
+def test_the_last_input_joins_a_streams_reads_but_not_messages(kind, name, text):
+    last = report(crash("io", sys.executable, "-IS", "-c", TWO_READS, kind))["last_input"]
+    assert (last["file"].split()[0], last["text"]) == (name, text)
 
 
 @pytest.mark.parametrize(

@@ -98,15 +98,18 @@ static void append_peer(struct lap_file_name *name, struct lap_peer peer)
 
 static void append_protocol(struct lap_file_name *name, int fd, sa_family_t family)
 {
-    int protocol = 0;
+    int protocol = 0, type = SOCK_STREAM;
 
     if (family == AF_INET || family == AF_INET6)
         getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof protocol});
+    else if (family == AF_UNIX)
+        getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
     name->is_tcp = protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP;
     append(name, "%s ",
            name->is_tcp              ? "tcp"
            : protocol == IPPROTO_UDP ? "udp"
            : protocol                ? "ip"
+           : type != SOCK_STREAM     ? "unixgram"
            : family == AF_UNIX       ? "unix"
            : family == AF_NETLINK    ? "netlink"
            : family == AF_PACKET     ? "packet"

@@ -81,7 +81,7 @@ static int find_connection(struct lap_socket_streams *streams, const struct lap_
 
     snprintf(name, sizeof name, "%.*s", (int)file.size, file.start);
 
-    bool is_unix = strncmp(name, "unix ", strlen("unix ")) == 0;
+    bool is_unix = strncmp(name, "unix ", 5) == 0 || strncmp(name, "unixgram ", 9) == 0;
     int64_t fd = is_unix ? lap_recorded_int(event, "fd") : 0;
     *key = lap_hash(name, strlen(name), (uint64_t)event->pid << 32 | (uint32_t)fd);
     if ((*out = lap_map_get(&streams->connections, *key)))
