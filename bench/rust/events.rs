@@ -11,7 +11,12 @@ extern "C" {
 #[inline(never)]
 fn trace_from_rust(count: u64, buffer: &[u8; 64]) {
     for n in 0..count {
-        lastlap::trace!("rust", n: u64 = n, port: u32 = 1, it: lastlap::Ref = lastlap::Ref::new(buffer));
+        lastlap::trace!(
+            "rust",
+            n: u64 = n,
+            port: u32 = 1,
+            it: lastlap::Ref = lastlap::Ref::new(buffer)
+        );
     }
 }
 

@@ -14,7 +14,11 @@ fn main() -> std::io::Result<()> {
     let frames = [b"a whole frame".to_vec(), b"short".to_vec()];
     for (number, frame) in frames.iter().enumerate() {
         let _span = lastlap::span!("parse", number: usize = number);
-        lastlap::trace!("rx", from: &str = "eth0", frame: Ref = Ref::new(frame).check());
+        lastlap::trace!(
+            "rx",
+            from: &str = "eth0",
+            frame: Ref = Ref::new(frame).check()
+        );
         println!("{:04x}", checksum(frame));
     }
     Ok(())

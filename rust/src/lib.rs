@@ -91,7 +91,11 @@ pub fn install_panic_hook() {
     panic::set_hook(Box::new(move |info| {
         earlier(info);
         let message = info.to_string().replacen(":\n", ": ", 1);
-        note!("rust.panic", message: &str = &message, stack: Backtrace = Backtrace);
+        note!(
+            "rust.panic",
+            message: &str = &message,
+            stack: Backtrace = Backtrace
+        );
         // A panic that aborts is dumped as a crash. A failure has been told on standard error.
         if !cfg!(panic = "abort") {
             // SAFETY: the string ends in a NUL and outlives the call.

@@ -220,8 +220,11 @@ LAP_INLINE_ void lap_unlock_(struct lap_writer_ *writer, uint32_t word)
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
-/* Unlocks with the state that an extra found, or else with no last event. */
-LAP_INLINE_ int lap_give_up_(const struct lap_draft_ *draft)
+/*
+ * Unlocks with the state that an extra found, or else with no last event. With a const draft,
+ * clang's analyzer reports unset fields wherever this is too deep for it to follow.
+ */
+LAP_INLINE_ int lap_give_up_(struct lap_draft_ *draft)
 {
     if (draft->is_extra)
         draft->writer->state.last[0] = draft->event_frame;
