@@ -31,4 +31,12 @@ struct lap_pointers {
 
 extern const struct lap_analysis lap_pointers_analysis;
 
+static inline bool lap_report_has_packet_clue(const struct lap_report *report)
+{
+    const struct lap_report_part *part = lap_report_part(report, &lap_pointers_analysis);
+    const struct lap_pointers *pointers = part ? part->state : NULL;
+
+    return pointers && pointers->list.count && pointers->list.items->pointee;
+}
+
 #endif

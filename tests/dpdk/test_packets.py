@@ -115,8 +115,9 @@ def test_retention_is_refused_for_a_pool_whose_operations_allow_one_freer(tmp_pa
 def test_the_clue_is_the_packet_whose_mbuf_is_in_a_register(tmp_path):
     play("hold", *pcap_port(tmp_path, [udp(port) for port in range(1000, 1020)]))
     report = lastlap("report").stdout
-    assert "r12 is the mbuf of this packet, last seen in dpdk.rx" in report
-    assert "192.0.2.1:999 > 192.0.2.2:1005 UDP, ttl 9, 100 bytes" in report
+    assert "r12 is the mbuf of this packet, last seen in dpdk.rx\n" in report
+    assert report.count("bytes at 0x") == 1
+    assert "\n  packet  192.0.2.1:999 > 192.0.2.2:1005 UDP, ttl 9, 100 bytes" in report
 
     (pointer,) = json.loads(lastlap("report", "--json").stdout)["pointers"]
     assert (pointer["buffer"]["length"], pointer["event_count"]) == (128, 1)

@@ -1,4 +1,5 @@
 /* The threads in the brief form: one thread's last events and memory, and a line for each other. */
+#include "analysis/pointers.h"
 #include "views/report/page.h"
 
 enum {
@@ -27,6 +28,9 @@ static void write_last_memory(const struct lap_report_page *page,
 {
     const struct lap_referenced *newest = NULL;
 
+    /* The packet in hand has a section of its own, and the burst's last one is innocent. */
+    if (lap_report_has_packet_clue(page->report))
+        return;
     LAP_VEC_FOR (memory, &thread->memories) {
         /* Recorded input has a section of its own. */
         if ((!memory->reference->size && !memory->reference->head_size) ||

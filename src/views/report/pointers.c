@@ -43,6 +43,8 @@ static void write_pointer(const struct lap_report_page *page, const struct lap_p
     lap_page_say(page, ", last seen in ");
     lap_page_link(page, cover->address);
     lap_page_say(page, "%s", newest->class->name);
+    lap_page_link(page, 0);
+    lap_out_char(page->out, '\n');
     if (pointer->pointee) {
         const struct lap_reference *frame = pointer->memory.reference;
         char headers[LAP_PACKET_SUMMARY_SIZE];
@@ -51,8 +53,6 @@ static void write_pointer(const struct lap_report_page *page, const struct lap_p
         lap_page_label(page, "packet");
         lap_page_line(page, "%s, %" PRIu64 " bytes", headers, frame->length);
     }
-    lap_page_link(page, 0);
-    lap_out_char(page->out, '\n');
 }
 
 /* Several registers often point into one buffer, which is then shown once. */
