@@ -1,7 +1,8 @@
 /*
  * forward EAL-OPTIONS -- packed|paged: forwards 1,500-byte packets from a port to itself in each of
- * several ways, which take turns, and prints the name of each with its best nanoseconds per packet.
+ * several ways, which take turns, and prints the name of each with its median nanoseconds a packet.
  */
+#include "../samples.h"
 #include "copy_trace.h"
 
 #include <lastlap/dpdk.h>
@@ -86,7 +87,7 @@ static struct rte_mempool *make_pool(bool packed)
 int main(int argc, char **argv)
 {
     const struct rte_eth_conf config = {0};
-    double best[RTE_DIM(ways)];
+    static struct samples rounds[RTE_DIM(ways)];
     bool packed = strcmp(argv[argc - 1], "packed") == 0;
 
     if (rte_eal_init(argc, argv) < 0)
@@ -99,14 +100,11 @@ int main(int argc, char **argv)
         rte_eth_dev_start(0) != 0 || rte_trace_pattern("bench.packet", true) != 1)
         return 1;
     for (int round = 0; round < ROUNDS; round++) {
-        for (size_t i = 0; i < RTE_DIM(ways); i++) {
-            double ns = forward(&ways[i]);
-
-            best[i] = round == 0 || ns < best[i] ? ns : best[i];
-        }
+        for (size_t i = 0; i < RTE_DIM(ways); i++)
+            samples_add(&rounds[i], forward(&ways[i]));
     }
     for (size_t i = 0; i < RTE_DIM(ways); i++)
-        printf("%s %.3f\n", ways[i].name, best[i]);
+        printf("%s %.3f\n", ways[i].name, samples_median(&rounds[i]));
     /* The ring ends up with nothing but the default way's packets. */
     for (int round = 0; round < 4; round++)
         forward(&(struct way){"", true, false, {sizeof(struct lap_dpdk_options)}});

@@ -3,7 +3,7 @@
 Every packet is recorded twice, at rx and at tx, and the figure is for both together: the time per
 packet of the forwarding loop, less that of the same loop with nothing recorded. The peer copies the
 packet at the same two places into DPDK's trace buffer. Both have 1 MiB for each thread. The ways
-take turns within one process, which gives the best of 200 rounds; the figure is the median of runs.
+take turns within one process, which gives the median of 200 rounds; the figure is that of the runs.
 net_null touches no packet data, so a real port's cache misses are not in these figures.
 
 There are two pools. In the first the mbufs lie one after another, as they do in huge pages. The

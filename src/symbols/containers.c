@@ -140,10 +140,9 @@ bool lap_container_contents(Dwarf_Die *type, struct lap_cursor object, struct la
 /* The replacement is no longer than what it replaces. */
 static void splice(char *at, size_t length, const char *replacement)
 {
-    size_t size = strlen(replacement);
+    const char *rest = at + length;
 
-    memmove(at + size, at + length, strlen(at + length) + 1);
-    memmove(at, replacement, size);
+    memmove(mempcpy(at, replacement, strlen(replacement)), rest, strlen(rest) + 1);
 }
 
 /* How long the template argument is that starts here, with its comma. */

@@ -313,9 +313,11 @@ static void decode(struct decoder *decoder, Dwarf_Die *type, struct place place,
         return;
     if (is_record(type) && lap_container_contents(type, place.bytes, &contents)) {
         decode_contents(decoder, &contents, place.depth, value);
-    } else if (dwarf_hasattr(type, DW_AT_declaration)) {
         return;
-    } else if (is_record(type)) {
+    }
+    if (dwarf_hasattr(type, DW_AT_declaration))
+        return;
+    if (is_record(type)) {
         value->kind = LAP_VALUE_STRUCT;
         add_members(decoder, type, place, &members);
     } else if (tag == DW_TAG_array_type && read_shape(type, &shape)) {

@@ -44,7 +44,7 @@ static struct rte_mbuf *make_packet(uint32_t number)
 
     REQUIRE(mbuf);
 
-    char *frame = memset(rte_pktmbuf_append(mbuf, 60), 0, 60);
+    uint8_t *frame = memset(rte_pktmbuf_append(mbuf, 60), 0, 60);
     memcpy(frame, header, sizeof header);
     memcpy(frame + 14, &(uint32_t){rte_cpu_to_be_32(number)}, 4);
     return mbuf;
