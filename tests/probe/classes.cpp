@@ -20,6 +20,7 @@ enum class Phase : unsigned char {
 
 int connections = 4;
 
+// NOLINTBEGIN(misc-non-private-member-variables-in-classes): plain members are what is probed.
 struct Base {
     virtual ~Base() = default;
     long id = 17;
@@ -42,6 +43,8 @@ struct Conn : Base {
         return static_cast<int>(text.size()) + port;
     }
 };
+
+// NOLINTEND(misc-non-private-member-variables-in-classes)
 
 int Conn::limit = 64;
 
