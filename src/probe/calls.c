@@ -27,6 +27,9 @@ static const char *const runtime_libraries[] = {
  */
 static const char memory_tests[] = "memtest_*";
 
+/* And libgcc's atomic operations for AArch64, which a recorder that is linked in calls too. */
+static const char outline_atomics[] = "__aarch64_*";
+
 struct rule {
     const char *text, *module; /* The module may be NULL. */
     struct lap_text glob;
@@ -99,7 +102,8 @@ static bool names(const struct rule *rule, const struct lap_patch_function *func
 static bool suits_wildcards(const struct lap_patch_function *function)
 {
     return function->size && !function->is_recorder &&
-           !lap_glob_match(lap_text_of(memory_tests), function->name);
+           !lap_glob_match(lap_text_of(memory_tests), function->name) &&
+           !lap_glob_match(lap_text_of(outline_atomics), function->name);
 }
 
 /* The last rule that matches any of the function's names decides. */
