@@ -1,6 +1,7 @@
 """What probes record, for gcc and clang at -O0 and -O2."""
 
 import json
+import platform
 import struct
 
 import pytest
@@ -93,7 +94,8 @@ def test_results_and_memory(build):
     assert rows(dump, "alloc_page.return") == [[1, 8], [0, 10], [3, 13]]
     assert rows(dump, "scale.return") == [[SINGLE * 2.5 - 5 + 65535]]
     assert dump.result.stdout.split()[0] == "%.17g" % (SINGLE * 2.5 - 5 + 65535)
-    assert rows(dump, "by_value.return") == [[40]]
+    # AArch64 passes a large result's address in x8, which the function need not keep or return.
+    assert rows(dump, "by_value.return") == [[None if platform.machine() == "aarch64" else 40]]
     assert rows(dump, "make_mixed.return") == [[1.5, 6]]
     assert rows(dump, "fail_softly.return") == [[-1, 2]]
     assert rows(dump, "hand_over.return") == [[None if "O2" in build else -9]]
@@ -202,10 +204,13 @@ def test_a_stripped_programs_variables_come_from_a_debug_dir(tmp_path):
 
 @pytest.mark.parametrize("build", BUILDS)
 def test_a_marker_gets_its_semaphore_and_its_arguments(build):
-    if "stapsdt" not in run("readelf", "-n", subject(f"values-{build}")).stdout:
+    notes = run("readelf", "-n", subject(f"values-{build}")).stdout
+    if "stapsdt" not in notes:
         pytest.skip("built without <sys/sdt.h>")
     dump = probed(f"values-{build}", "usdt:shop:sale-done { str($1), $2, $3, $4, $5 }")
-    assert rows(dump, "sale__done") == [["tea", -3, 13, 42, 1.25]]
+    # On AArch64 gcc may place a global by a label that the file does not keep.
+    total = None if ":lo12:.LANCHOR" in notes else 13
+    assert rows(dump, "sale__done") == [["tea", -3, total, 42, 1.25]]
 
 
 @pytest.mark.parametrize("build", BUILDS)

@@ -69,7 +69,7 @@ static bool take_sum(struct lap_compiler *compiler, const char **at, bool *has_s
 {
     uint64_t sum = 0, number;
 
-    for (*has_symbol = false; **at && **at != '('; take(at, '+')) {
+    for (*has_symbol = false; **at && **at != '(' && **at != ']'; take(at, '+')) {
         size_t size = strspn(*at, SYMBOL_CHARACTERS);
 
         if (take_number(at, &number)) {
@@ -119,6 +119,30 @@ static bool take_x86_address(struct lap_compiler *compiler, const char **at)
     return take(at, ')');
 }
 
+/*
+ * A number, a register, or ":lo12:SYMBOL", which is the symbol's offset in its page. gcc may name a
+ * label there, such as .LANCHOR0, of which the file keeps no trace.
+ */
+static bool take_arm_offset(struct lap_compiler *compiler, const char **at)
+{
+    static const char low_bits[] = ":lo12:";
+    uint64_t number;
+    bool has_symbol;
+
+    take(at, '#');
+    if (take_number(at, &number)) {
+        lap_emit_op(compiler, LAP_OP_CONSTANT, 0, number);
+        return true;
+    }
+    if (strncmp(*at, low_bits, strlen(low_bits)) != 0)
+        return **at == 'x' && take_register(compiler, at);
+    *at += strlen(low_bits);
+    if (!take_sum(compiler, at, &has_symbol))
+        return false;
+    lap_emit_op(compiler, LAP_OP_UNSIGNED, 0, 12);
+    return true;
+}
+
 /* [BASE], [BASE, OFFSET], [BASE, INDEX] or [BASE, INDEX, lsl SHIFT], after the bracket. */
 static bool take_arm_address(struct lap_compiler *compiler, const char **at)
 {
@@ -128,10 +152,7 @@ static bool take_arm_address(struct lap_compiler *compiler, const char **at)
         return false;
     if (!take(at, ','))
         return take(at, ']');
-    take(at, '#');
-    if (take_number(at, &number))
-        lap_emit_op(compiler, LAP_OP_CONSTANT, 0, number);
-    else if (**at != 'x' || !take_register(compiler, at))
+    if (!take_arm_offset(compiler, at))
         return false;
     if (strncmp(*at, ", lsl", 5) == 0) {
         *at += 5;
