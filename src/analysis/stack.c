@@ -34,8 +34,9 @@ static bool is_runtime(const struct lap_frame *frame, bool in_static_program)
     const struct lap_location *at = &frame->location;
 
     if (frame->signal ||
-        is_among(at->function, "_start,runtime.*,std::*,__gnu_cxx::*,lastlap::*") ||
-        is_among(at->file, at->inlined ? "*/usr/include/*,/rustc/*" : "/rustc/*"))
+        is_among(at->function, "_start,runtime.*,std::*,__gnu_cxx::*,__rust_*,lastlap::*") ||
+        (at->inlined && is_among(at->file, "*/usr/include/*")) ||
+        is_among(at->file, "/rustc/*,*/rustc-*/library/*")) /* From rustup, or a distribution. */
         return true;
     if (frame->module && is_among(lap_module_name(frame->module), C_LIBRARIES
                                   ",libpthread*,libgcc_s*,libstdc++*,libc++*,libasan*,libubsan*,"

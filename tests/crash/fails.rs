@@ -1,5 +1,4 @@
 //! A program that knows nothing of lastlap, and fails as its argument says.
-use std::hint::black_box;
 
 #[inline(never)]
 fn find_slot(number: usize) {
@@ -18,7 +17,7 @@ fn overflow(depth: u64) -> u64 {
 
 #[inline(never)]
 fn fault() {
-    unsafe { *black_box(16 as *mut u32) = 1 };
+    unsafe { *std::ptr::read_volatile(&(16 as *mut u32)) = 1 };
 }
 
 fn main() {

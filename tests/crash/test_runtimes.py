@@ -108,7 +108,9 @@ def rust(tmp_path_factory):
 def test_a_rust_panic(rust, way, status, kind):
     run(*RUN, rust / way, "panic", status=status, env={"RUST_BACKTRACE": 0})
     cause = report(only_dump())["cause"]
-    assert cause["kind"] == kind and cause["message"].endswith("\nno slot 7")
+    place = f"{HERE / 'fails.rs'}:5:5"
+    older, newer = f"at 'no slot 7', {place}", f"at {place}:\nno slot 7"  # Since Rust 1.73.
+    assert cause["kind"] == kind and cause["message"].endswith((older, newer))
     assert "fails.rs" in cause["message"] and where() == "fails::find_slot"
 
 
