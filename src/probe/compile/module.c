@@ -185,7 +185,7 @@ const lap_module_markers *lap_module_get_markers(struct lap_probe_module *module
     for (Elf_Data *data; (data = next_section(elf, SHT_NOTE, &section, &header));) {
         const char *bytes = data->d_buf;
 
-        for (size_t at = 0; (at = gelf_getnote(data, at, &note, &name, &body));)
+        for (size_t at = 0; bytes && (at = gelf_getnote(data, at, &note, &name, &body));)
             if (note.n_type == NOTE_STAPSDT && note.n_namesz == sizeof "stapsdt" &&
                 memcmp(bytes + name, "stapsdt", sizeof "stapsdt") == 0 &&
                 !add_marker(module, lap_cursor_over(bytes + body, note.n_descsz), base))

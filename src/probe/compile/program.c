@@ -123,21 +123,21 @@ static struct lap_program_field compile_field(struct lap_compiler *compiler,
     return field;
 }
 
-static struct lap_program *assemble(struct lap_compiler *compiler, struct lap_program head,
+static struct lap_program *assemble(struct lap_compiler *compiler, const struct lap_program *head,
                                     const struct lap_program_field *fields, size_t *size)
 {
-    size_t code = sizeof head + head.field_count * sizeof *fields;
+    size_t code = sizeof *head + head->field_count * sizeof *fields;
     size_t texts = code + compiler->code.count * sizeof(struct lap_op);
     struct lap_program *program =
         lap_pool_alloc(&compiler->module->pool, 1, *size = texts + compiler->texts.count);
 
     if (!program)
         return NULL;
-    *program = head;
-    program->condition = head.condition ? (uint32_t)code : 0;
+    *program = *head;
+    program->condition = head->condition ? (uint32_t)code : 0;
     program->name += texts;
     program->source += texts;
-    for (size_t i = 0; i < head.field_count; i++) {
+    for (size_t i = 0; i < head->field_count; i++) {
         program->fields[i] = fields[i];
         program->fields[i].code = (uint32_t)(code + fields[i].code * sizeof(struct lap_op));
         program->fields[i].name += texts;
@@ -188,7 +188,7 @@ int lap_program_compile(struct lap_probe_module *module, const struct lap_probe 
         fields[i] = compile_field(&compiler, &probe->fields[i], &verdicts->items[i]);
     *out = NULL;
     if (compiler.status < 0 || !name ||
-        (has_chance && !(*out = assemble(&compiler, head, fields, size))))
+        (has_chance && !(*out = assemble(&compiler, &head, fields, size))))
         return lap_fail_memory(err);
     return 0;
 }
