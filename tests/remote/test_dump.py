@@ -1,5 +1,6 @@
 """`lastlap serve PATH`, with the real debuggers."""
 
+import platform
 import re
 import shutil
 import signal
@@ -11,6 +12,11 @@ from support.gdb_remote import Refused, connected, gdb, lldb
 from support.reports import compile_program
 
 TEXT = b"a referenced text\0"
+# A register that the dump has, what gdb and lldb show for it, and a register that the dump lacks.
+KEPT, IN_GDB, IN_LLDB, LACKING = {
+    "x86_64": ("rax", "0x0 ", "0x0000000000000000", "cs"),
+    "aarch64": ("pc", r"0x\w+ +0x\w+ <compare\+", r"0x\w+ +crasher`compare", "fpsr"),
+}[platform.machine()]
 
 
 def make_dump(how, program=None):
@@ -38,14 +44,14 @@ def has_frames(output, *functions):
 def test_gdb_gets_threads_backtraces_registers_and_memory(program):
     dump, text = make_dump("crash", program)
     output = gdb(
-        dump, "info threads", "bt", "thread 2", "bt", "thread 1", "info registers rax cs",
-        f"x/bx {text + 2000}", "print constant", "print changed_since_the_link", "continue",
-        "set var $rax = 1",
+        dump, "info threads", "bt", "thread 2", "bt", "thread 1",
+        f"info registers {KEPT} {LACKING}", f"x/bx {text + 2000}", "print constant",
+        "print changed_since_the_link", "continue", f"set var ${KEPT} = 1",
     )
     assert re.search(r'\* 1 .*"crasher.*\n +2 .*"bystander"', output)
     assert has_frames(output, "compare", "handle", "main", "bystander")
     assert '"a referenced text", depth=41' in output
-    assert re.search(r"rax +0x0 ", output) and re.search(r"cs +<unavailable>", output)
+    assert re.search(f"{KEPT} +{IN_GDB}", output) and re.search(f"{LACKING} +<unavailable>", output)
     assert f"Cannot access memory at address {text + 2000:#x}" in output
     assert '$1 = "from the file"\n' in output and "$2 = 2\n" in output
     assert "cannot run" in output and "received signal SIGSEGV" in output
@@ -61,14 +67,14 @@ def test_a_variable_that_the_dump_lacks_is_not_taken_from_the_file(tmp_path):
 def test_lldb_gets_threads_backtraces_registers_and_memory(program):
     dump, text = make_dump("crash", program)
     output = lldb(
-        [dump], "bt all", "register read rax cs", f"memory read -c 16 {text}",
+        [dump], "bt all", f"register read {KEPT} {LACKING}", f"memory read -c 16 {text}",
         f"memory read -c 1 {text + 2000}", "target variable constant changed_since_the_link",
         "settings set target.process.disable-memory-cache true", "frame select -r 1", "bt",
         "process trace start",
     )
     assert "stop reason = signal SIGSEGV" in output and "name = 'bystander'" in output
     assert has_frames(output, "compare", "handle", "main", "bystander")
-    assert "rax = 0x0000000000000000" in output and not re.search(r"cs = 0x", output)
+    assert re.search(f"{KEPT} = {IN_LLDB}", output) and f"{LACKING} = 0x" not in output
     assert "a referenced tex\n" in output and "memory read failed" in output
     assert '"from the file"' in output and "changed_since_the_link = 2" in output
     assert 'message="a referenced text", depth=41' in output
