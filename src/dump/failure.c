@@ -47,6 +47,7 @@ bool lap_failure_load(const struct lap_fault *fault, struct lap_failure *out)
     memcpy(out->thread.comm, fault->comm, sizeof fault->comm - 1);
     memcpy(out->thread.registers, fault->registers, sizeof fault->registers);
     out->time_ns = fault->clock_ns;
+    out->is_past = true;
     return true;
 }
 

@@ -8,6 +8,7 @@ struct lap_failure {
     struct lap_dump_cause cause;
     struct lap_dump_thread thread;
     uint64_t time_ns;
+    bool is_past; /* The program's handler has had it since, and may have recorded events. */
 };
 
 /* For lap_fault.flags. Without the first, the process is dying of it, or its handler is running. */

@@ -31,6 +31,7 @@ void lap_failure_of_signal(struct lap_failure *out, int number, const siginfo_t 
 
     lap_thread_from_context(&out->thread, context, error);
     out->time_ns = lap_clock_ns(CLOCK_MONOTONIC);
+    out->is_past = false;
     *cause = (struct lap_dump_cause){.kind = "signal", .tid = out->thread.tid, .signal = number};
     if (!info)
         return;

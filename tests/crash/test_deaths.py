@@ -59,6 +59,14 @@ def test_so_does_one_that_was_there_before_lap_start(manner):
     check_fault()
 
 
+@pytest.mark.parametrize("manner", ["raise", "return", "abort", "exit"])
+def test_what_a_quick_handler_records_comes_after_the_crash(manner):
+    options = ["--record", "io", "--", DEATHS, "later_handler", manner]
+    lastlap("run", *options, status=HANDLERS[manner])
+    (cause,) = named("lastlap.cause", only_dump())
+    assert cause["time_ns"] < named("io.write", only_dump())[-1]["time_ns"]
+
+
 @pytest.mark.parametrize("manner, status", [("bare_exit", 9), ("sigkill", KILL)])
 @with_and_without_run
 def test_a_fault_that_only_recover_can_save_is_a_crash_at_its_own_time(prefix, manner, status):

@@ -14,8 +14,7 @@
 
 enum {
     MAX_CRASHERS = 16,
-    GRACE_US = 2000, /* For a thread that was about to crash too. */
-    LATE_MS = 20,
+    GRACE_US = 2000,  /* For a thread that was about to crash too. */
     SAME_CRASH_S = 5, /* Handlers that pass one crash on, or abort(), come within this. */
     OWN_SCRATCH = 4,  /* The part of the reserve that is for our lists; the rest is the writer's. */
 };
@@ -124,7 +123,7 @@ static void write_crash(void *argument)
     crash.status = 0;
     if (!lap_self_dump_open(&dump, session, is_exit ? LAP_OCCASION_FAILURE : LAP_OCCASION_CRASH))
         return;
-    dump.is_late = dump.time_ns - crash.failure->time_ns > LATE_MS * LAP_NS_PER_MS;
+    dump.is_late = crash.failure->is_past;
     dump.time_ns = crash.failure->time_ns;
     dump.reserve = dump.scratch.reserve = lap_reserve_open_memory();
     dump.scratch.reserve.size /= OWN_SCRATCH;

@@ -30,6 +30,7 @@ static LAP_THREAD_LOCAL const struct lap_handling *handling; /* It may have been
 /* The arena has room for one note. Its thread holds it while the handler runs. */
 static _Atomic int32_t holder;
 static _Atomic uint64_t held_since_ns;
+static _Atomic uint64_t gave_up_ns; /* When a handler last returned with another action in place. */
 
 void lap_copy_unchecked(void *to, const void *from, size_t size)
 {
@@ -133,6 +134,7 @@ static void begin_session(void *unused)
 
 void lap_fault_begin(struct lap_handling *record)
 {
+    record->failure.is_past = true;
     record->self = handling = record;
     if (!lap_session_if_begun() && !lap_process_is_vfork_child())
         lap_call_on_new_stack(begin_session, NULL);
@@ -143,6 +145,8 @@ void lap_fault_begin(struct lap_handling *record)
 void lap_fault_end(struct lap_handling *record, bool gave_up)
 {
     record->self = handling = NULL;
+    if (gave_up)
+        gave_up_ns = lap_clock_ns(CLOCK_MONOTONIC);
     release_note(gave_up ? LAP_FAULT_GAVE_UP : 0);
 }
 
@@ -239,12 +243,27 @@ static bool is_at(const struct lap_dump_thread *thread, const uint64_t *register
            thread->registers[arch->sp] == registers[arch->sp];
 }
 
+/* A handler has just given up and returned, so that the instruction faults again. */
+static bool is_repeat(const struct lap_fault *note, const struct lap_failure *fault)
+{
+    return fault->cause.code > 0 && (note->flags & LAP_FAULT_GAVE_UP) &&
+           note->tid == fault->cause.tid && is_at(&fault->thread, note->registers) &&
+           fault->time_ns - gave_up_ns < LAP_NS_PER_S;
+}
+
 void lap_fault_recall(struct lap_failure *sent)
 {
-    const struct lap_fault *note = is_sent_by_process(sent) ? arena_note() : NULL;
+    const struct lap_fault *note = arena_note();
 
     if (!note || note->signal != sent->cause.signal)
         return;
+    if (!is_sent_by_process(sent)) {
+        if (is_repeat(note, sent)) {
+            sent->time_ns = note->clock_ns;
+            sent->is_past = true;
+        }
+        return;
+    }
 
     /*
      * What a handler raises stays pending until it has returned to the place of the fault. What it

@@ -159,7 +159,7 @@ void lap_fault_forked(void);
 /* The first fault, if the caller is running inside its handler. */
 const struct lap_failure *lap_fault_being_handled(void);
 
-/* If a handler has passed its fault on by sending this signal, turns it back into that fault. */
+/* If a handler has passed its fault on, by sending this or returning to it, makes it that fault. */
 void lap_fault_recall(struct lap_failure *sent);
 
 /* Puts the failure in the arena, whatever is there: the process is going to die of it. */
