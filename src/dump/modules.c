@@ -61,8 +61,10 @@ static void find_build_id(struct lap_memory *memory, const Elf64_Phdr *segment,
         Elf64_Nhdr header;
         char owner[4];
     } note;
+    bool follows_go = false; /* Go's linker ends the segment at its own note, before GNU's. */
 
-    for (int i = 0; i < MAX_NOTES && offset + sizeof note <= segment->p_memsz; i++) {
+    for (int i = 0; i < MAX_NOTES && (follows_go || offset + sizeof note <= segment->p_memsz);
+         i++) {
         uint64_t address = module->bias + segment->p_vaddr + offset;
 
         if (!READ_OBJECT(memory, address, &note))
@@ -74,6 +76,7 @@ static void find_build_id(struct lap_memory *memory, const Elf64_Phdr *segment,
             size <= sizeof module->build_id &&
             lap_memory_read(memory, address + skip, module->build_id, size) == size)
             module->build_id_size = (uint32_t)size;
+        follows_go = memcmp(note.owner, "Go\0", 4) == 0;
         offset += skip + LAP_ROUND_UP(size, alignment);
     }
 }
