@@ -39,4 +39,17 @@ static inline bool lap_report_has_packet_clue(const struct lap_report *report)
     return pointers && pointers->list.count && pointers->list.items->pointee;
 }
 
+/* Whether this is the reference that the fault address points into. */
+static inline bool lap_report_is_at_fault(const struct lap_report *report,
+                                          const struct lap_referenced *memory)
+{
+    const struct lap_report_part *part = lap_report_part(report, &lap_pointers_analysis);
+    const struct lap_pointers *pointers = part ? part->state : NULL;
+    const struct lap_pointer *first =
+        pointers && pointers->list.count ? pointers->list.items : NULL;
+    const struct lap_reference *shown = first && !first->name ? first->memory.reference : NULL;
+
+    return shown && shown->size && shown->address == memory->reference->address;
+}
+
 #endif

@@ -32,9 +32,9 @@ static void write_last_memory(const struct lap_report_page *page,
     if (lap_report_has_packet_clue(page->report))
         return;
     LAP_VEC_FOR (memory, &thread->memories) {
-        /* Recorded input has a section of its own. */
+        /* Recorded input has a section of its own, and so has the buffer at the fault address. */
         if ((!memory->reference->size && !memory->reference->head_size) ||
-            memory->event->class->recorded ||
+            memory->event->class->recorded || lap_report_is_at_fault(page->report, memory) ||
             (newest && newest->event->class == memory->event->class &&
              newest->field == memory->field))
             continue;

@@ -8,6 +8,7 @@
 enum {
     BRIEF_EVENTS = 4,
     BRIEF_BYTES = 32,
+    BRIEF_HEADERS = 64, /* Of a packet: Ethernet, IP, and TCP or UDP. */
     BYTES = 128,
 };
 
@@ -89,7 +90,8 @@ static void write_life(const struct lap_report_page *page, const struct lap_poin
     if (!pointer->memory.reference || (page->form->brief && !pointer->memory.reference->size))
         return;
     lap_out_char(page->out, '\n');
-    lap_page_memory(page, &pointer->memory, lap_page_limit(page, BRIEF_BYTES, BYTES),
+    lap_page_memory(page, &pointer->memory,
+                    lap_page_limit(page, pointer->pointee ? BRIEF_HEADERS : BRIEF_BYTES, BYTES),
                     pointer->pointee == LAP_POINTS_TO_MBUF ? 0 : pointer->cover.address);
 }
 
