@@ -4,6 +4,7 @@
 #include "base/parse.h"
 
 #include <signal.h>
+#include <string.h>
 
 /* Linux maps nothing below this, by default. */
 #define NULL_REGION 65536
@@ -64,8 +65,12 @@ static const struct lap_diagnosis *diagnose_fault(const struct lap_process *proc
     return jumped ? &bad_jump : NULL;
 }
 
-static const struct lap_diagnosis *diagnose_abort(const struct lap_stack *stack)
+static const struct lap_diagnosis *diagnose_abort(const struct lap_cause *cause,
+                                                  const struct lap_stack *stack)
 {
+    /* In newer glibc, __assert_fail() ends in a jump to a function that only debug files name. */
+    if (strstr(cause->message, ": Assertion `"))
+        return &aborts[0].diagnosis;
     LAP_VEC_FOR (frame, &stack->frames) {
         if (!frame->runtime)
             break;
@@ -89,6 +94,6 @@ const struct lap_diagnosis *lap_diagnose(const struct lap_process *process,
         return diagnose_fault(process, cause);
     if (lap_cause_is(cause, LAP_CAUSE_SIGNAL) && cause->signal == SIGABRT &&
         !lap_cause_is_foreign(process, cause))
-        return *cause->exception_type ? &exception : diagnose_abort(stack);
+        return *cause->exception_type ? &exception : diagnose_abort(cause, stack);
     return NULL;
 }
