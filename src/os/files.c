@@ -43,9 +43,9 @@ const char *lap_listing_next(struct lap_listing *listing)
         }
 
         const char *entry = listing->buffer + listing->position;
-        const char *name = entry + offsetof(struct dirent64, d_name);
+        const char *name = entry + offsetof(struct dirent, d_name);
         unsigned short length;
-        memcpy(&length, entry + offsetof(struct dirent64, d_reclen), sizeof length);
+        memcpy(&length, entry + offsetof(struct dirent, d_reclen), sizeof length);
         listing->position += length;
         if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
             return name;
