@@ -7,7 +7,7 @@ import pytest
 
 from ctf.workloads.producers import record_dpdk, record_lastlap, record_lttng
 from support import BUILD, corpus, events, lastlap, need, run
-from support.ctf import babeltrace_events
+from support.ctf import babeltrace_events, skip_if_babeltrace_aborts
 
 PROGRAMS = BUILD / "tests/ctf/workloads"
 TAKEN = {"cpu_id": "cpu", "vpid": "pid", "vtid": "tid", "procname": "comm", "name": "comm"}
@@ -47,8 +47,10 @@ def need_workload(name):
 
 def test_a_dpdk_trace(tmp_path):
     need_workload("dpdk")
-    found = assert_agrees_with_babeltrace(record_dpdk(PROGRAMS, tmp_path, 1000))
-    assert_is_the_workload(found, 1000)
+    trace = record_dpdk(PROGRAMS, tmp_path, 1000)
+    assert_is_the_workload(events(trace), 1000)
+    skip_if_babeltrace_aborts(trace)
+    assert_agrees_with_babeltrace(trace)
 
 
 def test_an_lttng_trace_merges_with_a_dump_on_their_one_clock(tmp_path):

@@ -13,6 +13,7 @@ from support.ctf import (
     fragments,
     metadata,
     packet,
+    skip_if_babeltrace_aborts,
     structure,
     tick,
     ticks,
@@ -36,6 +37,7 @@ def test_a_short_timestamp_wraps_and_a_long_one_sets_the_clock(tmp_path):
     trace = write_trace(tmp_path, COMPACT, stream=stream)
     found = [(event["time_ns"], event["name"]) for event in events(trace)]
     assert [time for time, _ in found] == [5, wrap - 1, wrap + 2, wrap + 2, far, far + 9, far + 10]
+    skip_if_babeltrace_aborts(trace)
     assert found == [(time, name) for time, name, *_ in babeltrace_events(trace)]
 
 

@@ -93,7 +93,9 @@ def test_the_report_shows_the_request_and_wireshark_reads_it():
         "fields",
         *shown,
     ).stdout.splitlines()
-    columns = list(zip(*(row.split("\t") for row in rows)))
+    cells = [row.split("\t") for row in rows]
+    # Newer versions of Wireshark repeat the request's URI in its response.
+    columns = list(zip(*(["" if row[1] else row[0], *row[1:]] for row in cells)))
     assert [[cell for cell in column if cell] for column in columns[:3]] == [
         ["/secret-page"],
         ["200"],

@@ -13,7 +13,8 @@ import pytest
 from kernel.datfile import Dat, sample
 from support import PLAIN_TOOL, corpus, events, lastlap, need, run
 
-LINE = re.compile(r"-(\d+) +\[(\d+)\] +(\d+)\.(\d{9}): (\w+): *(.*)")
+# Newer versions of trace-cmd put the latency flags before the time.
+LINE = re.compile(r"-(\d+) +\[(\d+)\](?: \S{4,5})? +(\d+)\.(\d{9}): (\w+): *(.*)")
 FORMS = [(6, "none"), (7, "none"), (7, "zlib"), (7, "zstd")]
 
 

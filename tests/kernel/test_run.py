@@ -93,10 +93,8 @@ def test_tasks_whose_birth_was_overwritten_keep_their_tgid_and_trace_cmd_agrees(
     assert {event["pid"] for event in ours} == {own["pid"]}
 
     peer = run("trace-cmd", "report", "-N", "-t", dump / "kernel/trace.dat")
-    times = [word for line in peer.stdout.splitlines() for word in line.split("] ")[-1].split()[:1]]
-    assert [int(time[:-1].replace(".", "")) for time in times if time[0].isdigit()] == [
-        event["time_ns"] for event in kernel
-    ]
+    times = re.findall(r"\[\d+\](?: \S{4,5})? +(\d+)\.(\d{9}): ", peer.stdout)
+    assert [int("".join(time)) for time in times] == [event["time_ns"] for event in kernel]
     assert peer.stderr == ""
 
 

@@ -1,8 +1,10 @@
 """The same values on AArch64: this machine's tool compiles for a program that qemu-user runs."""
 
+import shutil
+
 import pytest
 
-from support import ROOT, dumps, lastlap, run
+from support import ROOT, dumps, lastlap, need, run
 from support.cross import COMPILER, EMULATOR, cross_recorder
 from support.probes import ABORT, line, subject
 from support.recording import Dump
@@ -21,6 +23,9 @@ EXPECTED = {
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_values(level, tmp_path):
     subject("server")
+    need("readelf", EMULATOR[0])
+    if "INTERP" not in run("readelf", "-l", shutil.which(EMULATOR[0])).stdout:
+        pytest.skip("this qemu is linked statically, so `lastlap run` refuses to probe it")
     libraries, program = cross_recorder().parents[1], tmp_path / "values"
     run(COMPILER, "-g", level, ROOT / "tests/probe/values.c", "-o", program)
     probes = "\n".join(f"values!{probe}" for probe in [*EXPECTED, "parse { backtrace }"])

@@ -7,6 +7,7 @@ struct zone {
 };
 
 int current_node = 7;
+static struct zone *volatile in_use; /* Or gcc drops the stores that the program never reads. */
 
 void alloc_page(struct zone *z, int numa_node, unsigned long addr);
 
@@ -20,6 +21,7 @@ int main(void)
 {
     struct zone z = {4, "dma"};
 
+    in_use = &z;
     lap_start(NULL);
     for (int i = 0; i < 3; i++) {
         alloc_page(&z, 5 + i, 4096UL * i);

@@ -5,6 +5,8 @@ import struct
 
 import pytest
 
+from support import need, run
+
 MAGIC = struct.pack("<I", 0xC1FC1FC1)
 HEADER_SIZE = 64
 EVENT_SIZE = 14
@@ -119,6 +121,13 @@ def _plain(bt2, field):
 
 def _members(bt2, *scopes):
     return {k: v for scope in scopes if scope is not None for k, v in _plain(bt2, scope).items()}
+
+
+def skip_if_babeltrace_aborts(path):
+    """Version 2.1 fails one of its own assertions on packets that have no time of their own."""
+    need("babeltrace2")
+    if "without-default-clock-snapshot" in run("babeltrace2", path, status=None).stderr:
+        pytest.skip("this babeltrace2 aborts on packets without a time")
 
 
 def babeltrace_events(path):

@@ -264,6 +264,7 @@ static void single_stepped(void)
     signal(SIGTRAP, take_sample);
     set_trap_flag(0x100);
     descend(3, do_work);
+    descend(3, do_work); /* With the unwinder's cache warm. */
     set_trap_flag(0);
     CHECK(samples > 1000);
 }
