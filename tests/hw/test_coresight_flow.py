@@ -12,6 +12,7 @@ from support import ROOT, corpus, etm, events, lastlap, need, run
 from support import perf_data as perf
 from support.etm import BASE, PROGRAM, START, elf, ran, rounds, run_of
 from support.hw import addresses, by_thread, flow, gaps, perf_addresses
+from support.perf_samples import PID
 
 
 @pytest.fixture
@@ -123,15 +124,15 @@ def emulated(tmp_path_factory):
 def test_a_real_programs_flow_is_what_qemu_ran_and_what_perf_gives(emulated, raw, save):
     program, truth = emulated
     code = program.read_bytes()
-    trace = etm.encode(truth, lambda at: struct.unpack_from("<I", code, at - BASE)[0], 7)
+    trace = etm.encode(truth, lambda at: struct.unpack_from("<I", code, at - BASE)[0], PID)
     data = trace if raw else etm.frames(0x10, trace)
-    process = [perf.comm(7, 7, "a"), perf.mmap(7, BASE, len(code), 0, str(program))]
-    records = [perf.etm_info([0x10]), *process, perf.aux(0, len(data), perf.RAW * raw, 7, 7)]
-    records += [perf.auxtrace(data, cpu=-1, tid=7), perf.exit(7)]
+    process = [perf.comm(PID, PID, "a"), perf.mmap(PID, BASE, len(code), 0, str(program))]
+    records = [perf.etm_info([0x10]), *process, perf.aux(0, len(data), perf.RAW * raw, PID, PID)]
+    records += [perf.auxtrace(data, cpu=-1, tid=PID), perf.exit(PID)]
     file = save(perf.as_file(records, arch="aarch64"))
-    assert len(truth) > 5000 and addresses(file) == {7: truth}
+    assert len(truth) > 5000 and addresses(file) == {PID: truth}
     if not raw:  # perf 6.1 finds no buffer for the raw record.
-        assert perf_addresses(file) == {7: truth}
+        assert perf_addresses(file) == {PID: truth}
     calls = [line["function"] for line in flow("--calls", file)]
     assert calls.count("main") == 1 and calls.count("compare") > 100
 

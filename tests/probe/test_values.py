@@ -2,6 +2,7 @@
 
 import json
 import platform
+import re
 import struct
 
 import pytest
@@ -232,6 +233,16 @@ def test_cpp_functions_go_by_their_plain_names(build):
     assert rows(dump, "net::greet.return") == [[]]
 
 
+def has_only_entry_value(program, variable):
+    """Whether, as a tracepoint calls the library, DWARF knows only what the caller once passed."""
+    need("gdb")
+    commands = ["start", "break lap_emit_", "continue", "up", "p/x $pc", f"info address {variable}"]
+    output = run("gdb", "-nx", "-batch", *(f"-ex={each}" for each in commands), program).stdout
+    call = int(re.search(r"^\$1 = (\w+)", output, re.M)[1], 16) - 1
+    ranges = re.findall(r"Range (\w+)-(\w+): .*\n +0: DW_OP_entry_value", output)
+    return any(int(start, 16) <= call < int(end, 16) for start, end in ranges)
+
+
 @pytest.mark.parametrize("build", [*BUILDS, "static"])
 def test_extra_appends_variables_to_a_tracepoint(build):
     rules = "mm.pagefault:$numa_node,old=$z->numa_node,$current_node;mm.page*:errno"
@@ -239,11 +250,12 @@ def test_extra_appends_variables_to_a_tracepoint(build):
     options = ["--extra", rules, "--extra", more]
     dump: Dump = probed(f"tracepoints-{build}", options=options, status=0)
     extras = [event["extra"] for event in dump.named("mm.pagefault")]
-    assert [(e["numa_node"], e["old"], e["current_node"]) for e in extras] == [
-        (5, 4, 7),
-        (6, 5, 7),
-        (7, 6, 7),
-    ]
+    found = [(e["numa_node"], e["old"], e["current_node"]) for e in extras]
+    if found == [(None, None, 7)] * 3:  # As with clang 19 at -O2.
+        program = subject(f"tracepoints-{build}")
+        assert has_only_entry_value(program, "z") and has_only_entry_value(program, "numa_node")
+    else:
+        assert found == [(5, 4, 7), (6, 5, 7), (7, 6, 7)]
     assert all("errno" in extra for extra in extras)
     (note,) = dump.named("mm.low")
     assert note["extra"]["name"] == "dma" and note["extra"]["backtrace"][0]["function"] == "main"

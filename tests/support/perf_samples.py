@@ -8,6 +8,8 @@ from support import perf_data as perf
 SAMPLE_TYPE, RAW = 1 | 2 | 4 | 0x20 | 0x80 | 0x100 | 0x10000, 0x400
 IN_KERNEL, IN_USER = 2**64 - 128, 2**64 - 512
 BASE, KERNEL, KERNEL_ID = 0x400000, 0xFFFFFFFF81000000, b"\7" * 20
+# Ids that are hardly ever in use: perf looks for files in the mount namespace of a live process.
+PID, SECOND = 4_194_301, 4_194_302
 
 HEADER_PAGE = """\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;
 \tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;
@@ -45,7 +47,7 @@ def attribute(kind, config, sample_type):
 def sample(time, tid, chain, knock=None, cpu=1):
     """The chain's first item that is an address is the sample's own."""
     ip = next(address for address in chain if address < IN_USER)
-    body = struct.pack("<QQiiQQQ", 2 if knock else 1, ip, 7, tid, time, cpu, 1 if knock else 250)
+    body = struct.pack("<QQiiQQQ", 2 if knock else 1, ip, PID, tid, time, cpu, 1 if knock else 250)
     body += struct.pack(f"<{1 + len(chain)}Q", len(chain), *chain)
     if knock:
         body += struct.pack("<IHHii8s", 20, 77, 0, tid, *knock)
@@ -75,13 +77,13 @@ def mixed(program, leaf=BASE + 0x100, caller=BASE + 0x200, wrap=lambda records: 
     kernel = struct.pack("<iiQQQ", -1, 0, KERNEL, 1 << 24, KERNEL)
     records = [
         perf.kernel_record(1, kernel + perf.name("[kernel.kallsyms]_text"), 1),
-        perf.comm(7, 7, "first"),
-        perf.mmap(7, BASE, 1 << 20, 0, str(program)),
-        sample(4000, 8, [IN_USER, caller], (-3, b"me"), cpu=0),
-        perf.fork(7, 8, 7, 1500),
-        sample(1000, 7, [IN_USER, leaf, caller]),
-        sample(2000, 8, [IN_KERNEL, KERNEL + 0x110, IN_USER, leaf, caller]),
-        perf.comm(7, 8, "second", 3000),
-        perf.kernel_record(2, struct.pack("<QQ", 1, 5), 0, 7, 7, 5000),
+        perf.comm(PID, PID, "first"),
+        perf.mmap(PID, BASE, 1 << 20, 0, str(program)),
+        sample(4000, SECOND, [IN_USER, caller], (-3, b"me"), cpu=0),
+        perf.fork(PID, SECOND, PID, 1500),
+        sample(1000, PID, [IN_USER, leaf, caller]),
+        sample(2000, SECOND, [IN_KERNEL, KERNEL + 0x110, IN_USER, leaf, caller]),
+        perf.comm(PID, SECOND, "second", 3000),
+        perf.kernel_record(2, struct.pack("<QQ", 1, 5), 0, PID, PID, 5000),
     ]
     return as_file(wrap(records))
