@@ -2,7 +2,9 @@
 
 #include "base/macros.h"
 
+#include <stdatomic.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -21,6 +23,16 @@ struct lap_scratch_block {
     size_t size;
     _Alignas(64) unsigned char bytes[];
 };
+
+void *lap_scratch_place(size_t size)
+{
+    static _Atomic uint64_t used;
+    /* A quarter to a half of the way up to the main stack, in an address space of any size. */
+    uint64_t quarter = getauxval(AT_RANDOM) / 4;
+    uint64_t offset = atomic_fetch_add(&used, LAP_ROUND_UP(size, HUGE_PAGE)) % (quarter + 1);
+
+    return (void *)(uintptr_t)((quarter + offset) / HUGE_PAGE * HUGE_PAGE);
+}
 
 /* Page faults are most of what a large dump costs. */
 static void prefer_huge_pages(struct lap_scratch_block *block, size_t size)
@@ -47,7 +59,7 @@ static void *map_block(struct lap_scratch *scratch, size_t size, bool sparse)
     size_t total;
 
     if (!__builtin_add_overflow(size, sizeof *block, &total))
-        block = mmap(NULL, total, PROT_READ | PROT_WRITE,
+        block = mmap(lap_scratch_place(total), total, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (block == MAP_FAILED)
         return take_reserve(scratch, size);

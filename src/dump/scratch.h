@@ -16,6 +16,13 @@ struct lap_scratch {
     size_t reserve_used;
 };
 
+/*
+ * An address to suggest to mmap(), far below the libraries. Left to itself the kernel would reuse
+ * the place of a buffer that the program has just unmapped, and the dump would show our bytes as
+ * that buffer's.
+ */
+void *lap_scratch_place(size_t size);
+
 /* Zeroed, or NULL. Pages cost nothing until they are touched. */
 void *lap_scratch_alloc(struct lap_scratch *scratch, size_t size);
 

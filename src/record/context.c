@@ -44,7 +44,7 @@ void lap_failure_of_signal(struct lap_failure *out, int number, const siginfo_t 
 
 bool lap_call_on_new_stack(void (*work)(void *), void *argument)
 {
-    char *stack = lap_map_private(LAP_DUMP_STACK);
+    char *stack = lap_map_scratch(LAP_DUMP_STACK);
 
     if (!stack)
         return false;

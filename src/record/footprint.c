@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "dump/proc.h"
+#include "dump/scratch.h"
 #include "os/procfs.h"
 
 #include <errno.h>
@@ -106,17 +107,28 @@ static void *map_unlocked(size_t size, int protection, int flags, int fd, uint64
     return memory;
 }
 
-void *lap_map(size_t size, int protection, int flags, int fd, uint64_t offset)
+static void *map_near(void *place, size_t size, int protection, int flags, int fd, uint64_t offset)
 {
     flags |= fd < 0 ? MAP_ANONYMOUS : 0;
 
-    void *memory = mmap(NULL, size, protection, flags, fd, (off_t)offset);
+    void *memory = mmap(place, size, protection, flags, fd, (off_t)offset);
     if (memory == MAP_FAILED && errno == EAGAIN)
         memory = map_unlocked(size, protection, flags, fd, offset);
     if (memory == MAP_FAILED)
         return NULL;
     lap_footprint_add(memory, size);
     return memory;
+}
+
+void *lap_map(size_t size, int protection, int flags, int fd, uint64_t offset)
+{
+    return map_near(NULL, size, protection, flags, fd, offset);
+}
+
+void *lap_map_scratch(size_t size)
+{
+    return map_near(lap_scratch_place(size), size, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_NORESERVE, -1, 0);
 }
 
 void *lap_map_private(size_t size)

@@ -16,6 +16,7 @@ void lap_footprint_prepare(void);
 /* As mmap() at no particular address, but NULL on failure. Anonymous if `fd` is negative. */
 void *lap_map(size_t size, int protection, int flags, int fd, uint64_t offset);
 void *lap_map_private(size_t size); /* Zeroed and writable, or NULL. */
+void *lap_map_scratch(size_t size); /* The same for a dump: see lap_scratch_place(). */
 void lap_unmap(void *memory, size_t size);
 
 /* Counts a mapping that was made some other way, in place of any that began there. */

@@ -10,7 +10,15 @@ import subprocess
 import pytest
 
 from support import built, dumps, events, lastlap, run
-from support.reports import crash, functions, marked, own_frames, report, report_text
+from support.reports import (
+    compile_program,
+    crash,
+    functions,
+    marked,
+    own_frames,
+    report,
+    report_text,
+)
 
 CRASH = [("poke", marked("poke")), ("store", marked("store")), ("handle", marked("handle"))]
 MAIN = ("main", marked("main"))
@@ -175,6 +183,30 @@ def test_a_fault_in_a_freed_buffer_shows_the_buffers_life():
     names = [event["name"] for event in pointer["events"]]
     assert names == ["buffer.alloc", "buffer.fill", "buffer.free", "buffer.use"]
     assert "the fault address points 40 bytes into a 256-byte buffer" in report_text(dump)
+
+
+UNMAPS = """
+#include <lastlap.h>
+#include <stdlib.h>
+int main(int count, char **words)
+{
+    lap_start(NULL);
+    LAP_TRACE("start");
+    char *buffer = calloc(1, 8 << 20);
+    for (int at = 0; at < 8 << 20; at += 1 << 16)
+        LAP_TRACE("part", LAP_REF("data", buffer + at, 8));
+    free(buffer);
+    return count > 1 ? lap_snapshot("") : *(volatile char *)buffer;
+}
+"""
+
+
+@pytest.mark.parametrize("arguments", [[], ["snapshot"]], ids=["crash", "snapshot"])
+def test_the_dumps_own_memory_is_never_shown_as_an_unmapped_buffers(tmp_path, arguments):
+    (tmp_path / "unmaps.c").write_text(UNMAPS)
+    run(compile_program(tmp_path / "unmaps", tmp_path / "unmaps.c"), *arguments, status=None)
+    states = [event["fields"]["data"]["state"] for event in events("-e", "part", *dumps())]
+    assert states == ["unreadable"] * 128
 
 
 def test_a_fault_just_after_a_buffer_is_called_an_overrun_of_it():
