@@ -347,17 +347,20 @@ void lap_process_free(struct lap_process *process)
 const struct lap_module *lap_process_module_at(const struct lap_process *process, uint64_t address,
                                                int64_t time_ns)
 {
-    const struct lap_module *found = NULL;
+    const struct lap_module *found = NULL, *first = NULL;
 
     LAP_VEC_FOR (module, &process->modules) {
-        if (address < module->start || address >= module->end || module->since_ns > time_ns)
+        if (address < module->start || address >= module->end)
             continue;
         if (time_ns == LAP_AT_DUMP && !module->mapped)
             continue;
-        if (!found || module->since_ns >= found->since_ns)
+        if (!first || module->since_ns < first->since_ns)
+            first = module;
+        if (module->since_ns <= time_ns && (!found || module->since_ns >= found->since_ns))
             found = module;
     }
-    return found;
+    /* A library may have called recorded functions long before the recorder first met it. */
+    return found ? found : first;
 }
 
 const struct lap_thread *lap_process_thread(const struct lap_process *process, int32_t tid)
