@@ -131,3 +131,16 @@ bool lap_die_expression(Dwarf_Die *die, unsigned name, uint64_t address, struct 
     }
     return false;
 }
+
+bool lap_dwarf_next_root(Dwarf *dwarf, Dwarf_CU **at, Dwarf_Die *root)
+{
+    Dwarf_Die unit, split;
+    uint8_t type;
+
+    while (dwarf && dwarf_get_units(dwarf, *at, at, NULL, &type, &unit, &split) == 0) {
+        *root = type == DW_UT_skeleton ? split : unit;
+        if (root->addr)
+            return true;
+    }
+    return false;
+}

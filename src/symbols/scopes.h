@@ -50,4 +50,7 @@ struct lap_expression {
 bool lap_die_expression(Dwarf_Die *die, unsigned name, uint64_t address,
                         struct lap_expression *out);
 
+/* The next unit's top entry; for a skeleton, its split unit's. Start with *at NULL. */
+bool lap_dwarf_next_root(Dwarf *dwarf, Dwarf_CU **at, Dwarf_Die *root);
+
 #endif

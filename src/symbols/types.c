@@ -5,6 +5,7 @@
 #include "base/parse.h"
 #include "symbols/binary.h"
 #include "symbols/containers.h"
+#include "symbols/scopes.h"
 
 #include <dwarf.h>
 
@@ -234,16 +235,10 @@ static void search(struct query *query, Dwarf_Die *parent, const struct scope *o
 
 static void search_units(struct query *query, Dwarf *dwarf)
 {
-    Dwarf_Die unit, split;
-    Dwarf_CU *at = NULL;
-    uint8_t type;
+    Dwarf_Die root;
 
-    while (dwarf && dwarf_get_units(dwarf, at, &at, NULL, &type, &unit, &split) == 0) {
-        Dwarf_Die *root = type == DW_UT_skeleton ? &split : &unit;
-
-        if (root->addr)
-            search(query, root, NULL, 0);
-    }
+    for (Dwarf_CU *at = NULL; lap_dwarf_next_root(dwarf, &at, &root);)
+        search(query, &root, NULL, 0);
 }
 
 enum lap_type_search lap_binary_find_type(struct lap_binary *binary, const char *name,

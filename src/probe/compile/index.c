@@ -158,16 +158,10 @@ static void visit(struct walk *walk, Dwarf_Die *parent, struct surroundings arou
 
 static void visit_units(struct walk *walk, Dwarf *dwarf)
 {
-    Dwarf_Die unit, split;
-    Dwarf_CU *at = NULL;
-    uint8_t type;
+    Dwarf_Die root;
 
-    while (dwarf && dwarf_get_units(dwarf, at, &at, NULL, &type, &unit, &split) == 0) {
-        Dwarf_Die *root = type == DW_UT_skeleton ? &split : &unit;
-
-        if (root->addr)
-            visit(walk, root, (struct surroundings){0});
-    }
+    for (Dwarf_CU *at = NULL; lap_dwarf_next_root(dwarf, &at, &root);)
+        visit(walk, &root, (struct surroundings){0});
 }
 
 /* Never NULL. It can be known only after the walk, since a declaration may come later. */
