@@ -305,7 +305,7 @@ int lap_dump_write(const struct lap_dump_request *request, struct lap_dump_resul
 
     int status = buffers ? load(&dump) : -ENOMEM;
     if (status == 0) {
-        lap_timebase_fit(&dump);
+        lap_timebase_fit(&dump, NULL, 0);
         if (!request->progress)
             lap_history_add_dpdk(&dump);
         lap_classes_load(&dump);

@@ -179,8 +179,8 @@ void lap_history_add_rare(struct lap_dump *dump);
 /* dpdk.c */
 void lap_history_add_dpdk(struct lap_dump *dump);
 
-/* timebase.c */
-void lap_timebase_fit(struct lap_dump *dump);
+/* timebase.c. The fit takes its readings from the histories, and `count` more. */
+void lap_timebase_fit(struct lap_dump *dump, const struct lap_instant *more, size_t count);
 struct lap_ramp lap_timebase_at(const struct lap_dump *dump, struct lap_instant instant);
 uint64_t lap_timebase_time(const struct lap_dump *dump, struct lap_ramp *ramp, uint64_t counter);
 

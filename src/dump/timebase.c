@@ -78,7 +78,7 @@ static void join(struct lap_ramp *ramp, struct lap_instant next, uint64_t nomina
     ramp->ticks = ticks;
 }
 
-void lap_timebase_fit(struct lap_dump *dump)
+void lap_timebase_fit(struct lap_dump *dump, const struct lap_instant *more, size_t count)
 {
     const struct lap_identity *identity = &dump->arena->identity;
     uint64_t nominal = identity->ns_per_tick;
@@ -90,6 +90,8 @@ void lap_timebase_fit(struct lap_dump *dump)
         add_reading(dump, &readings, lap_instant_now(nominal));
     for (size_t h = 0; h < dump->histories.count; h++)
         add_history_readings(dump, &readings, &dump->histories.items[h]);
+    for (size_t i = 0; i < count; i++)
+        add_reading(dump, &readings, more[i]);
     if (!lap_sort(&dump->scratch, readings.items, readings.count))
         return;
 

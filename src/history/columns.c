@@ -1,14 +1,14 @@
 /*
  * The packed form: u16 records, u8 groups; for each group a u32 first word, u8 clocked, u8 columns
  * and a u16 width for each; a byte for each record that names its group; the records that have no
- * group, whole; the groups' columns; and whatever followed the last whole record. A column of
- * numbers is a byte, DIFFERENCES or not plus the count of planes, then a base, then the planes.
- * A column of other bytes is only its planes.
+ * group, whole; the groups' columns, as column.h has them; and whatever followed the last whole
+ * record.
  */
 #include "history/columns.h"
 
 #include "base/cursor.h"
 #include "base/macros.h"
+#include "history/column.h"
 
 #include <stdlib.h>
 
@@ -17,8 +17,6 @@ enum {
     MAX_RECORDS = LAP_MAX_PACKET_SIZE / WORD,
     NO_GROUP = UINT8_MAX,
     SLOT_BITS = 10,
-    DIFFERENCES = 0x10,
-    SAMPLE = 24, /* Rows by which a column's form is chosen. */
 };
 
 struct group {
@@ -168,90 +166,22 @@ static size_t find_groups(const struct packing *packing, uint8_t *records, size_
     return at;
 }
 
-/* A difference of `width` bytes, with its sign in the lowest bit. */
-static uint64_t fold_sign(uint64_t difference, unsigned width)
+static struct lap_column first_column(struct lap_columns *work, const struct group *group,
+                                      uint8_t *records)
 {
-    int64_t wide = (int64_t)(difference << (64 - 8 * width)) >> (64 - 8 * width);
-
-    return (uint64_t)wide << 1 ^ (uint64_t)(wide >> 63);
+    return (struct lap_column){records + WORD, work->rows + group->first, group->count};
 }
 
-static unsigned bits_in(uint64_t value)
+static uint8_t *pack_group(struct lap_columns *work, const struct group *group, uint8_t *records,
+                           uint8_t *out)
 {
-    return value ? 64 - (unsigned)__builtin_clzll(value) : 0;
-}
+    struct lap_column column = first_column(work, group, records);
 
-static bool prefers_differences(const uint64_t *values, size_t count, uint64_t least,
-                                unsigned width)
-{
-    unsigned as_distances = 0, as_differences = 0;
-
-    for (size_t i = 1, step = count / SAMPLE + 1; i < count; i += step) {
-        as_distances += bits_in(values[i] - least);
-        as_differences += bits_in(fold_sign(values[i] - values[i - 1], width)) + 1;
-    }
-    return as_differences < as_distances;
-}
-
-static uint8_t *pack_numbers(uint64_t *restrict values, const uint8_t *restrict column,
-                             const uint16_t *restrict rows, size_t count, unsigned width,
-                             uint8_t *restrict out)
-{
-    uint64_t mask = UINT64_MAX >> (64 - 8 * width), base = UINT64_MAX, varying = 0, any = 0;
-    uint64_t first = load(column + rows[0], 8) & mask;
-
-    for (size_t i = 0; i < count; i++) {
-        values[i] = load(column + rows[i], 8) & mask;
-        base = LAP_MIN(base, values[i]);
-        varying |= values[i] ^ first;
-    }
-
-    bool differences = varying && prefers_differences(values, count, base, width);
-    if (differences) {
-        base = first;
-        for (size_t i = 0, last = first; i < count; i++) {
-            uint64_t value = values[i];
-
-            any |= values[i] = fold_sign(value - last, width);
-            last = value;
-        }
-    } else if (varying) {
-        for (size_t i = 0; i < count; i++)
-            any |= values[i] -= base;
-    }
-
-    unsigned planes = (bits_in(any) + 7) / 8;
-    *out++ = (uint8_t)((differences ? DIFFERENCES : 0) | planes);
-    out = lap_put_(out, base, width);
-    for (unsigned plane = 0; plane < planes; plane++, out += count)
-        for (size_t i = 0; i < count; i++)
-            out[i] = ((const uint8_t *)&values[i])[plane];
-    return out;
-}
-
-static uint8_t *pack_bytes(const uint8_t *restrict column, const uint16_t *restrict rows,
-                           size_t count, unsigned width, uint8_t *restrict out)
-{
-    for (unsigned plane = 0; plane < width; plane++)
-        for (size_t i = 0; i < count; i++)
-            *out++ = column[rows[i] + plane];
-    return out;
-}
-
-static uint8_t *pack_group(struct lap_columns *work, const struct group *group,
-                           const uint8_t *records, uint8_t *out)
-{
-    const uint16_t *rows = work->rows + group->first;
-    const uint8_t *column = records + WORD;
-
-    for (size_t c = 0; c < group->layout.count; c++) {
-        unsigned width = group->layout.widths[c] & ~LAP_RAW_COLUMN;
-
-        if (group->layout.widths[c] < LAP_RAW_COLUMN)
-            out = pack_numbers(work->values, column, rows, group->count, width, out);
-        else
-            out = pack_bytes(column, rows, group->count, width, out);
-        column += width;
+    for (size_t c = 0; c < group->layout.count; c++, column.start += column.width) {
+        column.width = group->layout.widths[c] & ~LAP_RAW_COLUMN;
+        out = group->layout.widths[c] < LAP_RAW_COLUMN
+                  ? lap_column_pack_numbers(column, work->values, out)
+                  : lap_column_pack_bytes(column, out);
     }
     return out;
 }
@@ -320,53 +250,17 @@ static size_t place_records(struct lap_columns *work, struct lap_cursor *in, uin
     return at;
 }
 
-static bool unpack_numbers(uint64_t *restrict values, struct lap_cursor *in, uint8_t *column,
-                           const uint16_t *restrict rows, size_t count, unsigned width)
-{
-    unsigned form = lap_cursor_u8(in), planes = form & ~DIFFERENCES;
-    uint64_t base = lap_cursor_uint(in, width), mask = UINT64_MAX >> (64 - 8 * width);
-    const uint8_t *bytes = lap_cursor_take(in, planes * count);
-
-    if (!bytes || planes > width)
-        return false;
-    memset(values, 0, count * sizeof *values);
-    for (unsigned plane = 0; plane < planes; plane++, bytes += count)
-        for (size_t i = 0; i < count; i++)
-            ((uint8_t *)&values[i])[plane] = bytes[i];
-    for (size_t i = 0; i < count; i++) {
-        uint64_t value =
-            form &DIFFERENCES ? base += values[i] >> 1 ^ -(values[i] & 1) : base + values[i];
-
-        lap_put_(column + rows[i], (load(column + rows[i], 8) & ~mask) | (value & mask), 8);
-    }
-    return true;
-}
-
-static bool unpack_bytes(struct lap_cursor *in, uint8_t *restrict column,
-                         const uint16_t *restrict rows, size_t count, unsigned width)
-{
-    const uint8_t *bytes = lap_cursor_take(in, width * count);
-
-    for (unsigned plane = 0; bytes && plane < width; plane++)
-        for (size_t i = 0; i < count; i++)
-            column[rows[i] + plane] = *bytes++;
-    return bytes != NULL;
-}
-
 static bool unpack_group(struct lap_columns *work, const struct group *group, struct lap_cursor *in,
                          uint8_t *records)
 {
-    const uint16_t *rows = work->rows + group->first;
-    uint8_t *column = records + WORD;
+    struct lap_column column = first_column(work, group, records);
 
-    for (size_t c = 0; group->count && c < group->layout.count; c++) {
-        unsigned width = group->layout.widths[c] & ~LAP_RAW_COLUMN;
-
-        if (group->layout.widths[c] >= LAP_RAW_COLUMN
-                ? !unpack_bytes(in, column, rows, group->count, width)
-                : !unpack_numbers(work->values, in, column, rows, group->count, width))
+    for (size_t c = 0; group->count && c < group->layout.count; c++, column.start += column.width) {
+        column.width = group->layout.widths[c] & ~LAP_RAW_COLUMN;
+        if (group->layout.widths[c] < LAP_RAW_COLUMN
+                ? !lap_column_unpack_numbers(column, work->values, in)
+                : !lap_column_unpack_bytes(column, in))
             return false;
-        column += width;
     }
     return true;
 }

@@ -1,10 +1,9 @@
 /*
  * Rearranges a packet's records so that they compress well, and back again.
  *
- * Records with the same first word form a group, and each field of a group becomes a column. A
- * column holds each value's distance from the one before, or from the least, whichever is smaller.
- * It is stored in byte planes, without the planes that are all zero. Times are counted from the
- * record before, of whatever group. The result describes itself, so reading needs no schema.
+ * Records with the same first word form a group, and each field of a group becomes a column: see
+ * column.h. Times are counted from the record before, of whatever group. The result describes
+ * itself, so reading needs no schema.
  */
 #ifndef LAP_HISTORY_COLUMNS_H
 #define LAP_HISTORY_COLUMNS_H

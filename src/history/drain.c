@@ -182,8 +182,8 @@ static bool is_secret(struct lap_drain *drain, const struct lap_step_field *fiel
     return drain->undumpable;
 }
 
-static void withhold_heads(struct lap_drain *drain, const struct lap_schema *schema,
-                           uint8_t *record, size_t size)
+static void strip_references(struct lap_drain *drain, const struct lap_schema *schema,
+                             uint8_t *record, size_t size)
 {
     struct lap_cursor body = lap_cursor_over(record, size);
 
@@ -193,15 +193,18 @@ static void withhold_heads(struct lap_drain *drain, const struct lap_schema *sch
         size_t flags_at = body.position + sizeof(uint64_t);
 
         lap_field_take(&body, &field);
-        if (field.type == LAP_FIELD_REF_ && field.size && !body.overrun &&
-            is_secret(drain, &field)) {
+        if (field.type != LAP_FIELD_REF_ || body.overrun)
+            continue;
+        if (field.flags & LAP_CHECK)
+            lap_put_(record + flags_at + sizeof(uint64_t), 0, sizeof field.checksum);
+        if (field.size && is_secret(drain, &field)) {
             memset(record + body.position - field.size, 0, field.size);
             record[flags_at] |= LAP_REF_WITHHELD;
         }
     }
 }
 
-static bool may_have_head(const struct lap_schema *schema)
+static bool has_reference(const struct lap_schema *schema)
 {
     for (size_t i = 0; schema && i < schema->count; i++)
         if (schema->fields[i].type == LAP_FIELD_REF_)
@@ -209,8 +212,11 @@ static bool may_have_head(const struct lap_schema *schema)
     return false;
 }
 
-/* Kept heads are the only memory in a ring that no dump may show. They must not reach the disk. */
-static void withhold_secrets(struct lap_drain *drain, uint8_t *records, size_t size)
+/*
+ * Wipes two things. Kept heads of secret memory, which must not reach the disk. And checksums,
+ * which do not compress, and which the history has no memory to compare with.
+ */
+static void strip_records(struct lap_drain *drain, uint8_t *records, size_t size)
 {
     uint32_t harmless[256] = {
         0}; /* First words that have been looked up, by their id's low byte. */
@@ -224,8 +230,8 @@ static void withhold_secrets(struct lap_drain *drain, uint8_t *records, size_t s
             continue;
 
         const struct lap_schema *schema = schema_of(drain, word >> 16);
-        if (may_have_head(schema))
-            withhold_heads(drain, schema, records + at, word & 0xffff);
+        if (has_reference(schema))
+            strip_references(drain, schema, records + at, word & 0xffff);
         else
             harmless[word >> 16 & 0xff] = word;
     }
@@ -300,7 +306,7 @@ static void take_packet(struct lap_drain *drain, struct lap_drain_tools *tools, 
     block.kind = is_full ? LAP_BLOCK_LAST_PIECE : LAP_BLOCK_PIECE;
     block.ring = (uint16_t)index;
     drain->schemas_are_fresh = false;
-    withhold_secrets(drain, tools->records, block.size);
+    strip_records(drain, tools->records, block.size);
 
     int error = append(drain, tools, block);
     result->error = error ? error : result->error;

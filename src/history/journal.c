@@ -225,7 +225,7 @@ static off_t whole_size(const struct lap_segment_file *file)
     lap_block_list blocks = {0};
     uint64_t size = 0;
 
-    lap_segment_list(file, NULL, &blocks, NULL);
+    lap_segment_list(file, LAP_ALL_RINGS, NULL, &blocks, NULL);
     LAP_VEC_FOR (placed, &blocks) {
         if (placed->offset != size || lap_segment_read(&coder, file, placed, NULL, NULL) < 0)
             break;

@@ -15,8 +15,6 @@ void lap_past_close(struct lap_past *past)
 {
     if (!past)
         return;
-    for (size_t i = 0; i < LAP_CACHED_SEGMENTS; i++)
-        LAP_VEC_FREE(&past->cache[i].blocks);
     LAP_VEC_FREE(&past->segments);
     LAP_VEC_FREE(&past->rings);
     lap_block_coder_free(&past->coder);
@@ -103,7 +101,7 @@ static bool prepare_writer(struct lap_past *past)
     dump->withhold_memory = junction->withhold_memory;
     dump->tag_bits = lap_arch_info(junction->arch)->tag_bits;
     lap_classes_load(dump);
-    return lap_history_add(dump, "") && !dump->scratch.exhausted;
+    return !dump->scratch.exhausted;
 }
 
 static int read_junction(struct lap_past *past, const struct lap_segment_file *file,
@@ -139,16 +137,6 @@ bool lap_past_is_on(const struct lap_past *past, const struct lap_block *block, 
                                  : block->sequence >= cut->last_sequence;
 }
 
-/* The fit of the clock takes its readings from the starts of chunks. */
-static void add_reading(struct lap_past *past, struct lap_instant reading)
-{
-    struct lap_chunk *chunk =
-        LAP_LIST_ADD(&past->dump.scratch, &past->dump.histories.items->chunks);
-
-    if (chunk)
-        chunk->start = reading;
-}
-
 static bool note_block(struct lap_past *past, struct lap_past_segment *segment,
                        const struct lap_block *block)
 {
@@ -169,34 +157,45 @@ static bool note_block(struct lap_past *past, struct lap_past_segment *segment,
     return true;
 }
 
+struct survey {
+    lap_block_list blocks;
+    LAP_VEC(struct lap_instant) readings;
+};
+
+static void end_survey(struct survey *survey)
+{
+    LAP_VEC_FREE(&survey->blocks);
+    LAP_VEC_FREE(&survey->readings);
+}
+
 /* One pass over the headers. This is also when their damage is reported. */
 static int survey(struct lap_past *past, struct lap_error *err)
 {
-    lap_block_list *blocks = &past->cache[0].blocks;
+    LAP_SCOPED(end_survey) struct survey found = {0};
     size_t count = past->segments.count, share = MOST_READINGS / LAP_MAX(count, 1);
 
     for (size_t i = 0; i < count; i++) {
         struct lap_past_segment *segment = &past->segments.items[i];
-        int status = lap_segment_list(&segment->file, past->problems, blocks, err);
+        int status =
+            lap_segment_list(&segment->file, LAP_ALL_RINGS, past->problems, &found.blocks, err);
         size_t readings = i % (count / MOST_READINGS + 1) ? 0 : LAP_MAX(share, 1);
 
         if (status < 0)
             return status;
-        for (size_t n = 0; n < blocks->count; n++) {
-            const struct lap_block *block = &blocks->items[n].block;
+        for (size_t n = 0; n < found.blocks.count; n++) {
+            const struct lap_block *block = &found.blocks.items[n].block;
+            bool is_reading = readings && n % (found.blocks.count / readings + 1) == 0;
 
-            if (block->kind == LAP_BLOCK_MARK)
-                continue;
-            if (!note_block(past, segment, block))
+            if (block->kind != LAP_BLOCK_MARK &&
+                (!note_block(past, segment, block) ||
+                 (is_reading && !LAP_VEC_PUSH(&found.readings, block->start))))
                 return lap_fail_memory(err);
-            if (readings && n % (blocks->count / readings + 1) == 0)
-                add_reading(past, block->start);
         }
     }
     LAP_VEC_FOR (ring, &past->rings)
-        if (ring->cut)
-            add_reading(past, ring->cut->start);
-    lap_timebase_fit(&past->dump);
+        if (ring->cut && !LAP_VEC_PUSH(&found.readings, ring->cut->start))
+            return lap_fail_memory(err);
+    lap_timebase_fit(&past->dump, found.readings.items, found.readings.count);
     return 0;
 }
 
@@ -238,25 +237,6 @@ int lap_past_open(const struct lap_segment_file *files, size_t count, struct lap
         status = survey(past, err);
     if (status == 0)
         *out = LAP_TAKE(past);
-    return status;
-}
-
-int lap_past_blocks(struct lap_past *past, size_t segment, const lap_block_list **out,
-                    struct lap_error *err)
-{
-    size_t found = 0;
-
-    while (found < LAP_CACHED_SEGMENTS - 1 && past->cache[found].index != segment + 1)
-        found++;
-
-    struct lap_cached_segment entry = past->cache[found];
-    int status = entry.index == segment + 1 ? 0
-                                            : lap_segment_list(&past->segments.items[segment].file,
-                                                               NULL, &entry.blocks, err);
-    entry.index = status == 0 ? segment + 1 : 0;
-    memmove(past->cache + 1, past->cache, found * sizeof entry);
-    past->cache[0] = entry;
-    *out = &past->cache[0].blocks;
     return status;
 }
 

@@ -15,10 +15,6 @@
 #include "history/history.h"
 #include "history/segment.h"
 
-enum {
-    LAP_CACHED_SEGMENTS = 4
-};
-
 enum lap_side {
     LAP_SIDE_PAST,
     LAP_SIDE_AFTER,
@@ -54,20 +50,12 @@ struct lap_past {
 
     struct lap_block_coder coder;
     uint8_t *piece, *stream_buffer;
-    struct lap_cached_segment {
-        size_t index; /* 1 + the segment's; 0: none. */
-        lap_block_list blocks;
-    } cache[LAP_CACHED_SEGMENTS]; /* The latest to be used comes first. */
 };
 
 /* `files` are those in the dump's folder `history`. Their strings are copied, and their data is
  * not. */
 int lap_past_open(const struct lap_segment_file *files, size_t count, struct lap_problems *problems,
                   struct lap_past **out, struct lap_error *err);
-
-/* The list lasts until the next call. */
-int lap_past_blocks(struct lap_past *past, size_t segment, const lap_block_list **out,
-                    struct lap_error *err);
 
 /* Whether a packet belongs to that side. The last that the dump has belongs to what came after too.
  */

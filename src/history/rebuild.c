@@ -73,7 +73,8 @@ int lap_journal_identify(const char *path, struct lap_identity *out, struct lap_
 static int find_last_mark(struct rebuilding *self, struct lap_error *err)
 {
     for (size_t i = self->files.count; i-- > 0 && !self->out->whole_until_ns;) {
-        int status = lap_segment_list(&self->files.items[i], NULL, &self->blocks, err);
+        int status =
+            lap_segment_list(&self->files.items[i], LAP_ALL_RINGS, NULL, &self->blocks, err);
         uint64_t offset = 0;
 
         if (status < 0)
@@ -167,7 +168,7 @@ static int visit_pieces(struct rebuilding *self,
                         struct lap_error *err)
 {
     LAP_VEC_FOR (file, &self->files) {
-        int status = lap_segment_list(file, NULL, &self->blocks, err);
+        int status = lap_segment_list(file, LAP_ALL_RINGS, NULL, &self->blocks, err);
 
         if (status < 0)
             return status;

@@ -15,7 +15,8 @@ struct lap_replay {
     struct lap_past *past;
     size_t ring;
     enum lap_side side;
-    size_t segment, block; /* The next to look at. */
+    lap_block_list blocks; /* This ring's, in the segment before `next_segment`. */
+    size_t next_segment, next_block;
 
     uint64_t next_sequence; /* The first packet that has not been had whole; 0 at the start. */
     bool ended;
@@ -77,8 +78,10 @@ int lap_replay_open(struct lap_past *past, size_t ring, enum lap_side side, stru
 
 void lap_replay_close(struct lap_replay *replay)
 {
-    if (replay)
-        LAP_VEC_FREE(&replay->bytes);
+    if (!replay)
+        return;
+    LAP_VEC_FREE(&replay->blocks);
+    LAP_VEC_FREE(&replay->bytes);
     free(replay);
 }
 
@@ -87,27 +90,24 @@ static int peek(struct lap_replay *self, struct lap_placed_block *out, struct la
 {
     struct lap_past *past = self->past;
 
-    for (; self->segment < past->segments.count; self->segment++, self->block = 0) {
-        const struct lap_past_segment *segment = &past->segments.items[self->segment];
-        const lap_block_list *blocks;
+    for (;;) {
+        for (; self->next_block < self->blocks.count; self->next_block++) {
+            *out = self->blocks.items[self->next_block];
+            if (out->block.kind != LAP_BLOCK_MARK && lap_past_is_on(past, &out->block, self->side))
+                return 1;
+        }
+        if (self->next_segment == past->segments.count)
+            return 0;
 
+        const struct lap_past_segment *segment = &past->segments.items[self->next_segment++];
         if (!(segment->rings[self->ring / 64 % LAP_COUNT(segment->rings)] >> self->ring % 64 & 1))
             continue;
+        self->next_block = 0;
 
-        int status = lap_past_blocks(past, self->segment, &blocks, err);
+        int status = lap_segment_list(&segment->file, self->ring, NULL, &self->blocks, err);
         if (status < 0)
             return status;
-        for (; self->block < blocks->count; self->block++) {
-            const struct lap_block *block = &blocks->items[self->block].block;
-
-            if (block->ring == self->ring && block->kind != LAP_BLOCK_MARK &&
-                lap_past_is_on(past, block, self->side)) {
-                *out = blocks->items[self->block];
-                return 1;
-            }
-        }
     }
-    return 0;
 }
 
 /* Returns whether it could. Damage is reported, and the packet then counts as lost. */
@@ -116,7 +116,7 @@ static bool read_piece(struct lap_replay *self, const struct lap_placed_block *p
     struct lap_past *past = self->past;
     struct lap_error fault;
 
-    if (lap_segment_read(&past->coder, &past->segments.items[self->segment].file, placed,
+    if (lap_segment_read(&past->coder, &past->segments.items[self->next_segment - 1].file, placed,
                          past->piece, &fault) < 0) {
         lap_problem(past->problems, LAP_DAMAGE, fault.path, fault.offset, "%s", fault.message);
         return false;
@@ -149,7 +149,7 @@ static int gather(struct lap_replay *self, struct packet *out, struct lap_error 
             placed.block.offset != out->size || (out->is_wanted && !read_piece(self, &placed));
         out->size += broken ? 0 : placed.block.size;
         out->is_whole = !broken && placed.block.kind == LAP_BLOCK_LAST_PIECE;
-        self->block++;
+        self->next_block++;
     }
     return status < 0 ? status : 1;
 }

@@ -90,8 +90,8 @@ static size_t find_block(const struct lap_file *file, size_t offset, struct lap_
     return file->size;
 }
 
-int lap_segment_list(const struct lap_segment_file *file, struct lap_problems *problems,
-                     lap_block_list *out, struct lap_error *err)
+int lap_segment_list(const struct lap_segment_file *file, size_t ring,
+                     struct lap_problems *problems, lap_block_list *out, struct lap_error *err)
 {
     LAP_SCOPED(lap_file_unmap) struct lap_file mapped = {0};
     int status = file->path ? lap_file_map(file->path, &mapped, err) : 0;
@@ -108,7 +108,7 @@ int lap_segment_list(const struct lap_segment_file *file, struct lap_problems *p
                         placed.offset - offset);
         if (placed.offset == content.size)
             break;
-        if (!LAP_VEC_PUSH(out, placed))
+        if ((ring == LAP_ALL_RINGS || ring == placed.block.ring) && !LAP_VEC_PUSH(out, placed))
             status = lap_fail_memory(err);
         offset = placed.offset + lap_block_size(&placed.block);
         if (file->path && offset - released >= RELEASE_STEP) {

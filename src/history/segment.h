@@ -73,9 +73,11 @@ struct lap_placed_block {
 
 typedef LAP_VEC(struct lap_placed_block) lap_block_list;
 
-/* Replaces *out with the blocks whose headers are sound. The rest is reported as damage. */
-int lap_segment_list(const struct lap_segment_file *file, struct lap_problems *problems,
-                     lap_block_list *out, struct lap_error *err);
+#define LAP_ALL_RINGS SIZE_MAX
+
+/* Replaces *out with that ring's blocks whose headers are sound. The rest is reported as damage. */
+int lap_segment_list(const struct lap_segment_file *file, size_t ring,
+                     struct lap_problems *problems, lap_block_list *out, struct lap_error *err);
 
 /* Writes block.size bytes of records, into a buffer of LAP_RECORDS_ROOM. NULL only checks it. */
 int lap_segment_read(struct lap_block_coder *coder, const struct lap_segment_file *file,

@@ -1,3 +1,4 @@
+#include "history/column.h"
 #include "history/columns.h"
 
 #include <setjmp.h>
@@ -58,9 +59,70 @@ static void any_bytes_come_back(void **state)
     free(work);
 }
 
+enum {
+    ROWS = 500
+};
+
+static uint64_t any_number(void)
+{
+    return ((uint64_t)rand() << 42 ^ (uint64_t)rand() << 21 ^ (uint64_t)rand()) >> rand() % 64;
+}
+
+/* Packs the low bytes of each value, checks that they come back, and returns the packed size. */
+static size_t round_trip(const uint64_t values[ROWS], unsigned width)
+{
+    uint64_t work[ROWS], copy[ROWS];
+    uint16_t rows[ROWS];
+    const struct lap_column column = {(uint8_t *)copy, rows, ROWS, width};
+
+    for (size_t i = 0; i < ROWS; i++)
+        rows[i] = (uint16_t)(i * sizeof *values);
+    memcpy(copy, values, sizeof copy);
+
+    size_t size = (size_t)(lap_column_pack_numbers(column, work, packed) - packed);
+    struct lap_cursor in = lap_cursor_over(packed, size);
+    for (size_t i = 0; i < ROWS; i++)
+        memset(&copy[i], 0xee, width);
+    assert_true(lap_column_unpack_numbers(column, work, &in));
+    assert_int_equal(lap_cursor_left(&in), 0);
+    assert_memory_equal(copy, values, sizeof copy);
+    return size;
+}
+
+static void numbers_with_any_stride_come_back(void **state)
+{
+    uint64_t values[ROWS];
+
+    (void)state;
+    srand(2);
+    for (int round = 0; round < 4000; round++) {
+        uint64_t base = any_number(), stride = any_number(), spread = any_number() + 1;
+
+        for (size_t i = 0; i < ROWS; i++)
+            values[i] = base + stride * (round % 3 ? any_number() % spread : i * spread);
+        values[rand() % ROWS] += (uint64_t)(round % 5 == 0);
+        round_trip(values, 1U << round % 4);
+    }
+}
+
+static void a_pointer_into_a_pool_takes_a_byte(void **state)
+{
+    uint64_t values[ROWS];
+
+    (void)state;
+    srand(3);
+    for (size_t i = 0; i < ROWS; i++)
+        values[i] = UINT64_C(0x7f0012345678) + UINT64_C(2368) * (unsigned)(rand() % 128);
+    assert_in_range(round_trip(values, 8), ROWS, ROWS + 20);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(any_bytes_come_back)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_bytes_come_back),
+        cmocka_unit_test(numbers_with_any_stride_come_back),
+        cmocka_unit_test(a_pointer_into_a_pool_takes_a_byte),
+    };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

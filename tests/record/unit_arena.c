@@ -180,7 +180,7 @@ static void times_stay_right_over_weeks_and_a_reset_of_the_counter(void **state)
             abort();
         chunk->start = (struct lap_instant){counter % reset + 1, true_time(counter, day)};
     }
-    lap_timebase_fit(&dump);
+    lap_timebase_fit(&dump, NULL, 0);
     for (size_t i = 0; i < history->chunks.count; i++) {
         struct lap_instant start = history->chunks.items[i].start;
         struct lap_ramp ramp = lap_timebase_at(&dump, start);
