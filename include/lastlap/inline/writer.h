@@ -148,24 +148,24 @@ LAP_INLINE_ uint64_t lap_counter_(void)
 }
 
 /* Sets *ticks to the counter less the writer's base. Returns nonzero if that does not fit. */
-LAP_INLINE_ uint32_t lap_elapsed_(const struct lap_writer_ *writer, uint32_t *ticks)
+LAP_INLINE_ int lap_elapsed_(const struct lap_writer_ *writer, uint32_t *ticks)
 {
 #ifdef __x86_64__
     uint32_t high;
+    int too_long;
 
     /* rdtsc gives two halves, and joining them only to split them again costs five instructions. */
     __asm__ volatile("rdtsc\n\t"
-                     "{subl %c3(%2), %0|sub %0, [%2 + %c3]}\n\t"
-                     "{sbbl %c3 + 4(%2), %1|sbb %1, [%2 + %c3 + 4]}"
-                     : "=&a"(*ticks), "=&d"(high)
-                     : "r"(writer), "i"(offsetof(struct lap_writer_, base)), "m"(writer->base)
-                     : "cc");
-    return high;
+                     "{subl %c4(%3), %0|sub %0, [%3 + %c4]}\n\t"
+                     "{sbbl %c4 + 4(%3), %1|sbb %1, [%3 + %c4 + 4]}"
+                     : "=&a"(*ticks), "=&d"(high), "=@ccnz"(too_long)
+                     : "r"(writer), "i"(offsetof(struct lap_writer_, base)), "m"(writer->base));
+    return too_long;
 #else
     uint64_t elapsed = lap_counter_() - writer->base;
 
     *ticks = LAP_CAST_(uint32_t, elapsed);
-    return LAP_CAST_(uint32_t, elapsed >> 32);
+    return elapsed >> 32 != 0;
 #endif
 }
 
@@ -200,6 +200,22 @@ LAP_INLINE_ uint32_t lap_word_(struct lap_site_ *site)
 LAP_INLINE_ int lap_is_inline_(int kind, uint32_t word)
 {
     return kind != LAP_KIND_NOTE_ && __builtin_expect((word & LAP_WORD_INLINE_) != 0, 1);
+}
+
+/* One test for both: the site may not be inline, or the writer is not idle. */
+LAP_INLINE_ int lap_must_keep_out_(const struct lap_writer_ *writer, uint32_t word)
+{
+#ifdef __x86_64__
+    int keep_out;
+
+    /* gcc would copy the word first. */
+    __asm__ volatile("{testl %2, %1|test %1, %2}"
+                     : "=@ccns"(keep_out)
+                     : "m"(writer->state.last[1]), "r"(word));
+    return keep_out;
+#else
+    return (writer->state.last[1] & word & LAP_IDLE_) == 0;
+#endif
 }
 
 LAP_INLINE_ void lap_lock_(struct lap_writer_ *writer)
@@ -248,25 +264,34 @@ LAP_INLINE_ unsigned char *lap_at_distance_(const struct lap_draft_ *draft, uint
     return LAP_AS_POINTER_(unsigned char, LAP_CAST_(uintptr_t, draft->published) + distance);
 }
 
+/* Events that read no clock come faster than the cache fetches the ring by itself. */
+LAP_INLINE_ void lap_prefetch_(const struct lap_draft_ *draft)
+{
+    __builtin_prefetch(lap_at_distance_(draft, draft->start + 1024), 1);
+}
+
 LAP_INLINE_ int lap_open_event_(struct lap_draft_ *draft, size_t id, int clocked, size_t size)
 {
     struct lap_writer_ *writer = draft->writer;
     uint32_t ticks = 0;
 
-    /* One test for both: the site may be inline, and the writer is idle. */
-    if (__builtin_expect((writer->state.last[1] & draft->word & LAP_IDLE_) == 0, 0))
+    if (__builtin_expect(lap_must_keep_out_(writer, draft->word), 0))
         return 0;
     lap_lock_(writer);
     size += clocked ? 8 : 4;
-    if (__builtin_expect(clocked && lap_elapsed_(writer, &ticks), 0) ||
-        __builtin_expect(!lap_reserve_(draft, size), 0))
+    if (__builtin_expect(!lap_reserve_(draft, size), 0) ||
+        __builtin_expect(clocked && lap_elapsed_(writer, &ticks), 0))
         return lap_give_up_(draft);
     if (!(__builtin_constant_p(id) && id == LAP_ID_CLOCK_) &&
         __builtin_expect(--*(writer->credit + id) < 0, 0))
         return lap_give_up_(draft);
     draft->fields = lap_put_(lap_at_distance_(draft, draft->start), (id << 16) + size, 4);
+    /* Or gcc joins the two words in a vector register, which takes longer than a second store. */
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
     if (clocked)
         draft->fields = lap_put_(draft->fields, ticks, 4);
+    else
+        lap_prefetch_(draft);
     return 1;
 }
 
@@ -395,7 +420,7 @@ LAP_INLINE_ int lap_open_in_batch_(struct lap_draft_ *batch, struct lap_writer_ 
         batch->end += size + 4;
         batch->fields =
             lap_put_(lap_at_distance_(batch, batch->start), (batch->id << 16) + size + 4, 4);
-        __builtin_prefetch(lap_at_distance_(batch, batch->start + 512), 1);
+        lap_prefetch_(batch);
         return 1;
     }
     lap_end_batch_(batch);
