@@ -13,6 +13,7 @@
 enum {
     WINDOW = 256 << 10, /* The most that the memfd holds: it stays in the cache. */
     SMALLEST_PAGE = 4096,
+    CACHE_LINE = 64,
 };
 
 uint64_t lap_file_size_limit(void)
@@ -70,6 +71,9 @@ static size_t copy_window(int fd, struct lap_read *reads, size_t count, bool *fa
         from[used] = (struct iovec){(void *)(read->address + read->got), size};
         to[used] = (struct iovec){(char *)read->into + read->got, size};
         total += size;
+        /* The kernel would wait for each piece in turn. A prefetch never faults. */
+        for (size_t offset = 0; offset < size; offset += CACHE_LINE)
+            __builtin_prefetch((const void *)(read->address + read->got + offset), 0, 2);
     }
 
     ssize_t written = syscall(SYS_pwritev, fd, from, used, 0L, 0L);

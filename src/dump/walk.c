@@ -3,7 +3,8 @@
 #include "arena/clock.h"
 
 enum {
-    MAX_EXTRAS = UINT16_MAX
+    MAX_EXTRAS = UINT16_MAX,
+    SHORT_COPY = 16 /* Fields are copied in steps of this, which may run past their end. */
 };
 
 /* Not a step: the record has nothing for the caller. */
@@ -188,59 +189,96 @@ enum lap_step_kind lap_walk_next(struct lap_walk *walk, struct lap_step *step)
     return kind;
 }
 
-/* Most records are such events, so all that this loop needs is in local variables. */
+/* What lap_walk_plain_events() works with, in a local variable so that it stays in registers. */
+struct plain_run {
+    const unsigned char *at, *end;
+    unsigned char *out, *out_limit; /* NULL if nothing is written. */
+    struct lap_ramp ramp;
+    uint64_t base, time_ns, latest_ns;
+    bool clocked;
+};
+
+/* False if the time needs more than the present ramp and the present packet of the dump. */
+static inline bool advance_clock(struct plain_run *run, uint32_t elapsed)
+{
+    uint64_t ticks = run->base + elapsed;
+    uint64_t read_ns = run->ramp.start.clock_ns + lap_ticks_to_ns(ticks, run->ramp.ns_per_tick);
+
+    read_ns = LAP_MAX(read_ns, run->time_ns);
+    if (ticks >= run->ramp.ticks || read_ns - run->time_ns > UINT32_MAX || read_ns > run->latest_ns)
+        return false;
+    run->time_ns = read_ns;
+    run->clocked = true;
+    return true;
+}
+
+/*
+ * Passes the records in a row that start with this header. Their places are known without loading
+ * anything, so the processor works on several at once.
+ */
+static inline void pass_alike(struct plain_run *run, const struct lap_class *class, uint32_t header)
+{
+    const size_t size = header & 0xffff, fields = class->plain_size, id = class->id;
+    const bool is_clocked = class->schema.kind != LAP_KIND_BURST_;
+
+    for (uint32_t words[2]; (size_t)(run->end - run->at) >= size + SHORT_COPY; run->at += size) {
+        memcpy(words, run->at, sizeof words);
+        if (words[0] != header || run->out > run->out_limit ||
+            (is_clocked && !advance_clock(run, words[1])))
+            return;
+        if (!run->out)
+            continue;
+        lap_put_(run->out, id | run->time_ns << 16, sizeof(uint64_t));
+        run->out += sizeof(struct lap_dump_event_header);
+        for (size_t done = 0; done < fields; done += SHORT_COPY)
+            memcpy(run->out + done, run->at + size - fields + done, SHORT_COPY);
+        run->out += fields;
+    }
+}
+
 void lap_walk_plain_events(struct lap_walk *walk, struct lap_stream *stream)
 {
-    const unsigned char *at = walk->cursor.data + walk->cursor.position;
-    const unsigned char *end = walk->cursor.data + walk->cursor.size;
-    struct lap_class *const *classes = walk->dump->classes;
-    const struct lap_class *class, *last = NULL;
-    const struct lap_ramp ramp = walk->ramp;
-    uint64_t base = walk->base - ramp.start.counter, time_ns = walk->time_ns;
-    size_t used = stream ? stream->used : 0, room = stream ? lap_stream_packet_room(stream) : 0;
-    bool clocked = false;
+    const struct lap_class *last = NULL;
+    struct plain_run run = {
+        .at = walk->cursor.data + walk->cursor.position,
+        .end = walk->cursor.data + walk->cursor.size,
+        .out = stream ? stream->buffer + stream->used : NULL,
+        .out_limit = stream ? stream->buffer + lap_stream_packet_room(stream) : NULL,
+        .ramp = walk->ramp,
+        .base = walk->base - walk->ramp.start.counter,
+        .time_ns = walk->time_ns,
+        .latest_ns = walk->latest_ns,
+    };
 
+    /* A counter from before the ramp's start then fails the same test as one after its end. */
+    run.ramp.ticks = LAP_MIN(run.ramp.ticks, INT64_MAX);
     /* lap_stream_event() moves an event from time 0. */
-    if (!time_ns || lap_burst_has_more(&walk->burst))
+    if (!run.time_ns || lap_burst_has_more(&walk->burst))
         return;
-    for (uint32_t words[2]; (size_t)(end - at) >= sizeof words;
-         at += words[0] & 0xffff, last = class) {
-        memcpy(words, at, sizeof words);
+    for (uint32_t header; run.end - run.at >= SHORT_COPY;) {
+        const unsigned char *first = run.at;
 
-        size_t size = words[0] & 0xffff;
-        class = words[0] >> 16 < LAP_MAX_SCHEMAS ? classes[words[0] >> 16] : NULL;
-        if (!class || class->plain_record != size || !size || size > (size_t)(end - at) ||
-            (stream && used > room))
+        memcpy(&header, first, sizeof header);
+
+        const struct lap_class *class =
+            header >> 16 < LAP_MAX_SCHEMAS ? walk->dump->classes[header >> 16] : NULL;
+        if (class && class->plain_record && class->plain_record == (header & 0xffff))
+            pass_alike(&run, class, header);
+        if (run.at == first)
             break;
-        if (class->schema.kind != LAP_KIND_BURST_) {
-            uint64_t ticks = base + words[1];
-            uint64_t read_ns = ramp.start.clock_ns + lap_ticks_to_ns(ticks, ramp.ns_per_tick);
-
-            read_ns = LAP_MAX(read_ns, time_ns);
-            if ((int64_t)ticks < 0 || ticks >= ramp.ticks || read_ns - time_ns > UINT32_MAX ||
-                read_ns > walk->latest_ns)
-                break;
-            time_ns = read_ns;
-            clocked = true;
-        }
-        if (stream) {
-            lap_put_(stream->buffer + used, class->id | time_ns << 16, sizeof(uint64_t));
-            used += sizeof(struct lap_dump_event_header);
-            memcpy(stream->buffer + used, at + size - class->plain_size, class->plain_size);
-            used += class->plain_size;
-        }
+        last = class;
     }
     if (!last)
         return;
-    walk->cursor.position = (size_t)(at - walk->cursor.data);
+    walk->cursor.position = (size_t)(run.at - walk->cursor.data);
     walk->event = last;
     walk->extras = 0;
-    walk->clocked |= clocked;
-    walk->readings += clocked;
-    walk->time_ns = time_ns;
-    walk->earliest_ns = clocked ? time_ns : walk->earliest_ns;
+    walk->clocked |= run.clocked;
+    walk->readings += run.clocked;
+    walk->time_ns = run.time_ns;
+    walk->earliest_ns = run.clocked ? run.time_ns : walk->earliest_ns;
     if (stream) {
-        stream->used = used;
-        stream->packet.end_ns = time_ns;
+        stream->used = (size_t)(run.out - stream->buffer);
+        stream->packet.end_ns = run.time_ns;
     }
 }
