@@ -48,6 +48,7 @@ read_sources += files(
     'calls.c',
     'image.c',
     'open.c',
+    'perf/call_chain.c',
     'perf/kernel_symbols.c',
     'perf/read.c',
     'perf/records.c',

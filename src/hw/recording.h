@@ -9,6 +9,7 @@
 #ifndef LAP_HW_RECORDING_H
 #define LAP_HW_RECORDING_H
 
+#include "arch/arch.h"
 #include "base/file.h"
 #include "base/pool.h"
 #include "timeline/process.h"
@@ -130,7 +131,7 @@ struct lap_perf_event {
     uint64_t config;
     uint64_t trailer; /* The PERF_SAMPLE_ bits of what ends each of its records. */
     bool monotonic, omits_user_callchain;
-    uint64_t sample_type, read_format;
+    uint64_t sample_type, read_format, branch_type, register_mask;
     uint64_t period;  /* 0 if each sample has its own. */
     const char *name; /* May be NULL. */
 };
@@ -162,6 +163,7 @@ struct lap_hw_recording {
     LAP_VEC(struct lap_hw_mapping) mappings;
 
     /* Of a perf.data. Its samples are kept only if it has no hardware trace. */
+    enum lap_arch arch;
     LAP_VEC(struct lap_perf_event) events;
     LAP_VEC(struct lap_perf_sample) samples;
     const uint8_t *formats; /* Of its tracepoints, as a trace.dat starts. May be NULL. */

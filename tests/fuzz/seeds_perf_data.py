@@ -26,6 +26,9 @@ def make(folder):
         (folder / f"{what}-compressed").write_bytes(perf.as_pipe(perf.compressed(records, kind=83)))
 
     (folder / "samples").write_bytes(perf_samples.mixed("/program"))
+    (folder / "branches").write_bytes(perf_samples.with_user_state("/program"))
+    faulter = BUILD / "tests/hw/faulter"
+    (folder / "stack").write_bytes(perf_samples.with_user_state(faulter, stack=True))
 
     program = folder / "program"
     program.write_bytes(etm.elf(etm.PROGRAM))

@@ -1,3 +1,5 @@
+executable('faulter', 'faulter.c', c_args: ['-O2', '-fomit-frame-pointer'])
+
 if not have_intel_pt or host_machine.cpu_family() != 'x86_64'
     subdir_done()
 endif

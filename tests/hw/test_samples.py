@@ -62,6 +62,24 @@ def test_samples_and_tracepoints_are_those_of_perf_script(functions, save):
     assert (loss["name"], loss["time_ns"], loss["fields"]["count"]) == ("lastlap.lost", 5000, 5)
 
 
+def test_the_processors_record_of_calls_is_the_chain(functions, save):
+    file = save(made.with_user_state(*functions))
+    (event,) = events(file)
+    assert event["extra"]["functions"] == script(file)[0][5] == ["leaf", "fibonacci", "fibonacci"]
+
+
+def test_a_saved_stack_is_unwound(save):
+    need("perf")
+    file, options = save(b""), ["-e", "page-faults:u", "-c", 1, "--call-graph", "dwarf", "-N", "-B"]
+    program = built("tests/hw/faulter")
+    if run("perf", "record", *options, "-o", file, program, status=None).returncode:
+        pytest.skip("perf cannot record here")
+    ours = [each.get("extra", {}).get("functions", []) for each in events(file)]
+    (chain,) = [each for each in ours if each[:1] == ["touch"]]
+    assert (chain[:3], chain[-1]) == (["touch", "prepare", "main"], "_start")
+    assert chain[:3] in [each[5][:3] for each in script(file)]
+
+
 def test_compressed_samples_are_the_same(functions, save):
     need("zstd")
     packed = save(made.mixed(*functions, wrap=perf.compressed), "packed")

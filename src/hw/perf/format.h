@@ -51,6 +51,8 @@ enum lap_perf_record {
     LAP_RECORD_COMPRESSED2 = 83,
 };
 
+#define LAP_BRANCH_HW_INDEX (1U << 17)
+#define LAP_BRANCH_COUNTERS (1U << 19)
 #define LAP_MISC_MMAP_BUILD_ID (1U << 14)
 #define LAP_MISC_BUILD_ID_SIZE (1U << 15)
 

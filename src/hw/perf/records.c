@@ -54,6 +54,8 @@ int lap_perf_add_event(struct lap_perf_records *records, struct lap_cursor attri
         .omits_user_callchain = known.exclude_callchain_user && !known.exclude_user,
         .sample_type = known.sample_type,
         .read_format = known.read_format,
+        .branch_type = known.branch_sample_type,
+        .register_mask = known.sample_regs_user,
         .period = known.freq ? 0 : known.sample_period,
     };
     if (!LAP_VEC_PUSH(&records->recording->events, event))
@@ -380,6 +382,15 @@ static void count_malformed(struct lap_perf_records *records, uint64_t offset)
         records->first_malformed = offset;
 }
 
+static enum lap_arch read_arch(struct lap_cursor *content)
+{
+    struct lap_cursor text = lap_cursor_slice(content, lap_cursor_u32(content));
+    char name[16] = "";
+
+    lap_cursor_copy(&text, name, LAP_MIN(text.size, sizeof name - 1));
+    return lap_arch_named(name);
+}
+
 int lap_perf_add_feature(struct lap_perf_records *records, uint64_t feature,
                          struct lap_cursor content, uint64_t offset)
 {
@@ -391,6 +402,8 @@ int lap_perf_add_feature(struct lap_perf_records *records, uint64_t feature,
         status = lap_perf_add_event_names(records, &content);
     else if (feature == LAP_FEATURE_BUILD_ID)
         status = add_build_ids(records, &content);
+    else if (feature == LAP_FEATURE_ARCH)
+        records->recording->arch = read_arch(&content);
     else if (feature == LAP_FEATURE_CPUID)
         read_cpu_id(&records->recording->pt, &content);
     else if (feature == LAP_FEATURE_CLOCK_DATA)

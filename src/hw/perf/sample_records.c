@@ -43,7 +43,7 @@ int lap_perf_add_sample(struct lap_perf_records *records, struct lap_cursor *bod
     if (!event || !lap_perf_sample_parse(&recording->events.items[event - 1], body, &fields))
         return 0;
 
-    /* What follows, such as a copy of the stack, is not used. */
+    /* What follows is not used. */
     const uint8_t *data = lasting_bytes(records, lap_cursor_over(body->data, body->position));
     if (!data)
         return LAP_NO_MEMORY;

@@ -4,17 +4,19 @@
  */
 #include "hw/perf/samples.h"
 
+#include "hw/perf/call_chain.h"
 #include "hw/perf/format.h"
 #include "hw/perf/kernel_symbols.h"
-#include "hw/sites.h"
 #include "kernel/container.h"
 
 #define MAX_EXTRAS (LAP_COUNT(((struct lap_decoder *)NULL)->extra) + 2)
+#define RELEASE_STEP (16 << 20)
 
 struct samples {
     struct lap_source source;
     struct lap_hw_recording recording;
     size_t next_sample, next_task;
+    uint64_t released_at; /* The bytes that had been read when the pages were last given back. */
 
     struct lap_decoder decoder;
     struct lap_task_oracle oracle;
@@ -28,6 +30,7 @@ struct samples {
     struct lap_event_class *classes; /* For each of the recording's events. */
     struct lap_event event;
     struct lap_field fields[5], extra[MAX_EXTRAS];
+    struct lap_perf_call_chain chain;
     LAP_VEC(struct lap_field) addresses, names;
 };
 
@@ -39,6 +42,35 @@ static void skip_counter_values(uint64_t format, struct lap_cursor *body)
 
     lap_cursor_skip(
         body, 8 * ((uint64_t)__builtin_popcountll(times) + LAP_MIN(count, UINT16_MAX) * each));
+}
+
+static struct lap_cursor take_branches(uint64_t type, struct lap_cursor *body)
+{
+    uint64_t claimed = lap_cursor_u64(body), count = LAP_MIN(claimed, UINT16_MAX);
+
+    lap_cursor_skip(body, type & LAP_BRANCH_HW_INDEX ? 8 : 0);
+
+    struct lap_cursor branches = lap_cursor_slice(body, count * sizeof(struct perf_branch_entry));
+    lap_cursor_skip(body, type & LAP_BRANCH_COUNTERS ? 8 * count : 0);
+    return branches;
+}
+
+static struct lap_cursor take_registers(uint64_t mask, struct lap_cursor *body)
+{
+    uint64_t abi = lap_cursor_u64(body);
+    struct lap_cursor values = lap_cursor_slice(body, abi ? 8 * __builtin_popcountll(mask) : 0);
+
+    return abi == PERF_SAMPLE_REGS_ABI_64 ? values : (struct lap_cursor){0};
+}
+
+/* The room that was asked for, and then how much of it the kernel could fill. */
+static struct lap_cursor take_stack(struct lap_cursor *body)
+{
+    struct lap_cursor stack = lap_cursor_slice(body, lap_cursor_u64(body));
+    uint64_t filled = stack.size ? lap_cursor_u64(body) : 0;
+
+    stack.size = LAP_MIN(stack.size, filled);
+    return stack;
 }
 
 bool lap_perf_sample_parse(const struct lap_perf_event *event, struct lap_cursor *body,
@@ -73,6 +105,12 @@ bool lap_perf_sample_parse(const struct lap_perf_event *event, struct lap_cursor
     }
     if (has & PERF_SAMPLE_RAW)
         out->raw = lap_cursor_slice(body, lap_cursor_u32(body));
+    if (has & PERF_SAMPLE_BRANCH_STACK)
+        out->branches = take_branches(event->branch_type, body);
+    if (has & PERF_SAMPLE_REGS_USER)
+        out->registers = take_registers(event->register_mask, body);
+    if (has & PERF_SAMPLE_STACK_USER)
+        out->stack = take_stack(body);
     out->pid = LAP_MAX(out->pid, LAP_UNKNOWN);
     out->tid = LAP_MAX(out->tid, LAP_UNKNOWN);
     out->cpu = out->cpu < LAP_MAX_CPUS ? LAP_MAX(out->cpu, LAP_UNKNOWN) : LAP_UNKNOWN;
@@ -151,7 +189,8 @@ static struct location locate(struct samples *samples, const struct lap_perf_sam
     return found;
 }
 
-static bool add_call_chain(struct samples *samples, struct lap_perf_sample_fields *sample)
+static bool add_call_chain(struct samples *samples, const struct lap_perf_event *kind,
+                           const struct lap_perf_sample_fields *sample)
 {
     static const struct lap_field_class address_class = {NULL, LAP_TYPE_ADDRESS, 64, 16},
                                         name_classes[] = {{NULL, LAP_TYPE_NULL},
@@ -161,15 +200,15 @@ static bool add_call_chain(struct samples *samples, struct lap_perf_sample_field
     struct lap_fields *extra = &samples->event.extra;
 
     samples->addresses.count = samples->names.count = 0;
-    while (lap_cursor_left(&sample->callchain)) {
-        uint64_t address = lap_cursor_u64(&sample->callchain);
+    if (!lap_perf_call_chain_read(&samples->chain, kind, sample, samples->recording.arch,
+                                  &samples->sites))
+        return false;
+    LAP_VEC_FOR (frame, &samples->chain.frames) {
+        struct location found = locate(samples, sample, frame->address - frame->after_call);
 
-        /* The highest values only say whose addresses follow: the kernel's, the user's, ... */
-        if (address < (uint64_t)PERF_CONTEXT_MAX &&
-            !(LAP_VEC_PUSH(&samples->addresses,
-                           (struct lap_field){&address_class, .uint = address}) &&
-              LAP_VEC_PUSH(&samples->names,
-                           text_field(name_classes, locate(samples, sample, address).function))))
+        if (!LAP_VEC_PUSH(&samples->addresses,
+                          (struct lap_field){&address_class, .uint = frame->address}) ||
+            !LAP_VEC_PUSH(&samples->names, text_field(name_classes, found.function)))
             return false;
     }
 
@@ -271,7 +310,8 @@ static int describe(struct samples *samples, const struct lap_perf_sample *entry
     }
     if (thread && thread->name)
         event->comm = thread->name;
-    return add_call_chain(samples, &sample) && !samples->sites.out_of_memory ? 1 : LAP_NO_MEMORY;
+    return add_call_chain(samples, kind, &sample) && !samples->sites.out_of_memory ? 1
+                                                                                   : LAP_NO_MEMORY;
 }
 
 static int next_event(struct lap_source *base, const struct lap_event **out, struct lap_error *err)
@@ -285,9 +325,11 @@ static int next_event(struct lap_source *base, const struct lap_event **out, str
 
         base->bytes_read += entry->size;
         status = describe(samples, entry);
-        if (samples->next_sample % 65536 == 0)
-            LAP_VEC_FOR (file, &samples->recording.files)
-                lap_file_release(file, 0, file->size);
+        if (base->bytes_read - samples->released_at < RELEASE_STEP)
+            continue;
+        samples->released_at = base->bytes_read;
+        LAP_VEC_FOR (file, &samples->recording.files)
+            lap_file_release(file, 0, file->size);
     }
     *out = &samples->event;
     return status < 0 ? lap_fail_memory(err) : status;
@@ -297,6 +339,7 @@ static void close_samples(struct lap_source *base)
 {
     struct samples *samples = LAP_CONTAINER(base, struct samples, source);
 
+    lap_perf_call_chain_free(&samples->chain);
     LAP_VEC_FREE(&samples->addresses);
     LAP_VEC_FREE(&samples->names);
     lap_perf_kernel_symbols_free(&samples->kernel);
@@ -341,12 +384,12 @@ static int make_classes(struct samples *samples, struct lap_error *err)
             .trace = &samples->decoder.trace,
         };
         has_saved_stacks |=
-            event->omits_user_callchain && event->sample_type & PERF_SAMPLE_CALLCHAIN;
+            event->omits_user_callchain && event->sample_type & PERF_SAMPLE_STACK_USER;
     }
-    if (has_saved_stacks)
+    if (has_saved_stacks && !lap_arch_info(recording->arch)->register_count)
         lap_problem(samples->decoder.problems, LAP_WARNING, recording->path, LAP_NO_OFFSET,
-                    "its call chains lack the user's frames: those of --call-graph dwarf and lbr "
-                    "are not read");
+                    "its call chains lack the user's frames: only the stacks of x86-64 and AArch64 "
+                    "can be unwound");
     return 0;
 }
 

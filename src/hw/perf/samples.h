@@ -5,11 +5,13 @@
 #include "base/cursor.h"
 #include "hw/hw.h"
 
-/* The members of a PERF_RECORD_SAMPLE up to its raw data. Those that it lacks are 0 or unknown. */
+/* The members of a PERF_RECORD_SAMPLE up to its user stack. Those that it lacks are 0 or unknown.
+ */
 struct lap_perf_sample_fields {
     uint64_t ip, time, address, period;
     int32_t pid, tid, cpu;
-    struct lap_cursor callchain, raw;
+    struct lap_cursor callchain, raw, branches;
+    struct lap_cursor registers, stack; /* Of 64-bit user code. */
 };
 
 /* False if the record is too short. */
