@@ -42,15 +42,6 @@ static void take_memory(const ZydisDecodedInstruction *decoded, const ZydisDecod
     out->displacement = (uint64_t)operand->mem.disp.value + (is_relative ? out->pc + out->size : 0);
 }
 
-static void make_sum(struct lap_data_flow *out, int to, int base, uint64_t displacement)
-{
-    out->kind = LAP_FLOW_ADDRESS;
-    out->value = to;
-    out->has_address = true;
-    out->base = base;
-    out->displacement = displacement;
-}
-
 static void classify(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operands,
                      struct lap_data_flow *out)
 {
@@ -66,7 +57,7 @@ static void classify(const ZydisDecodedInstruction *decoded, const ZydisDecodedO
     } else if (category == ZYDIS_CATEGORY_UNCOND_BR || category == ZYDIS_CATEGORY_RET) {
         out->kind = LAP_FLOW_JUMP;
     } else if (moves && first >= 0 && second >= 0) {
-        make_sum(out, first, second, 0);
+        lap_data_flow_set_sum(out, first, second, 0);
     } else if (moves && out->has_address && (first >= 0 || second >= 0)) {
         out->kind = first >= 0 ? LAP_FLOW_LOAD : LAP_FLOW_STORE;
         out->value = LAP_MAX(first, second);
@@ -74,7 +65,7 @@ static void classify(const ZydisDecodedInstruction *decoded, const ZydisDecodedO
         out->kind = LAP_FLOW_ADDRESS;
     } else if (first >= 0 && decoded->mnemonic == ZYDIS_MNEMONIC_ADD &&
                operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
-        make_sum(out, first, first, operands[1].imm.value.u);
+        lap_data_flow_set_sum(out, first, first, operands[1].imm.value.u);
     } else if (decoded->mnemonic == ZYDIS_MNEMONIC_NOP) {
         out->has_address = false;
     }
@@ -121,7 +112,9 @@ static bool decode_x86(const uint8_t *bytes, size_t size, struct lap_data_flow *
 bool lap_data_flow_decode(enum lap_arch arch, const uint8_t *bytes, size_t size, uint64_t pc,
                           struct lap_data_flow *out)
 {
-    *out = (struct lap_data_flow){pc, .value = LAP_NO_REGISTER, .base = LAP_NO_REGISTER,
-                                  .index = LAP_NO_REGISTER};
+    *out = (struct lap_data_flow){pc, .value = LAP_NO_REGISTER, .second = LAP_NO_REGISTER,
+                                  .base = LAP_NO_REGISTER, .index = LAP_NO_REGISTER};
+    if (arch == LAP_ARCH_AARCH64)
+        return lap_data_flow_decode_arm(bytes, size, out);
     return arch == LAP_ARCH_X86_64 && decode_x86(bytes, size, out);
 }

@@ -3,6 +3,7 @@ tool_sources += files(
     'call_times.c',
     'calls.c',
     'data_flow.c',
+    'data_flow_arm.c',
     'deadlock.c',
     'delay.c',
     'diagnosis.c',

@@ -14,6 +14,7 @@ enum {
     LARGEST_OFFSET = 4096,
     LOWEST_POINTER = 65536,
     FRAMES = 4,
+    WORD = sizeof(uint64_t),
 };
 
 struct path {
@@ -123,6 +124,22 @@ static bool is_saved(const struct path *path, int number, size_t at)
 
 static struct value address_at(const struct path *path, size_t at);
 
+/* How far from its address a step loads that register; -1 if it is written in another way. */
+static int offset_of_load(const struct lap_data_flow *step, int number)
+{
+    if (step->kind != LAP_FLOW_LOAD)
+        return -1;
+    return number == step->value ? 0 : number == step->second ? WORD : -1;
+}
+
+static struct value source_of(const struct path *path, size_t load, int number)
+{
+    struct value address = address_at(path, load);
+
+    address.bits += (unsigned)offset_of_load(&path->steps[load], number);
+    return address;
+}
+
 static struct value value_before(const struct path *path, int number, size_t at)
 {
     if (number == LAP_NO_REGISTER)
@@ -143,8 +160,8 @@ static struct value value_before(const struct path *path, int number, size_t at)
     const struct lap_data_flow *step = writer ? &path->steps[writer - 1] : NULL;
     if (step && step->kind == LAP_FLOW_ADDRESS)
         return address_at(path, writer - 1);
-    if (step && step->kind == LAP_FLOW_LOAD)
-        return read_word(path, address_at(path, writer - 1));
+    if (step && offset_of_load(step, number) >= 0)
+        return read_word(path, source_of(path, writer - 1, number));
     return (struct value){0};
 }
 
@@ -169,20 +186,28 @@ static void add_read(const struct path *path, size_t at, struct value address, b
             address.bits, value_before(path, step->base, at).bits, step->pc, is_the_fault};
 }
 
-/* Unoptimised code keeps each variable in memory: finds the step that put this one there, plus 1.
+/*
+ * Unoptimised code keeps each variable in memory: finds the step that put this one there, plus 1,
+ * and replaces *number with the register that it stored.
  */
-static size_t store_before(const struct path *path, size_t load)
+static size_t store_before(const struct path *path, size_t load, int *number)
 {
     const struct lap_data_flow *wanted = &path->steps[load];
+    uint64_t slot = wanted->displacement + (unsigned)offset_of_load(wanted, *number);
 
     for (size_t at = load; at > 0 && wanted->base >= 0 && wanted->index < 0; at--) {
         const struct lap_data_flow *step = &path->steps[at - 1];
+        bool is_second = step->second != LAP_NO_REGISTER && step->displacement + WORD == slot;
 
         if (step->written >> wanted->base & 1)
             break;
-        if (step->writes_memory && step->base == wanted->base && step->index < 0 &&
-            step->displacement == wanted->displacement)
-            return step->kind == LAP_FLOW_STORE ? at : 0;
+        if (!step->writes_memory || step->base != wanted->base || step->index >= 0 ||
+            (step->displacement != slot && !is_second))
+            continue;
+        if (step->kind != LAP_FLOW_STORE)
+            break;
+        *number = is_second ? step->second : step->value;
+        return at;
     }
     return 0;
 }
@@ -200,16 +225,16 @@ static void follow(const struct path *path, int number, size_t at, struct value 
         value.bits -= step->displacement;
         follow(path, step->base, writer, value);
     }
-    if (step->kind != LAP_FLOW_LOAD)
+    if (offset_of_load(step, number) < 0)
         return;
 
-    size_t store = store_before(path, writer);
+    size_t store = store_before(path, writer, &number);
     if (store) {
-        follow(path, path->steps[store - 1].value, store - 1, value);
+        follow(path, number, store - 1, value);
         return;
     }
 
-    struct value address = address_at(path, writer), saved = read_word(path, address);
+    struct value address = source_of(path, writer, number), saved = read_word(path, address);
     bool compared = saved.known && value.known && !value.is_from_memory;
     bool is_certain = writer >= path->certain && !path->must_match;
     if (address.known &&

@@ -43,6 +43,7 @@ struct lap_data_flow {
         LAP_FLOW_JUMP,    /* The same; or a return. The next instruction does not follow it. */
     } kind;
     int value;
+    int second;       /* Of a pair: it is loaded from or stored to the next word. */
     uint64_t written; /* A bit for each register. */
     uint64_t target;  /* Of a direct branch, conditional or not; else 0. */
 
@@ -51,8 +52,19 @@ struct lap_data_flow {
     uint64_t scale, displacement;
 };
 
+static inline void lap_data_flow_set_sum(struct lap_data_flow *out, int to, int base,
+                                         uint64_t displacement)
+{
+    out->kind = LAP_FLOW_ADDRESS;
+    out->value = to;
+    out->has_address = true;
+    out->base = base;
+    out->displacement = displacement;
+}
+
 /* data_flow.c. False if the bytes are no instruction that it knows. */
 bool lap_data_flow_decode(enum lap_arch arch, const uint8_t *bytes, size_t size, uint64_t pc,
                           struct lap_data_flow *out);
+bool lap_data_flow_decode_arm(const uint8_t *bytes, size_t size, struct lap_data_flow *out);
 
 #endif

@@ -11,9 +11,6 @@ from support.recorded import PROGRAMS, calls, crash, here, record
 from support.reports import report, report_text
 
 ALLOCATORS = ["glibc", "jemalloc", "tcmalloc_minimal"]
-reads_code = pytest.mark.skipif(
-    os.uname().machine != "x86_64", reason="the failing code is followed only on x86-64"
-)
 
 
 def marked(mark):
@@ -67,15 +64,7 @@ def test_each_new_and_delete_is_one_event(allocator):
 
 @pytest.mark.parametrize("program", ["misuse0", "misuse2"])
 @pytest.mark.parametrize(
-    "scenario",
-    [
-        "unmapped",
-        "listed",
-        *(
-            pytest.param(s, marks=reads_code)
-            for s in ("poisoned", "cleared", "global", "passed_on")
-        ),
-    ],
+    "scenario", ["unmapped", "listed", "poisoned", "cleared", "global", "passed_on"]
 )
 def test_a_use_after_free_is_named_with_its_sites(program, scenario):
     found = report(crash("heap", program, scenario))
