@@ -114,8 +114,8 @@ static struct findings read_dump(const char *path)
         found.event |= strcmp(lap_event_name(event), LAP_TEST_CHILD_EVENT) == 0;
         found.reference |= sample && sample->state == LAP_STATE_INTACT;
         found.stack |= strcmp(lap_event_name(event), "lastlap.stack") == 0;
-        found.all_registers |=
-            lap_field_uint(lap_event_field(event, "known"), &known) && (known & 1);
+        found.all_registers |= lap_field_uint(lap_event_field(event, "known"), &known) &&
+                               known == lap_arch_all_registers(LAP_NATIVE);
     }
     lap_reader_close(reader);
     return found;

@@ -129,7 +129,7 @@ static void note_fault(struct watcher *watcher, pid_t id, const siginfo_t *info)
         .sender = info->si_code > 0 ? 0 : info->si_pid,
         .address = info->si_code > 0 ? (uintptr_t)info->si_addr : 0,
     };
-    thread->known = lap_thread_stopped_registers(id, thread->registers);
+    thread->known = lap_thread_stopped_registers(&(struct lap_interruption){id}, thread->registers);
 
     uint64_t sp = thread->registers[arch->sp];
     peek(id, sp, fault->stack_top, sizeof fault->stack_top);
@@ -235,8 +235,8 @@ static void await_threads(struct lap_live *live)
     for (size_t i = 0; i < live->tasks.count; i++) {
         struct lap_proc_task *task = &live->tasks.items[i];
 
-        while (!(task->thread.known =
-                     lap_thread_stopped_registers(task->id, task->thread.registers)) &&
+        while (!(task->thread.known = lap_thread_stopped_registers(
+                     &(struct lap_interruption){task->id}, task->thread.registers)) &&
                lap_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
             usleep(RETRY_US);
     }

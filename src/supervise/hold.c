@@ -14,7 +14,8 @@ enum {
 
 struct hold {
     lap_task_list *tasks;
-    bool *interrupted; /* One for each task. */
+    struct lap_interruption *interrupted;
+    /* For each task; with no tid if it was refused. */ /* One for each task. */
     void (*work)(void *context);
     void *context;
 };
@@ -26,11 +27,12 @@ static bool has_ended(pid_t id)
     return !lap_procfs_stat_of(id, &stat) || lap_task_state_is_dead(stat.state);
 }
 
-static void await_stop(struct lap_proc_task *task, uint64_t deadline)
+static void await_stop(struct lap_proc_task *task, const struct lap_interruption *interruption,
+                       uint64_t deadline)
 {
     uint64_t known;
 
-    while (!(known = lap_thread_stopped_registers(task->id, task->thread.registers)) &&
+    while (!(known = lap_thread_stopped_registers(interruption, task->thread.registers)) &&
            !has_ended(task->id) && lap_clock_ns(CLOCK_MONOTONIC) < deadline)
         usleep(RETRY_US);
     task->thread.known |= known;
@@ -43,22 +45,24 @@ static void *hold_and_work(void *argument)
     size_t count = hold->tasks->count;
 
     for (size_t i = 0; i < count; i++)
-        hold->interrupted[i] = lap_thread_interrupt(tasks[i].id);
+        if (!lap_thread_interrupt(tasks[i].id, &hold->interrupted[i]))
+            hold->interrupted[i].tid = 0;
 
     uint64_t deadline = lap_clock_ns(CLOCK_MONOTONIC) + STOP_WITHIN_MS * LAP_NS_PER_MS;
     for (size_t i = 0; i < count; i++)
-        if (hold->interrupted[i])
-            await_stop(&tasks[i], deadline);
+        if (hold->interrupted[i].tid)
+            await_stop(&tasks[i], &hold->interrupted[i], deadline);
     hold->work(hold->context);
     for (size_t i = 0; i < count; i++)
-        if (hold->interrupted[i])
+        if (hold->interrupted[i].tid)
             lap_thread_release(tasks[i].id);
     return NULL;
 }
 
 void lap_hold_tasks(lap_task_list *tasks, void (*work)(void *context), void *context)
 {
-    LAP_AUTO_FREE bool *interrupted = calloc(tasks->count + 1, sizeof *interrupted);
+    LAP_AUTO_FREE struct lap_interruption *interrupted =
+        calloc(tasks->count + 1, sizeof *interrupted);
     struct hold hold = {tasks, interrupted, work, context};
     pthread_t tracer;
 

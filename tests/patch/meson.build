@@ -10,7 +10,12 @@ foreach name, options : {
 }
     foreach compiler : ['gcc', 'clang']
         program = find_program(compiler, required: false)
-        if program.found()
+        found = program.found()
+        if meson.is_cross_build()
+            found = compiler == cc.get_id()
+            program = cc.cmd_array()
+        endif
+        if found
             custom_target(
                 input: 'shapes.c',
                 output: 'shapes-@0@-@1@'.format(compiler, name),

@@ -1,5 +1,7 @@
 """Probes as people type them, and their mistakes."""
 
+import platform
+
 import pytest
 
 from support import lastlap
@@ -99,6 +101,8 @@ def test_list_shows_places_and_their_variables():
     assert [text.endswith("inlined in main") for text in listed("values-gcc-O2", "twice")[::2]] == [
         True
     ] * 2
-    assert listed("classes-gcc-O0", "greet.return")[1] == "    $return: string"
+    # AArch64 passes the address for the result in a register that the function need not keep.
+    absent = "  (optimised out)" * (platform.machine() == "aarch64")
+    assert listed("classes-gcc-O0", "greet.return")[1] == "    $return: string" + absent
     result = lastlap("probe", "--list", subject("values-stripped"), "mnay", status=1)
     assert "(it has no DWARF); nearest: many" in result.stderr

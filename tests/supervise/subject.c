@@ -10,6 +10,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -105,6 +106,45 @@ static void serve(void)
             LAP_TRACE("net.late", LAP_I32("n", n));
         ready();
     }
+}
+
+static void *wait_for_events(void *unused)
+{
+    epoll_wait(epoll_create1(0), &(struct epoll_event){0}, 1, -1);
+    err(7, "disturbed in epoll_wait");
+    return unused;
+}
+
+static void *wait_for_signal(void *unused)
+{
+    sigset_t none;
+
+    sigemptyset(&none);
+    sigtimedwait(&none, NULL, &(struct timespec){.tv_sec = 3600});
+    err(7, "disturbed in sigtimedwait");
+    return unused;
+}
+
+static void *wait_for_data(void *unused)
+{
+    const struct timeval limit = {.tv_sec = 3600};
+    int ends[2];
+
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+    recv(ends[0], &(char){0}, 1, 0);
+    err(7, "disturbed in recv");
+    return unused;
+}
+
+/* The kernel restarts none of these calls after a stop. */
+static void wait_in_many_ways(void)
+{
+    void *(*const ways[])(void *) = {wait_for_events, wait_for_events, wait_for_signal,
+                                     wait_for_data};
+
+    for (size_t i = 0; i < sizeof ways / sizeof *ways; i++)
+        pthread_create(&(pthread_t){0}, NULL, ways[i], NULL);
 }
 
 static void *beat_and_end(void *unused)
@@ -223,10 +263,13 @@ static const struct {
     const char *name;
     void (*take)(void);
 } steps[] = {
-    STEP(start), STEP(start_always), STEP(start_bare), STEP(undumpable),  STEP(nobody),
-    STEP(trace), STEP(variety),      STEP(ready),      STEP(serve),       STEP(idle),
-    STEP(spin),  STEP(deadlock),     STEP(late),       STEP(crash),       STEP(die),
-    STEP(child), STEP(brood),        STEP(leave),      STEP(become_echo), STEP(fail_to_exec),
+    STEP(start),       STEP(start_always), STEP(start_bare),
+    STEP(undumpable),  STEP(nobody),       STEP(trace),
+    STEP(variety),     STEP(ready),        STEP(serve),
+    STEP(idle),        STEP(spin),         STEP(deadlock),
+    STEP(late),        STEP(crash),        STEP(die),
+    STEP(child),       STEP(brood),        STEP(leave),
+    STEP(become_echo), STEP(fail_to_exec), STEP(wait_in_many_ways),
 };
 
 int main(int argc, char **argv)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import stat
 from pathlib import Path
@@ -56,7 +57,7 @@ def test_a_snapshot_has_references_and_leaves_the_process_alone(wrapper):
         ("omitted", ""),
         ("unverified", "6d6d"),
     ]
-    assert "epoll_wait" in report_text(dump)
+    assert re.search(r"in epoll_p?wait < serve < main", report_text(dump))
     assert b"hunter2" not in contents(dump) and b"k" * 32 not in contents(dump)
     assert {stat.S_IMODE(path.stat().st_mode) for path in dump.iterdir()} == {0o600}
     assert stat.S_IMODE(dump.stat().st_mode) == 0o700
@@ -71,6 +72,16 @@ def test_babeltrace2_reads_a_snapshot():
 def test_stop_gets_the_stack_of_a_running_thread():
     with serving("start spin") as process:
         wait_until(lambda: "spin_with_the_lock" in report_text(snapshot(process, "--stop")))
+
+
+def test_a_hold_makes_no_system_call_fail():
+    with serving("start wait_in_many_ways") as process:
+        tasks = Path(f"/proc/{process.pid}/task")
+        for _ in range(3):
+            wait_until(lambda: {state_of(task.name) for task in tasks.iterdir()} == {"S"})
+            snapshot(process, "--stop")
+        request(process)
+        assert finish(process) == 0
 
 
 def test_a_stopped_process_stays_stopped():

@@ -79,7 +79,7 @@ static void a_task_that_has_another_tracer_is_not_waited_for(void **state)
     pid_t traced = start_sleeper();
 
     (void)state;
-    assert_true(lap_thread_interrupt(traced));
+    assert_true(lap_thread_interrupt(traced, &(struct lap_interruption){0}));
     hold_beside_a_sleeper(traced);
 }
 
@@ -90,7 +90,7 @@ int main(void)
         cmocka_unit_test(a_task_that_has_another_tracer_is_not_waited_for),
     };
     pid_t trial = start_sleeper();
-    bool may_trace = lap_thread_interrupt(trial);
+    bool may_trace = lap_thread_interrupt(trial, &(struct lap_interruption){0});
 
     end(trial);
     if (!may_trace) {

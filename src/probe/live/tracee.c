@@ -84,14 +84,15 @@ static int refuse(const struct lap_tracee *tracee, pid_t tid, struct lap_error *
 
 /* These two return 1, 0 if the thread has ended, or a lap_status. */
 
-static int ask_to_stop(struct lap_tracee *tracee, pid_t tid, struct lap_error *err)
+static int ask_to_stop(struct lap_tracee *tracee, pid_t tid, struct lap_interruption *out,
+                       struct lap_error *err)
 {
     sigset_t all;
 
     sigfillset(&all);
     if (!tracee->blocks_signals)
         tracee->blocks_signals = sigprocmask(SIG_BLOCK, &all, &tracee->own_mask) == 0;
-    if (lap_thread_interrupt(tid))
+    if (lap_thread_interrupt(tid, out))
         return 1;
 
     int error = errno;
@@ -102,8 +103,10 @@ static int ask_to_stop(struct lap_tracee *tracee, pid_t tid, struct lap_error *e
 }
 
 /* There must be room for it among the threads. */
-static int collect(struct lap_tracee *tracee, pid_t tid, struct lap_error *err)
+static int collect(struct lap_tracee *tracee, const struct lap_interruption *asked,
+                   struct lap_error *err)
 {
+    pid_t tid = asked->tid;
     struct lap_held_thread thread = {tid};
     uint64_t registers[LAP_MAX_REGISTERS];
     int status = 0, stopped = wait_for_stop(tid, STOP_SECONDS, &status);
@@ -112,7 +115,7 @@ static int collect(struct lap_tracee *tracee, pid_t tid, struct lap_error *err)
         return lap_fail(err, LAP_UNSUPPORTED, LAP_NO_OFFSET,
                         "thread %d is in the kernel, and has not stopped in %d seconds", tid,
                         STOP_SECONDS);
-    if (!stopped || !lap_thread_stopped_registers(tid, registers) ||
+    if (!stopped || !lap_thread_stopped_registers(asked, registers) ||
         !move_words(PTRACE_GETREGSET, tid, thread.words))
         return 0;
     thread.signal = status >> 16 ? 0 : WSTOPSIG(status);
@@ -125,8 +128,9 @@ int lap_tracee_hold(struct lap_tracee *tracee, pid_t tid, struct lap_error *err)
     if (!LAP_VEC_RESERVE(&tracee->threads, tracee->threads.count + 1))
         return lap_fail_memory(err);
 
-    int status = ask_to_stop(tracee, tid, err);
-    return status > 0 ? collect(tracee, tid, err) : status;
+    struct lap_interruption asked;
+    int status = ask_to_stop(tracee, tid, &asked, err);
+    return status > 0 ? collect(tracee, &asked, err) : status;
 }
 
 static bool is_held(const struct lap_tracee *tracee, pid_t tid)
@@ -138,26 +142,26 @@ static bool is_held(const struct lap_tracee *tracee, pid_t tid)
 }
 
 /* Asks all before it waits for any, which keeps the pause short. Returns 1 if any was new. */
-static int hold_listed(struct lap_tracee *tracee, lap_id_list *tids, struct lap_error *err)
+static int hold_listed(struct lap_tracee *tracee, const lap_id_list *tids, struct lap_error *err)
 {
+    LAP_AUTO_FREE struct lap_interruption *asked = calloc(tids->count + 1, sizeof *asked);
     bool is_new = false;
-    size_t asked = 0;
+    size_t count = 0;
     int status = 0;
 
-    if (!LAP_VEC_RESERVE(&tracee->threads, tracee->threads.count + tids->count))
+    if (!asked || !LAP_VEC_RESERVE(&tracee->threads, tracee->threads.count + tids->count))
         return lap_fail_memory(err);
     for (size_t i = 0; i < tids->count && status >= 0; i++) {
         pid_t tid = tids->items[i];
 
         if (is_held(tracee, tid))
             continue;
-        status = ask_to_stop(tracee, tid, err);
+        status = ask_to_stop(tracee, tid, &asked[count], err);
         is_new |= status > 0 || tid != tracee->pid; /* A main thread stays listed after its end. */
-        if (status > 0)
-            tids->items[asked++] = tid;
+        count += status > 0;
     }
-    for (size_t i = 0; i < asked; i++) {
-        int collected = collect(tracee, tids->items[i], status < 0 ? NULL : err);
+    for (size_t i = 0; i < count; i++) {
+        int collected = collect(tracee, &asked[i], status < 0 ? NULL : err);
 
         status = status < 0 ? status : collected;
     }
