@@ -273,3 +273,14 @@ def test_perfettos_own_schema_reads_it_as_these_tests_do(tmp_path):
     trace = export("perfetto", tmp_path / "trace", *inputs)
     text = protoc(trace, "--decode=perfetto.protos.Trace", "-I", Path(published).parent, published)
     assert from_text(iter(text.splitlines()))["packet"] == decode(trace)
+
+
+def test_perfettos_own_importer_finds_no_fault(tmp_path):
+    need("trace_processor_shell")
+    inputs = [record("crash"), record("hostile"), schedule(tmp_path / "trace.dat")]
+    trace, query = export("perfetto", tmp_path / "trace", *inputs), tmp_path / "query.sql"
+    query.write_text(
+        "select (select count(*) from stats where severity = 'error' and value > 0),"
+        " (select count(*) > 0 from sched), (select count(*) > 0 from slice)"
+    )
+    assert run("trace_processor_shell", "-q", query, trace).stdout.split()[-1] == "0,1,1"

@@ -92,7 +92,7 @@ def test_calls_deeper_than_perfetto_nests_keep_their_own_ends(tmp_path):
     )
     trace = ctf.write_trace(tmp_path / "lttng", ctf.metadata(events=classes), stream=stream)
     found = slices(decode(export("perfetto", tmp_path / "trace", trace)))
-    assert max(nesting for _, nesting, _, _ in found) < 511
+    assert max(nesting for _, nesting, _, _ in found) < 255
     assert [(name, start, end) for name, _, start, end in found] == [
         (hex(0x1000 + level), 100 + level, 99 + 2 * depth - level) for level in range(depth)
     ]

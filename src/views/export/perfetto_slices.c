@@ -7,9 +7,12 @@
 #include "views/export/perfetto.h"
 
 enum {
-    /* Perfetto drops a slice that lies deeper than this, and its end then closes another. */
-    MAX_DEPTH = 511,
-    TRACK_DEPTH = 500, /* The rest is for slices that are added around them later. */
+    /*
+     * Perfetto drops a slice that lies deeper than this, and its end then closes another. Its later
+     * versions take twice as many.
+     */
+    MAX_DEPTH = 255,
+    TRACK_DEPTH = 240, /* The rest is for slices that are added around them later. */
     MAX_REOPENED = 16,
 };
 
