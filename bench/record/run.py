@@ -7,7 +7,7 @@ read no clock.
 
 shapes.c repeats the comparison with DPDK in five kinds of loop, in bursts and in batches, each at
 four alignments and built by both gcc and clang at -O2. Each figure is the median of 31 rounds of
-32,768 events, and the table has the worst ratio of the eight builds.
+32,768 events, and the table has the worst ratio of the eight builds, and their mean.
 
 For the tails, 250,000 events are timed one by one, packet switches included, as is the first event
 of each of 15 new threads, which all get a new buffer; lastlap makes it in pthread_create, untimed.
@@ -21,6 +21,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import mean
 
 from harness import BUILD, ROOT, Table, installed, measure, scratch
 
@@ -73,7 +74,7 @@ def build_shapes(compiler: str, program: Path) -> None:
 
 
 def show_shapes() -> None:
-    worst: dict[str, tuple[float, float, float, str]] = {}
+    builds: dict[str, list[tuple[float, float, float, str]]] = {}
     for compiler in filter(installed, ("gcc", "clang")):
         with scratch() as folder:
             build_shapes(compiler, folder / "shapes")
@@ -81,13 +82,15 @@ def show_shapes() -> None:
             output = measure([*AS_USER, folder / "shapes"], env=env, keep_output=True).output
         for shape, offset, ours, theirs in map(str.split, output.splitlines()):
             row = (float(theirs) / float(ours), float(ours), float(theirs), f"{compiler} +{offset}")
-            worst[shape] = min(row, worst.get(shape, row))
+            builds.setdefault(shape, []).append(row)
 
-    table = Table("Each shape of loop, at its worst")
-    for shape, (_, our_ns, their_ns, build) in worst.items():
-        target = {"burst": 4, "each": 5}.get(shape, 1)
-        what = f"{shape.replace('_', ' ')} ({build})"
-        table.compare(what, "ns", our_ns, "DPDK", their_ns, target)
+    table = Table("Each shape of loop, at its worst and on average")
+    for shape, rows in builds.items():
+        _, our_ns, their_ns, build = min(rows)
+        target, what = {"burst": 4, "each": 5}.get(shape, 1), shape.replace("_", " ")
+        table.compare(f"{what} ({build})", "ns", our_ns, "DPDK", their_ns, target)
+        our_ns, their_ns = mean(row[1] for row in rows), mean(row[2] for row in rows)
+        table.compare(f"{what}, mean", "ns", our_ns, "DPDK", their_ns)
     table.show()
 
 

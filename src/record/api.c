@@ -8,7 +8,8 @@
 
 uint32_t lap_unregistered_;
 struct lap_writer_ lap_no_writer_;
-LAP_THREAD_LOCAL struct lap_writer_ *lap_thread_writer_ = &lap_no_writer_;
+/* Link-time optimisation does not see the uses that are in assembly. */
+__attribute__((used)) LAP_THREAD_LOCAL struct lap_writer_ *lap_thread_writer_ = &lap_no_writer_;
 LAP_THREAD_LOCAL void *lap_thread_ = &lap_no_writer_;
 
 int lap_start(const struct lap_config *config)

@@ -97,10 +97,11 @@ struct lap_draft_ {
     uint32_t word;
     uint32_t is_extra, event_frame;
 
-    /* For a batch: the state while it holds the writer, and copies of the id and its credit. */
+    /* For a batch: the state while it holds the writer, and what it keeps in registers. */
     uint64_t held;
-    size_t id;
+    int16_t *credit_at;
     int32_t credit;
+    uint32_t header; /* Without the size. */
 };
 
 LAP_API extern uint32_t lap_unregistered_;
@@ -110,9 +111,27 @@ LAP_API extern __thread struct lap_writer_ *lap_thread_writer_
 /* The first release's writer. Its programs find it busy for ever. */
 LAP_API extern __thread void *lap_thread_ __attribute__((tls_model("initial-exec")));
 
+LAP_INLINE_ struct lap_writer_ *lap_own_writer_(void)
+{
+#if defined(__x86_64__) && !defined(__clang__)
+    struct lap_writer_ *writer;
+    intptr_t offset;
+
+    /* gcc would load the variable's offset in each turn of a loop, which slows a burst by a tenth.
+     */
+    __asm__("{movq lap_thread_writer_@gottpoff(%%rip), %0"
+            "|mov %0, QWORD PTR lap_thread_writer_@gottpoff[rip]}"
+            : "=r"(offset));
+    __asm__ volatile("{movq %%fs:(%1), %0|mov %0, QWORD PTR fs:[%1]}" : "=r"(writer) : "r"(offset));
+    return writer;
+#else
+    return lap_thread_writer_;
+#endif
+}
+
 /* For this project's wrappers of libc, which write into another ring. */
 #ifndef LAP_WRITER_
-#define LAP_WRITER_ lap_thread_writer_
+#define LAP_WRITER_ lap_own_writer_()
 #define LAP_EMIT_ lap_emit_
 #endif
 
@@ -195,6 +214,14 @@ LAP_INLINE_ uint32_t lap_word_(struct lap_site_ *site)
     /* Or the compiler makes the next test first. */
     __asm__ volatile("" : "+r"(word));
     return word == LAP_WORD_UNREGISTERED_ ? lap_register_(site) : word;
+}
+
+LAP_INLINE_ size_t lap_id_of_(const struct lap_site_ *site)
+{
+    uint16_t id;
+
+    memcpy(&id, &site->library_use, sizeof id);
+    return id;
 }
 
 LAP_INLINE_ int lap_is_inline_(int kind, uint32_t word)
@@ -343,9 +370,10 @@ LAP_INLINE_ int lap_open_(struct lap_draft_ *draft, struct lap_writer_ *writer,
         return 0;
     if (kind == LAP_KIND_EXTRA_)
         return lap_open_extra_(draft, size);
-    return lap_open_event_(draft, LAP_CAST_(uint16_t, site->library_use), kind != LAP_KIND_BURST_,
-                           size);
+    return lap_open_event_(draft, lap_id_of_(site), kind != LAP_KIND_BURST_, size);
 }
+
+#define LAP_OPEN_OWN_(draft, ...) lap_open_(draft, LAP_WRITER_, __VA_ARGS__)
 
 /* What is left for the frames of backtraces; negative once recording is frozen. */
 LAP_INLINE_ ptrdiff_t lap_spare_room_(const struct lap_draft_ *draft)
@@ -391,7 +419,8 @@ LAP_INLINE_ void lap_commit_(const struct lap_draft_ *draft)
 /* Until a batch has opened the writer, nothing fits after its end. */
 LAP_INLINE_ struct lap_draft_ lap_new_batch_(void)
 {
-    struct lap_draft_ batch = {LAP_WRITER_, LAP_NULL_, LAP_NULL_, 0, UINT32_MAX, 0, 0, 0, 0, 0, 0};
+    struct lap_draft_ batch = {LAP_WRITER_, LAP_NULL_, LAP_NULL_, 0,         UINT32_MAX, 0,
+                               0,           0,         0,         LAP_NULL_, 0,          0};
 
     batch.held = LAP_CAST_(uint64_t, LAP_HELD_) << 32 | LAP_CAST_(uint32_t, lap_frame_());
     return batch;
@@ -406,31 +435,31 @@ LAP_INLINE_ void lap_end_batch_(struct lap_draft_ *batch)
 }
 
 /* Like lap_open_(), but it keeps the position in a register: reloading it is half of a burst. */
-LAP_INLINE_ int lap_open_in_batch_(struct lap_draft_ *batch, struct lap_writer_ *writer,
-                                   const struct lap_site_ *site, uint32_t word, int kind,
-                                   size_t size)
+LAP_INLINE_ int lap_open_in_batch_(struct lap_draft_ *batch, const struct lap_site_ *site,
+                                   uint32_t word, int kind, size_t size)
 {
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     if (__builtin_expect(batch->end + size + 4 <= batch->writer->limit, 1) &&
         __builtin_expect(batch->writer->state.lock == batch->held, 1) &&
         __builtin_expect(size <= LAP_INLINE_SIZE_, 1) &&
         __builtin_expect(--batch->credit >= 0, 1)) {
-        batch->writer->credit[batch->id] = LAP_CAST_(int16_t, batch->credit);
+        *batch->credit_at = LAP_CAST_(int16_t, batch->credit);
         batch->start = batch->end;
         batch->end += size + 4;
         batch->fields =
-            lap_put_(lap_at_distance_(batch, batch->start), (batch->id << 16) + size + 4, 4);
+            lap_put_(lap_at_distance_(batch, batch->start), batch->header + size + 4, 4);
         lap_prefetch_(batch);
         return 1;
     }
     lap_end_batch_(batch);
-    if (!lap_open_(batch, writer, site, word, kind, size)) {
+    if (!LAP_OPEN_OWN_(batch, site, word, kind, size)) {
         batch->end = UINT32_MAX;
         return 0;
     }
-    batch->id = LAP_CAST_(uint16_t, site->library_use);
-    batch->credit = writer->credit[batch->id];
-    writer->state.lock = batch->held;
+    batch->header = LAP_CAST_(uint32_t, lap_id_of_(site) << 16);
+    batch->credit_at = &batch->writer->credit[lap_id_of_(site)];
+    batch->credit = *batch->credit_at;
+    batch->writer->state.lock = batch->held;
     return 1;
 }
 
@@ -466,7 +495,7 @@ LAP_INLINE_ void lap_end_span_(struct lap_site_ *const *scope)
 
     if (!word)
         return;
-    if (lap_open_(&draft, LAP_WRITER_, site, word, LAP_KIND_END_, 8)) {
+    if (LAP_OPEN_OWN_(&draft, site, word, LAP_KIND_END_, 8)) {
         lap_put_(draft.fields, LAP_CAST_(uintptr_t, scope), 8);
         lap_commit_(&draft);
     } else {
