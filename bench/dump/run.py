@@ -4,7 +4,8 @@ The process (heavy.c) has 2 GiB resident, and eight threads with full 1 MiB ring
 16 MiB. A crash is timed from the fault until the dump is published; a core until its last write,
 by the file's time. Neither counts the kernel's freeing of the memory afterwards. The kernel never
 syncs a core, so the dumps that are compared with it have LASTLAP_SYNC=0; the default is given too.
-Where the kernel does not write cores into the working folder, gdb's gcore does.
+A crash is dumped by one thread, as a core is; a snapshot uses up to four cores, and is also timed on
+one. Where the kernel does not write cores into the working folder, gdb's gcore does.
 """
 
 import json
@@ -81,10 +82,18 @@ def dump_both_ways(folder: Path, sync: bool) -> dict[str, Cost]:
         crash = process.stdout.readline().removeprefix("lastlap: dump written to ").strip()
         elapsed = time.perf_counter() - start
         check(crash)
+        check(usage.output.strip())
         return {
             "crash dump" + suffix: Cost(elapsed * 1000, size_of(crash)),
             "snapshot" + suffix: Cost(usage.wall * 1000, size_of(usage.output.strip())),
         }
+
+
+def snapshot_on_one_core(folder: Path) -> dict[str, Cost]:
+    with heavy(folder) as process:
+        pinned = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+        usage = measure([*pinned, TOOL, "snapshot", process.pid], keep_output=True)
+        return {"snapshot, one core": Cost(usage.wall * 1000, size_of(usage.output.strip()))}
 
 
 def write_core(folder: Path) -> dict[str, Cost]:
@@ -116,6 +125,7 @@ def main() -> None:
     with scratch() as folder:
         contenders = {
             "lastlap": lambda: dump_both_ways(folder, False),
+            "one core": lambda: snapshot_on_one_core(folder),
             "synced": lambda: dump_both_ways(folder, True),
         }
         if KERNEL_WRITES_CORES or installed("gcore"):
@@ -131,7 +141,7 @@ def main() -> None:
     core, peer = costs.pop("core", None), "kernel core" if KERNEL_WRITES_CORES else "gcore"
     table = Table("Dumping a 2 GiB process: 8 full rings and 16 MiB of references")
     for name, cost in costs.items():
-        target = None if "synced" in name else 75
+        target = 75 if name in ("crash dump", "snapshot") else None
         table.compare(
             name, "ms", cost.milliseconds, peer, core.milliseconds if core else None, target
         )

@@ -223,8 +223,7 @@ static void write_rest(struct lap_dump *dump, struct lap_stream *process, struct
 
     lap_references_list(dump);
     lap_references_allot(dump);
-    lap_rounds_start(dump);
-    lap_rounds_next(dump, stream, folder);
+    lap_rounds_first(dump, stream, folder);
     lap_regions_write_contents(dump, process);
     if (!dump->request->progress)
         lap_regions_write_globals(dump, process);

@@ -104,6 +104,12 @@ struct lap_dump_request {
      */
     void (*on_copied)(void *context);
     void *context;
+
+    /*
+     * If not NULL, it calls work(argument) on up to `count` threads at once, and waits for them.
+     * The memories above must then allow that.
+     */
+    void (*on_threads)(void *(*work)(void *), void *argument, size_t count);
 };
 
 struct lap_dump_result {

@@ -94,31 +94,93 @@ static bool attempt(struct lap_dump *dump, struct lap_history *history, size_t c
     return true;
 }
 
-void lap_rounds_start(struct lap_dump *dump)
+/* Returns whether its file grew. */
+static bool advance(struct lap_dump *dump, struct lap_history *history, struct lap_stream *stream,
+                    int folder)
+{
+    bool grew = false;
+
+    for (size_t count; !grew && (count = choose(dump, history)) > history->written;)
+        grew = attempt(dump, history, count, stream, folder);
+    return grew;
+}
+
+/* One round of the histories that are urgent, or of the others. Threads may share it. */
+struct round {
+    struct lap_dump *dump;
+    int folder;
+    bool urgent;
+    _Atomic size_t next;
+    _Atomic bool grew, damaged;
+};
+
+static void take_turns(struct round *round, struct lap_dump *dump, struct lap_stream *stream)
+{
+    for (size_t i; (i = round->next++) < dump->histories.count;) {
+        struct lap_history *history = &dump->histories.items[i];
+
+        if (lap_history_is_urgent(dump, history) == round->urgent &&
+            advance(dump, history, stream, round->folder))
+            round->grew = true;
+    }
+}
+
+/* Writing a history changes only that history and its references, and these buffers. */
+static void *take_turns_on_thread(void *shared)
+{
+    struct round *round = shared;
+    struct lap_dump dump = *round->dump;
+    struct lap_dump_result result = {0};
+    struct lap_scratch scratch = {0};
+    struct lap_stream stream = {.buffer = lap_scratch_alloc(&scratch, LAP_STREAM_BUFFER)};
+
+    dump.result = &result;
+    dump.packet = lap_scratch_alloc(&scratch, LAP_LARGEST_PACKET);
+    dump.buffer = dump.buffer ? lap_scratch_alloc_sparse(&scratch, dump.ref_budget) : NULL;
+    if (!scratch.exhausted)
+        take_turns(round, &dump, &stream);
+    if (result.damaged)
+        round->damaged = true;
+    lap_scratch_free(&scratch);
+    return NULL;
+}
+
+/* As many as have a packet's worth or more to write. */
+static size_t useful_threads(const struct lap_dump *dump)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < dump->histories.count; i++)
+        count += dump->histories.items[i].chunks.count > 1 &&
+                 !lap_history_is_urgent(dump, &dump->histories.items[i]);
+    return count;
+}
+
+static bool run_round(struct lap_dump *dump, struct lap_stream *stream, int folder, size_t threads)
+{
+    struct round urgent = {dump, folder, true}, others = {dump, folder, false};
+
+    take_turns(&urgent, dump, stream);
+    if (threads > 1)
+        dump->request->on_threads(take_turns_on_thread, &others, threads);
+    take_turns(&others, dump, stream);
+    dump->result->damaged |= others.damaged;
+    return urgent.grew || others.grew;
+}
+
+/* Only this round is shared among threads, since the later ones all write to one temporary name. */
+void lap_rounds_first(struct lap_dump *dump, struct lap_stream *stream, int folder)
 {
     for (size_t i = 0; i < dump->histories.count; i++) {
         dump->histories.items[i].ceiling = dump->histories.items[i].chunks.count;
         dump->histories.items[i].ref_end = dump->refs.count;
     }
+    run_round(dump, stream, folder, dump->request->on_threads ? useful_threads(dump) : 1);
 }
 
 bool lap_rounds_next(struct lap_dump *dump, struct lap_stream *stream, int folder)
 {
-    bool progress = false;
-
-    for (int urgent = 1; urgent >= 0; urgent--) {
-        for (size_t i = 0; i < dump->histories.count; i++) {
-            struct lap_history *history = &dump->histories.items[i];
-            bool grew = false;
-
-            if (lap_history_is_urgent(dump, history) != urgent)
-                continue;
-            for (size_t count; !grew && (count = choose(dump, history)) > history->written;)
-                grew = attempt(dump, history, count, stream, folder);
-            progress |= grew;
-        }
-    }
-    return progress;
+    return run_round(dump, stream, folder, 1);
 }
 
 static void add_loss(struct lap_dump *dump, const struct lap_history *history, const char *what,

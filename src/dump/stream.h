@@ -121,7 +121,7 @@ size_t lap_events_write(struct lap_dump *dump, const struct lap_history *history
 int lap_junction_write(const struct lap_dump *dump, struct lap_stream *stream, int folder);
 
 /* rounds.c. A round returns whether any file grew. Finishing counts what is missing as lost. */
-void lap_rounds_start(struct lap_dump *dump);
+void lap_rounds_first(struct lap_dump *dump, struct lap_stream *stream, int folder);
 bool lap_rounds_next(struct lap_dump *dump, struct lap_stream *stream, int folder);
 void lap_rounds_finish(struct lap_dump *dump);
 

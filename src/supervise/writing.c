@@ -1,16 +1,23 @@
 #include "supervise/writing.h"
 
 #include "arena/folders.h"
+#include "base/macros.h"
 #include "base/parse.h"
 #include "os/procfs.h"
 
 #include <errno.h>
 #include <ftw.h>
+#include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum {
+    MOST_THREADS = 4 /* They compete with the program, unless it is held. */
+};
 
 static const char *variable(const char *name)
 {
@@ -42,6 +49,22 @@ bool lap_is_neighbour(const struct lap_identity *identity)
     return identity->pid_namespace && identity->pid_namespace == lap_procfs_pid_namespace(AT_FDCWD);
 }
 
+static void run_on_threads(void *(*work)(void *), void *argument, size_t count)
+{
+    pthread_t others[MOST_THREADS - 1];
+    size_t started = 0;
+    cpu_set_t cpus;
+
+    count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? LAP_MIN(count, (size_t)CPU_COUNT(&cpus))
+                                                          : count;
+    while (started + 1 < LAP_MIN(count, MOST_THREADS) &&
+           pthread_create(&others[started], NULL, work, argument) == 0)
+        started++;
+    work(argument);
+    while (started)
+        pthread_join(others[--started], NULL);
+}
+
 int lap_write_dump(struct lap_dump_request *request, uid_t owner,
                    const struct lap_dump_settings *settings, struct lap_dump_result *result,
                    struct lap_error *err)
@@ -56,6 +79,7 @@ int lap_write_dump(struct lap_dump_request *request, uid_t owner,
                       : trusted        ? identity->dump_dir
                                        : default_folder;
     request->refs = settings->refs;
+    request->on_threads = run_on_threads;
     request->on_copied = settings->on_copied;
     request->context = settings->context;
     request->ref_budget = settings->ref_budget;

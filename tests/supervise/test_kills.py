@@ -13,8 +13,8 @@ import time
 
 import pytest
 
-from supervise.subjects import LOAD, arenas, started
-from support import PLAIN_TOOL, dumps, run
+from supervise.subjects import LOAD, arenas, started, state_of, wait_until
+from support import PLAIN_TOOL, TOOL, dumps, events, run
 
 RUNS = int(os.environ.get("LASTLAP_KILL_RUNS", "50"))
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
@@ -86,3 +86,18 @@ def test_snapshots_are_consistent_while_writers_lap_the_rings(load):
         assert all(found >= noted for found, noted in zip(last, before) if found)
         seen += sum(map(bool, last))
     assert seen > 10
+
+
+def test_a_snapshot_is_the_same_on_one_core_and_on_several(load):
+    def untimed(*wrapper):
+        dump = run(*wrapper, TOOL, "snapshot", process.pid).stdout.rstrip("\n")
+        found = [(event["tid"], event["fields"]) for event in events("-e", "load", dump)]
+        return sorted(found, key=lambda event: (event[0], event[1]["n"]))
+
+    process, board = load
+    wait_until(lambda: min(committed(board)) > 10000)
+    process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: {state_of(tid) for tid in os.listdir(f"/proc/{process.pid}/task")} == {"T"})
+    alone = untimed("taskset", "--cpu-list", min(os.sched_getaffinity(0)))
+    assert untimed() == alone and len({tid for tid, _ in alone}) == THREADS
+    assert {fields["ref"]["state"] for _, fields in alone if "ref" in fields} == {"intact"}
