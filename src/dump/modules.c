@@ -159,14 +159,23 @@ static bool is_same(const struct lap_module_entry *a, const struct lap_module_en
            memcmp(a->build_id, b->build_id, a->build_id_size) == 0;
 }
 
-/* The latest of the first `count` modules that overlaps this one, or NULL. */
+/* The kernel may put it in a gap between a library's segments, and on AArch64 usually does. */
+static bool is_vdso(const char *path)
+{
+    return strcmp(path, "[vdso]") == 0;
+}
+
+/* The latest of the first `count` modules whose place this one has taken, or NULL. */
 static struct lap_dump_module *find_predecessor(lap_module_list *list, size_t count,
                                                 const struct lap_module_entry *entry)
 {
-    while (count-- > 0)
-        if (list->items[count].entry.start < entry->end &&
-            entry->start < list->items[count].entry.end)
+    while (count-- > 0) {
+        const struct lap_module_entry *other = &list->items[count].entry;
+
+        if (other->start < entry->end && entry->start < other->end &&
+            is_vdso(other->path) == is_vdso(entry->path))
             return &list->items[count];
+    }
     return NULL;
 }
 
@@ -207,11 +216,12 @@ void lap_modules_list(struct lap_dump *dump)
         const struct lap_dump_mapping *mapping = &request->mappings[i];
         struct lap_module_entry entry = {0};
 
-        if (mapping->start < covered || !may_start_module(mapping) ||
+        if ((mapping->start < covered && !is_vdso(mapping->path)) || !may_start_module(mapping) ||
             !lap_module_inspect(request->memory, mapping->start, &entry) ||
             !is_loaded(dump, &entry))
             continue;
-        covered = entry.end;
+        covered = LAP_MAX(covered, entry.end);
+        LAP_FORMAT(entry.path, "%s", is_vdso(mapping->path) ? mapping->path : "");
 
         struct lap_dump_module *module = find_predecessor(out, recorded, &entry);
         if (!module || !is_same(&module->entry, &entry)) {

@@ -51,6 +51,23 @@ static enum recovery recover(struct lap_dwarf_machine *machine, Dwarf_Frame *rul
     return is_value || lap_dwarf_load(machine, *value, value) ? RECOVERED : FAILED;
 }
 
+/*
+ * A frame takes in the place of its return address. glibc's lazy binding on AArch64 says otherwise:
+ * it puts the CFA below what its PLT entry pushed.
+ */
+static uint64_t end_of_frame(struct lap_dwarf_machine *machine, Dwarf_Frame *rules, int column)
+{
+    Dwarf_Op room[3], *ops;
+    size_t count;
+    uint64_t slot;
+
+    if (dwarf_frame_register(rules, column, room, &ops, &count) == 0 && count == 2 &&
+        ops[0].atom == DW_OP_call_frame_cfa && lap_dwarf_evaluate(machine, ops, count, &slot) &&
+        slot == machine->cfa + sizeof slot)
+        return slot + sizeof slot;
+    return machine->cfa;
+}
+
 enum lap_step_result lap_symbols_step(struct lap_unwind_target *target, struct lap_binary *binary,
                                       uint64_t address, const struct lap_registers *callee,
                                       struct lap_registers *caller, bool *signal)
@@ -75,7 +92,6 @@ enum lap_step_result lap_symbols_step(struct lap_unwind_target *target, struct l
         return machine.absent ? LAP_STEP_NO_MEMORY : LAP_STEP_NO_RULE;
 
     *caller = (struct lap_registers){.known = 0};
-    lap_register_set(caller, arch->sp, machine.cfa);
     for (unsigned number = 0; number < arch->pc; number++) {
         bool preserved = arch->callee_saved >> number & 1;
 
@@ -87,6 +103,8 @@ enum lap_step_result lap_symbols_step(struct lap_unwind_target *target, struct l
             (found == UNDEFINED && preserved && lap_register_get(callee, number, &value)))
             lap_register_set(caller, number, value);
     }
+    if (!lap_register_get(caller, arch->sp, &value) || value == machine.cfa)
+        lap_register_set(caller, arch->sp, end_of_frame(&machine, rules, column));
     lap_register_set(caller, arch->pc, pc);
     return LAP_STEP_DONE;
 }

@@ -344,6 +344,14 @@ void lap_process_free(struct lap_process *process)
     free(process);
 }
 
+/* Of two that are there together, one lies in a gap of the other, as the vDSO may. */
+static bool replaces(const struct lap_module *module, const struct lap_module *earlier)
+{
+    if (module->mapped && earlier->mapped)
+        return module->start >= earlier->start;
+    return module->since_ns >= earlier->since_ns;
+}
+
 const struct lap_module *lap_process_module_at(const struct lap_process *process, uint64_t address,
                                                int64_t time_ns)
 {
@@ -356,7 +364,7 @@ const struct lap_module *lap_process_module_at(const struct lap_process *process
             continue;
         if (!first || module->since_ns < first->since_ns)
             first = module;
-        if (module->since_ns <= time_ns && (!found || module->since_ns >= found->since_ns))
+        if (module->since_ns <= time_ns && (!found || replaces(module, found)))
             found = module;
     }
     /* A library may have called recorded functions long before the recorder first met it. */

@@ -1,6 +1,7 @@
 """Symbols come by build-id or not at all, wherever the files have gone."""
 
 import http.server
+import platform
 import re
 import shutil
 import threading
@@ -129,7 +130,33 @@ def test_a_closed_library_and_the_next_at_its_address_keep_their_own_names(tmp_p
     assert facts["fault_place"] == "enter+0x0 in omega.so"
     starts = {module["start"] for module in facts["modules"] if not module["mapped"]}
     callers = [event["fields"]["stack"][0]["function"] for event in facts["threads"][0]["events"]]
-    assert callers == ["alpha", "omega"] and len(starts) == 1
+    closed = [Path(module["path"]).name for module in facts["modules"] if not module["mapped"]]
+    assert (callers, closed) == (["alpha", "omega"], ["alpha.so", "omega.so"])
+    if len(starts) > 1:
+        pytest.skip("the loader did not reuse the address")
+
+
+RESOLVER = """
+static void (*resolve(void))(void) { return *(void (*volatile *)(void))8; }
+void bound_late(void) __attribute__((ifunc("resolve")));
+"""
+BINDER = """
+#include <lastlap.h>
+void bound_late(void);
+__attribute__((noinline)) int caller(void) { bound_late(); return 1; }
+int main(void) { return lap_start(0) + caller(); }
+"""
+
+
+def test_a_stack_goes_on_through_lazy_binding(tmp_path):
+    (tmp_path / "late.c").write_text(RESOLVER)
+    (tmp_path / "main.c").write_text(BINDER)
+    run("cc", "-shared", "-fPIC", "late.c", "-o", "late.so", cwd=tmp_path)
+    options = ["-O1", "-fomit-frame-pointer", "-Wl,-z,lazy", "main.c", tmp_path / "late.so"]
+    thread = report(crash(program=compile_program(tmp_path / "main", *options)))["threads"][0]
+    own = [name for name in functions(thread) if name in ("caller", "main", "_start")]
+    assert own == ["caller", "main", "_start"]
+    assert {frame["trust"] for frame in thread["stack"]} == {"exact"}
 
 
 THROWER = """
@@ -177,7 +204,9 @@ def test_the_programs_frames_are_found_past_a_libc_that_is_missing(program, tmp_
     (frame,) = [frame for frame in stack if frame["function"] == way]
     assert stack[stack.index(frame) + 1]["function"] == "main"
     assert frame["trust"] != "exact"
-    assert "from here on" in report_text("--full", dump) and "(probably)" in report_text(dump)
+    assert "from here on" in report_text("--full", dump)
+    # Debian's libc keeps frame pointers on AArch64, so no frame has to be searched for there.
+    assert ("(probably)" in report_text(dump)) == (platform.machine() != "aarch64")
 
 
 def test_a_static_programs_libc_is_told_from_its_own_code(tmp_path):

@@ -77,7 +77,9 @@ def test_stacks_come_out_right_and_damage_causes_no_fault(build, tmp_path):
 
 
 def test_an_old_c_library_crosses_plugins_by_their_frame_pointers(tmp_path):
-    program = Program(tmp_path, ["gcc", OMIT, "-DLAP_WITHOUT_DL_FIND_OBJECT"])
+    # On AArch64 the plugin's frame pointer does not tell where its caller's frame begins.
+    caller = KEEP if platform.machine() == "aarch64" else OMIT
+    program = Program(tmp_path, ["gcc", caller, "-DLAP_WITHOUT_DL_FIND_OBJECT"])
     program.run("tables", "through_libc")
     program.run("tables", "plugin_without_tables", program.plugin("plugin.so", KEEP))
 

@@ -275,6 +275,11 @@ bool lap_cfi_step(const struct lap_fde *fde, const struct lap_cfi_row *row,
     if (!lap_unwind_register(&caller, fde->return_register, &caller.pc) ||
         !(caller.known >> LAP_DWARF_SP & 1))
         return false;
+    /* glibc's lazy binding on AArch64 puts the CFA below what its PLT entry pushed. */
+    if (row->cfa_register == LAP_DWARF_SP && caller.value[LAP_DWARF_SP] == cfa &&
+        row->place[fde->return_register] == LAP_CFI_AT_OFFSET &&
+        row->operand[fde->return_register] >= 0)
+        caller.value[LAP_DWARF_SP] += (uintptr_t)row->operand[fde->return_register] + sizeof cfa;
     /* The caller's call has overwritten its link register. A hook's stub names another, and keeps
      * it. */
     caller.known &= ~(1U << fde->return_register);

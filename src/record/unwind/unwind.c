@@ -121,7 +121,10 @@ static bool step_by_record(struct walk *walk, const struct lap_fde *fde, uintptr
 
     if (!lap_cfi_row_at(fde, address, &row))
         return false;
-    if (walk->sp_guessed && row.place[LAP_DWARF_FP] == LAP_CFI_AT_OFFSET) {
+    if (walk->sp_guessed) {
+        /* Without a frame pointer, whatever we read as the return address could be stale. */
+        if (row.place[LAP_DWARF_FP] != LAP_CFI_AT_OFFSET)
+            return false;
         /* The frame pointer points at where the previous one is saved. */
         row.cfa_register = LAP_DWARF_FP;
         row.cfa_offset = -row.operand[LAP_DWARF_FP];
