@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include "base/macros.h"
+#include "base/parse.h"
 #include "base/scope.h"
 
 #include <fcntl.h>
@@ -63,4 +64,23 @@ char *lap_path_join(const char *folder, const char *name)
     char *path;
 
     return asprintf(&path, "%s%s%s", folder, slash, name) < 0 ? NULL : path;
+}
+
+bool lap_program_find(const char *command, char path[PATH_MAX])
+{
+    struct lap_text folders = lap_text_of(getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin");
+    struct stat status;
+
+    if (strchr(command, '/'))
+        return realpath(command, path) != NULL;
+    while (folders.size) {
+        struct lap_text folder = lap_text_split(&folders, ":");
+        char tried[PATH_MAX];
+
+        snprintf(tried, sizeof tried, "%.*s%s%s", (int)folder.size, folder.start,
+                 folder.size ? "/" : "", command);
+        if (access(tried, X_OK) == 0 && stat(tried, &status) == 0 && S_ISREG(status.st_mode))
+            return realpath(tried, path) != NULL;
+    }
+    return false;
 }

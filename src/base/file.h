@@ -4,6 +4,9 @@
 
 #include "base/error.h"
 
+#include <limits.h>
+#include <stdbool.h>
+
 struct lap_file {
     const uint8_t *data; /* NULL for an empty file. */
     size_t size;
@@ -23,5 +26,8 @@ void lap_file_unmap(struct lap_file *file);
 
 /* "folder/name", to be freed; NULL when out of memory. */
 char *lap_path_join(const char *folder, const char *name);
+
+/* The file that execvp() would run, by its real path. False if there is none. */
+bool lap_program_find(const char *command, char path[PATH_MAX]);
 
 #endif

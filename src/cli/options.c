@@ -1,4 +1,5 @@
 /* Parses a command's arguments from its description, and prints its help. */
+#include "base/file.h"
 #include "base/parse.h"
 #include "cli/cli.h"
 
@@ -110,6 +111,17 @@ static const struct lap_option *find(const struct lap_command *command, const ch
     return NULL;
 }
 
+/* A value that may be left out needs its '='. Else it is taken for the command, and is not found.
+ */
+static void explain_missing_equals(const struct lap_option *option, const char *next)
+{
+    char path[PATH_MAX];
+
+    if (next && *next != '-' && !strchr(next, '/') && !lap_program_find(next, path))
+        lap_cli_say("if '%s' is the %s of --%s, write --%s=%s", next, option->value, option->name,
+                    option->name, next);
+}
+
 static int parse_option(const struct lap_command *command, char ***next, char *settings)
 {
     const char *word = *(*next)++, *value;
@@ -127,6 +139,8 @@ static int parse_option(const struct lap_command *command, char ***next, char *s
             return lap_cli_usage("%s needs a value: %s", word, option->value);
         value = *(*next)++;
     }
+    if (!value && option->kind == LAP_OPTION_OPTIONAL)
+        explain_missing_equals(option, **next);
     return store(option, value, settings + option->offset);
 }
 

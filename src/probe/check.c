@@ -2,6 +2,7 @@
 #include "probe/source.h"
 
 #include "base/cursor.h"
+#include "base/file.h"
 #include "base/macros.h"
 #include "probe/compile/module.h"
 
@@ -18,26 +19,6 @@ struct check {
     struct lap_symbols *symbols;
     struct lap_error *err;
 };
-
-/* As execvp() would. False if there is none, which is for `run` to report. */
-static bool find_program(const char *command, char path[PATH_MAX])
-{
-    struct lap_text folders = lap_text_of(getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin");
-    struct stat status;
-
-    if (strchr(command, '/'))
-        return realpath(command, path) != NULL;
-    while (folders.size) {
-        struct lap_text folder = lap_text_split(&folders, ":");
-        char tried[PATH_MAX];
-
-        snprintf(tried, sizeof tried, "%.*s%s%s", (int)folder.size, folder.start,
-                 folder.size ? "/" : "", command);
-        if (access(tried, X_OK) == 0 && stat(tried, &status) == 0 && S_ISREG(status.st_mode))
-            return realpath(tried, path) != NULL;
-    }
-    return false;
-}
 
 static const char *loader_of(const struct lap_binary *program)
 {
@@ -118,7 +99,7 @@ int lap_probe_source_check(struct lap_hook_source *source, const char *command,
     int status = lap_symbols_open(paths, &symbols, err);
     char path[PATH_MAX];
 
-    if (status < 0 || !find_program(command, path))
+    if (status < 0 || !lap_program_find(command, path))
         return status;
 
     /* Of a script nothing is known until it runs its programs. */

@@ -1,6 +1,7 @@
 #include "supervise/go_watcher.h"
 
 #include "arena/clock.h"
+#include "base/file.h"
 #include "base/macros.h"
 #include "os/line.h"
 #include "os/procfs.h"
@@ -83,23 +84,12 @@ static bool is_go_file(const char *path, const struct stat *status)
 
 bool lap_is_go_command(const char *name)
 {
-    const char *variable = getenv("PATH"), *handler = getenv("LASTLAP_HANDLER");
-    struct lap_text folders = lap_text_of(strchr(name, '/') ? ""
-                                          : variable        ? variable
-                                                            : "/bin:/usr/bin");
-    char path[2 * LAP_MAX_PATH];
+    char path[PATH_MAX];
     struct stat status;
 
-    if (lap_text_is(lap_text_trim(lap_text_of(handler)), "0"))
-        return false;
-    do {
-        struct lap_text folder = lap_text_split(&folders, ":");
-
-        LAP_FORMAT(path, "%.*s%s%s", LAP_TEXT_ARGS(folder), folder.size ? "/" : "", name);
-        if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0)
-            return is_go_file(path, &status);
-    } while (folders.size);
-    return false;
+    return !lap_text_is(lap_text_trim(lap_text_of(getenv("LASTLAP_HANDLER"))), "0") &&
+           lap_program_find(name, path) && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+           is_go_file(path, &status);
 }
 
 /* Through a thread that is stopped. What cannot be read is zero. */

@@ -60,20 +60,9 @@ int lap_recording_add(struct lap_recording *recording, const char *list, struct 
 /* The file that execvp() will run; -1 if that is not clear, which it then says itself. */
 static int open_command(const char *command)
 {
-    const char *path = getenv("PATH");
-    struct lap_text folders = lap_text_of(path ? path : "/bin:/usr/bin");
-    char candidate[PATH_MAX];
+    char path[PATH_MAX];
 
-    if (strchr(command, '/'))
-        return open(command, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    while (folders.size) {
-        struct lap_text folder = lap_text_split(&folders, ":");
-
-        LAP_FORMAT(candidate, "%.*s%s%s", LAP_TEXT_ARGS(folder), folder.size ? "/" : "", command);
-        if (access(candidate, X_OK) == 0)
-            return open(candidate, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    }
-    return -1;
+    return lap_program_find(command, path) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
 }
 
 /* The loader itself has no interpreter either, but it has a name as a library. */

@@ -61,6 +61,7 @@ def test_the_command_inherits_nothing_else():
     "arguments, status, word",
     [
         (["no-such-program"], 127, "no-such-program"),
+        (["--together", "my-car", "--", "true"], 127, "write --together=my-car"),
         (["/dev/null"], 126, "Permission denied"),
         (["--slow", "request", "true"], 125, "--slow"),
         (["--extra", "a:nonsense", "true"], 125, "nonsense"),
