@@ -2,6 +2,7 @@
 
 Each holds what a program left just before its last call: the dump of its snapshot, and its arena.
 For v1 that is whole_api.c; for v2, second_api.c under --record all, --calls, --probe and --extra.
+v2 also has the dump of long_history.c under --history, with a ring of 32K.
 The expected events leave out what depends on the reading machine.
 """
 
@@ -49,3 +50,15 @@ def test_a_released_arena_is_recovered_whole(version, tmp_path):
     for event, truth in zip(found, known):
         assert abs(event.pop("time_ns") - truth.pop("time_ns")) < 1000
     assert found == known
+
+
+@pytest.mark.parametrize("version", VERSIONS[1:], ids=lambda folder: folder.name)
+def test_a_released_long_history_opens_whole(version):
+    found = [event["fields"] for event in events("-e", "past", version / "history-dump")]
+    pool = int(found[0]["buffer"]["address"], 16)
+    assert len(found) == 3000 and found[0]["buffer"]["reason"] == "history"
+    for n, fields in enumerate(found):
+        word = "some" if n % 3 else "other"
+        assert (fields["n"], fields["mixed"], fields["word"]) == (n, n * n % 1000 - 500, word)
+        assert int(fields["buffer"]["address"], 16) == pool + n * n % 37 * 48
+        assert fields["buffer"]["head"] == bytes([7, 3 * n % 256, n * n % 256]).hex()

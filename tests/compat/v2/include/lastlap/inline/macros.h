@@ -159,9 +159,8 @@ lap_check_format_(const char *format, ...)
         if (!lap_has_string_ || lap_is_inline_(kind, lap_on_)) {                                   \
             size_t lap_size_ = 0;                                                                  \
             LAP_EACH_(LAP_MEASURE_, __VA_ARGS__)                                                   \
-            if (__builtin_expect(                                                                  \
-                    open(&lap_record_, LAP_WRITER_, &lap_this_site_, lap_on_, kind, lap_size_),    \
-                    1)) {                                                                          \
+            if (__builtin_expect(open(&lap_record_, &lap_this_site_, lap_on_, kind, lap_size_),    \
+                                 1)) {                                                             \
                 const int lap_grows_ = 0 LAP_EACH_(LAP_ANY_BACKTRACE_, __VA_ARGS__);               \
                 unsigned char *lap_at_ = lap_record_.fields;                                       \
                 ptrdiff_t lap_spare_ = lap_grows_ ? lap_spare_room_(&lap_record_) : 0;             \
@@ -197,7 +196,7 @@ lap_check_format_(const char *format, ...)
     LAP_LOAD_SITE_(kind, format, __VA_ARGS__);                                                     \
     if (lap_on_) {                                                                                 \
         struct lap_draft_ lap_record_;                                                             \
-        LAP_RECORD_(lap_open_, lap_commit_, kind, __VA_ARGS__);                                    \
+        LAP_RECORD_(LAP_OPEN_OWN_, lap_commit_, kind, __VA_ARGS__);                                \
     }                                                                                              \
     (void)0
 

@@ -97,10 +97,11 @@ struct lap_draft_ {
     uint32_t word;
     uint32_t is_extra, event_frame;
 
-    /* For a batch: the state while it holds the writer, and copies of the id and its credit. */
+    /* For a batch: the state while it holds the writer, and what it keeps in registers. */
     uint64_t held;
-    size_t id;
+    int16_t *credit_at;
     int32_t credit;
+    uint32_t header; /* Without the size. */
 };
 
 LAP_API extern uint32_t lap_unregistered_;
@@ -110,9 +111,27 @@ LAP_API extern __thread struct lap_writer_ *lap_thread_writer_
 /* The first release's writer. Its programs find it busy for ever. */
 LAP_API extern __thread void *lap_thread_ __attribute__((tls_model("initial-exec")));
 
+LAP_INLINE_ struct lap_writer_ *lap_own_writer_(void)
+{
+#if defined(__x86_64__) && !defined(__clang__)
+    struct lap_writer_ *writer;
+    intptr_t offset;
+
+    /* gcc would load the variable's offset in each turn of a loop, which slows a burst by a tenth.
+     */
+    __asm__("{movq lap_thread_writer_@gottpoff(%%rip), %0"
+            "|mov %0, QWORD PTR lap_thread_writer_@gottpoff[rip]}"
+            : "=r"(offset));
+    __asm__ volatile("{movq %%fs:(%1), %0|mov %0, QWORD PTR fs:[%1]}" : "=r"(writer) : "r"(offset));
+    return writer;
+#else
+    return lap_thread_writer_;
+#endif
+}
+
 /* For this project's wrappers of libc, which write into another ring. */
 #ifndef LAP_WRITER_
-#define LAP_WRITER_ lap_thread_writer_
+#define LAP_WRITER_ lap_own_writer_()
 #define LAP_EMIT_ lap_emit_
 #endif
 
@@ -148,24 +167,24 @@ LAP_INLINE_ uint64_t lap_counter_(void)
 }
 
 /* Sets *ticks to the counter less the writer's base. Returns nonzero if that does not fit. */
-LAP_INLINE_ uint32_t lap_elapsed_(const struct lap_writer_ *writer, uint32_t *ticks)
+LAP_INLINE_ int lap_elapsed_(const struct lap_writer_ *writer, uint32_t *ticks)
 {
 #ifdef __x86_64__
     uint32_t high;
+    int too_long;
 
     /* rdtsc gives two halves, and joining them only to split them again costs five instructions. */
     __asm__ volatile("rdtsc\n\t"
-                     "{subl %c3(%2), %0|sub %0, [%2 + %c3]}\n\t"
-                     "{sbbl %c3 + 4(%2), %1|sbb %1, [%2 + %c3 + 4]}"
-                     : "=&a"(*ticks), "=&d"(high)
-                     : "r"(writer), "i"(offsetof(struct lap_writer_, base)), "m"(writer->base)
-                     : "cc");
-    return high;
+                     "{subl %c4(%3), %0|sub %0, [%3 + %c4]}\n\t"
+                     "{sbbl %c4 + 4(%3), %1|sbb %1, [%3 + %c4 + 4]}"
+                     : "=&a"(*ticks), "=&d"(high), "=@ccnz"(too_long)
+                     : "r"(writer), "i"(offsetof(struct lap_writer_, base)), "m"(writer->base));
+    return too_long;
 #else
     uint64_t elapsed = lap_counter_() - writer->base;
 
     *ticks = LAP_CAST_(uint32_t, elapsed);
-    return LAP_CAST_(uint32_t, elapsed >> 32);
+    return elapsed >> 32 != 0;
 #endif
 }
 
@@ -197,9 +216,33 @@ LAP_INLINE_ uint32_t lap_word_(struct lap_site_ *site)
     return word == LAP_WORD_UNREGISTERED_ ? lap_register_(site) : word;
 }
 
+LAP_INLINE_ size_t lap_id_of_(const struct lap_site_ *site)
+{
+    uint16_t id;
+
+    memcpy(&id, &site->library_use, sizeof id);
+    return id;
+}
+
 LAP_INLINE_ int lap_is_inline_(int kind, uint32_t word)
 {
     return kind != LAP_KIND_NOTE_ && __builtin_expect((word & LAP_WORD_INLINE_) != 0, 1);
+}
+
+/* One test for both: the site may not be inline, or the writer is not idle. */
+LAP_INLINE_ int lap_must_keep_out_(const struct lap_writer_ *writer, uint32_t word)
+{
+#ifdef __x86_64__
+    int keep_out;
+
+    /* gcc would copy the word first. */
+    __asm__ volatile("{testl %2, %1|test %1, %2}"
+                     : "=@ccns"(keep_out)
+                     : "m"(writer->state.last[1]), "r"(word));
+    return keep_out;
+#else
+    return (writer->state.last[1] & word & LAP_IDLE_) == 0;
+#endif
 }
 
 LAP_INLINE_ void lap_lock_(struct lap_writer_ *writer)
@@ -248,25 +291,34 @@ LAP_INLINE_ unsigned char *lap_at_distance_(const struct lap_draft_ *draft, uint
     return LAP_AS_POINTER_(unsigned char, LAP_CAST_(uintptr_t, draft->published) + distance);
 }
 
+/* Events that read no clock come faster than the cache fetches the ring by itself. */
+LAP_INLINE_ void lap_prefetch_(const struct lap_draft_ *draft)
+{
+    __builtin_prefetch(lap_at_distance_(draft, draft->start + 1024), 1);
+}
+
 LAP_INLINE_ int lap_open_event_(struct lap_draft_ *draft, size_t id, int clocked, size_t size)
 {
     struct lap_writer_ *writer = draft->writer;
     uint32_t ticks = 0;
 
-    /* One test for both: the site may be inline, and the writer is idle. */
-    if (__builtin_expect((writer->state.last[1] & draft->word & LAP_IDLE_) == 0, 0))
+    if (__builtin_expect(lap_must_keep_out_(writer, draft->word), 0))
         return 0;
     lap_lock_(writer);
     size += clocked ? 8 : 4;
-    if (__builtin_expect(clocked && lap_elapsed_(writer, &ticks), 0) ||
-        __builtin_expect(!lap_reserve_(draft, size), 0))
+    if (__builtin_expect(!lap_reserve_(draft, size), 0) ||
+        __builtin_expect(clocked && lap_elapsed_(writer, &ticks), 0))
         return lap_give_up_(draft);
     if (!(__builtin_constant_p(id) && id == LAP_ID_CLOCK_) &&
         __builtin_expect(--*(writer->credit + id) < 0, 0))
         return lap_give_up_(draft);
     draft->fields = lap_put_(lap_at_distance_(draft, draft->start), (id << 16) + size, 4);
+    /* Or gcc joins the two words in a vector register, which takes longer than a second store. */
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
     if (clocked)
         draft->fields = lap_put_(draft->fields, ticks, 4);
+    else
+        lap_prefetch_(draft);
     return 1;
 }
 
@@ -318,9 +370,10 @@ LAP_INLINE_ int lap_open_(struct lap_draft_ *draft, struct lap_writer_ *writer,
         return 0;
     if (kind == LAP_KIND_EXTRA_)
         return lap_open_extra_(draft, size);
-    return lap_open_event_(draft, LAP_CAST_(uint16_t, site->library_use), kind != LAP_KIND_BURST_,
-                           size);
+    return lap_open_event_(draft, lap_id_of_(site), kind != LAP_KIND_BURST_, size);
 }
+
+#define LAP_OPEN_OWN_(draft, ...) lap_open_(draft, LAP_WRITER_, __VA_ARGS__)
 
 /* What is left for the frames of backtraces; negative once recording is frozen. */
 LAP_INLINE_ ptrdiff_t lap_spare_room_(const struct lap_draft_ *draft)
@@ -366,7 +419,8 @@ LAP_INLINE_ void lap_commit_(const struct lap_draft_ *draft)
 /* Until a batch has opened the writer, nothing fits after its end. */
 LAP_INLINE_ struct lap_draft_ lap_new_batch_(void)
 {
-    struct lap_draft_ batch = {LAP_WRITER_, LAP_NULL_, LAP_NULL_, 0, UINT32_MAX, 0, 0, 0, 0, 0, 0};
+    struct lap_draft_ batch = {LAP_WRITER_, LAP_NULL_, LAP_NULL_, 0,         UINT32_MAX, 0,
+                               0,           0,         0,         LAP_NULL_, 0,          0};
 
     batch.held = LAP_CAST_(uint64_t, LAP_HELD_) << 32 | LAP_CAST_(uint32_t, lap_frame_());
     return batch;
@@ -381,31 +435,31 @@ LAP_INLINE_ void lap_end_batch_(struct lap_draft_ *batch)
 }
 
 /* Like lap_open_(), but it keeps the position in a register: reloading it is half of a burst. */
-LAP_INLINE_ int lap_open_in_batch_(struct lap_draft_ *batch, struct lap_writer_ *writer,
-                                   const struct lap_site_ *site, uint32_t word, int kind,
-                                   size_t size)
+LAP_INLINE_ int lap_open_in_batch_(struct lap_draft_ *batch, const struct lap_site_ *site,
+                                   uint32_t word, int kind, size_t size)
 {
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     if (__builtin_expect(batch->end + size + 4 <= batch->writer->limit, 1) &&
         __builtin_expect(batch->writer->state.lock == batch->held, 1) &&
         __builtin_expect(size <= LAP_INLINE_SIZE_, 1) &&
         __builtin_expect(--batch->credit >= 0, 1)) {
-        batch->writer->credit[batch->id] = LAP_CAST_(int16_t, batch->credit);
+        *batch->credit_at = LAP_CAST_(int16_t, batch->credit);
         batch->start = batch->end;
         batch->end += size + 4;
         batch->fields =
-            lap_put_(lap_at_distance_(batch, batch->start), (batch->id << 16) + size + 4, 4);
-        __builtin_prefetch(lap_at_distance_(batch, batch->start + 512), 1);
+            lap_put_(lap_at_distance_(batch, batch->start), batch->header + size + 4, 4);
+        lap_prefetch_(batch);
         return 1;
     }
     lap_end_batch_(batch);
-    if (!lap_open_(batch, writer, site, word, kind, size)) {
+    if (!LAP_OPEN_OWN_(batch, site, word, kind, size)) {
         batch->end = UINT32_MAX;
         return 0;
     }
-    batch->id = LAP_CAST_(uint16_t, site->library_use);
-    batch->credit = writer->credit[batch->id];
-    writer->state.lock = batch->held;
+    batch->header = LAP_CAST_(uint32_t, lap_id_of_(site) << 16);
+    batch->credit_at = &batch->writer->credit[lap_id_of_(site)];
+    batch->credit = *batch->credit_at;
+    batch->writer->state.lock = batch->held;
     return 1;
 }
 
@@ -441,7 +495,7 @@ LAP_INLINE_ void lap_end_span_(struct lap_site_ *const *scope)
 
     if (!word)
         return;
-    if (lap_open_(&draft, LAP_WRITER_, site, word, LAP_KIND_END_, 8)) {
+    if (LAP_OPEN_OWN_(&draft, site, word, LAP_KIND_END_, 8)) {
         lap_put_(draft.fields, LAP_CAST_(uintptr_t, scope), 8);
         lap_commit_(&draft);
     } else {
