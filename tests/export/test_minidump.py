@@ -34,10 +34,10 @@ def test_lldb_shows_the_fault_stacks_registers_and_referenced_memory(tmp_path):
 
 
 def test_llvm_reads_every_stream_with_the_build_id_and_the_fault(tmp_path):
-    need("obj2yaml-14")
+    need("obj2yaml")
     program = built("tests/export/subject")
     minidump = export("minidump", tmp_path / "a.dmp", record("crash"))
-    shown = run("obj2yaml-14", minidump).stdout
+    shown = run("obj2yaml", minidump).stdout
 
     build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)[1]
     first = re.search(r"Module Name: +'?([^'\n]*)'?\n +CodeView Record: +(\w+)", shown)
