@@ -91,10 +91,11 @@ void lap_footprint_add(void *memory, size_t size)
 }
 
 /* A new mapping must fit the limit whole, but one that has been unlocked may grow beyond it. */
-static void *map_unlocked(size_t size, int protection, int flags, int fd, uint64_t offset)
+static void *map_unlocked(void *place, size_t size, int protection, int flags, int fd,
+                          uint64_t offset)
 {
     size_t page = (size_t)getpagesize();
-    void *seed = mmap(NULL, page, protection, flags, fd, (off_t)offset), *memory = MAP_FAILED;
+    void *seed = mmap(place, page, protection, flags, fd, (off_t)offset), *memory = MAP_FAILED;
 
     locks_new_mappings = true;
     if (seed == MAP_FAILED)
@@ -111,9 +112,15 @@ static void *map_near(void *place, size_t size, int protection, int flags, int f
 {
     flags |= fd < 0 ? MAP_ANONYMOUS : 0;
 
-    void *memory = mmap(place, size, protection, flags, fd, (off_t)offset);
-    if (memory == MAP_FAILED && errno == EAGAIN)
-        memory = map_unlocked(size, protection, flags, fd, offset);
+    /* Locked even for a moment, it could make a mapping fail in another of the program's threads.
+     */
+    bool is_too_large = locks_new_mappings && locked_size + size > lock_limit() / LOCK_SHARE;
+    void *memory =
+        is_too_large ? map_unlocked(place, size, protection, flags, fd, offset) : MAP_FAILED;
+    if (memory == MAP_FAILED)
+        memory = mmap(place, size, protection, flags, fd, (off_t)offset);
+    if (memory == MAP_FAILED && errno == EAGAIN && !is_too_large)
+        memory = map_unlocked(place, size, protection, flags, fd, offset);
     if (memory == MAP_FAILED)
         return NULL;
     lap_footprint_add(memory, size);

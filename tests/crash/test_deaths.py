@@ -221,6 +221,9 @@ def test_mlockall_has_the_whole_of_its_limit_but_an_eighth(when):
     assert run(*drop, DEATHS, "locks_memory", when, status=SEGV).stdout == "locked\n"
     check_fault()
     assert len(named("up", only_dump())) == 8
+    # One thread's ring is mapped while the program maps the next thread's stack.
+    for _ in range(40):
+        assert run(*drop, DEATHS, "locks_memory", when, status=SEGV).stdout == "locked\n"
 
 
 def test_arenas_leave_three_quarters_of_a_tmpfs_to_the_program(tmp_path):
