@@ -1,6 +1,7 @@
 """What the report says of real crashes."""
 
 import os
+import platform
 import re
 import shlex
 import shutil
@@ -111,7 +112,9 @@ def test_a_crash_outside_the_program_is_traced_to_the_line_that_called(way, diag
     facts = report(crash(way))
     assert facts["cause"]["diagnosis"] == diagnosis and words in facts["summary"]
     assert (facts["where"]["function"], facts["where"]["line"]) == (way, marked(way))
-    assert facts["where"]["trust"] == "exact"
+    # AArch64's vDSO has no unwind tables, so its caller is taken from the link register.
+    is_guessed = (way, platform.machine()) == ("in_vdso", "aarch64")
+    assert facts["where"]["trust"] == ("scanned" if is_guessed else "exact")
     assert own_frames(facts["threads"][0])[-1] == MAIN
 
 
