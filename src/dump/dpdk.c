@@ -15,6 +15,8 @@ enum {
     MAX_STEP = 8 + LAP_DPDK_MAX_FIELD,
     /* The worst case is an instant and a header for each 8 bytes. */
     GROWTH = 4,
+    DENSE_NS = 25000,          /* Between events that take up much of their thread's time. */
+    PREEMPTED_NS = 1000000000, /* The longest that a thread is taken to wait for a CPU. */
 };
 
 struct thread {
@@ -306,6 +308,59 @@ static const char *copy_buffer(struct reader *reader, uint64_t address, struct g
     return "a trace buffer of DPDK wrapped each time that it was being copied";
 }
 
+static bool is_in_system_call(const struct reader *reader, const struct lap_dump_thread *thread)
+{
+    const struct lap_arch_info *arch = lap_arch_info(reader->dump->arena->identity.arch);
+    size_t size = arch->syscall.size;
+    char code[2 * sizeof(uint32_t)];
+
+    /* One that is to be restarted is back on the instruction. */
+    return thread->known >> arch->pc & 1 && 2 * size <= sizeof code &&
+           read_whole(reader, thread->registers[arch->pc] - size, code, 2 * size) &&
+           (memcmp(code, arch->syscall.bytes, size) == 0 ||
+            memcmp(code + size, arch->syscall.bytes, size) == 0);
+}
+
+static bool may_be_in_tracepoint(const struct reader *reader, int32_t tid)
+{
+    const struct lap_dump_request *request = reader->dump->request;
+
+    for (size_t i = 0; i < request->thread_count; i++)
+        if (request->threads[i].tid == tid && is_in_system_call(reader, &request->threads[i]))
+            return false;
+    /* The thread that faulted, or that is making this dump, is elsewhere. */
+    return tid > 0 &&
+           !(tid == request->causes[0].tid && (request->causes[0].signal || !request->proc));
+}
+
+/*
+ * DPDK moves its offset, and then writes an event's header before its fields. A thread that was
+ * caught in between has a new event with the fields of the lap before, and nothing shows it. So the
+ * last event is cut off a run where that is likely at all. Returns whether it was.
+ */
+static bool cut_unfinished(const struct reader *reader, int32_t tid, struct lap_dpdk_run *run)
+{
+    struct transcoder clock = {reader};
+    struct lap_dpdk_event event = {.next = run->start};
+    uint64_t counters[2] = {0, 0};
+    size_t last = run->start;
+
+    if (run->end < reader->copy.newest_end || !may_be_in_tracepoint(reader, tid))
+        return false;
+    while (event.next < run->end && lap_dpdk_event_at(&reader->copy, last = event.next, &event)) {
+        counters[0] = counters[1];
+        counters[1] = event.counter;
+    }
+
+    uint64_t before_ns = instant_at(&clock, counters[0]).clock_ns;
+    uint64_t last_ns = instant_at(&clock, counters[1]).clock_ns;
+    if ((counters[0] && last_ns > before_ns + DENSE_NS) ||
+        last_ns + PREEMPTED_NS < latest_ns(reader->dump))
+        return false;
+    run->end = last;
+    return true;
+}
+
 static void add_buffer(struct reader *reader, uint64_t address)
 {
     struct lap_dump *dump = reader->dump;
@@ -323,6 +378,9 @@ static void add_buffer(struct reader *reader, uint64_t address)
     struct lap_dpdk_runs runs = lap_dpdk_find_runs(&reader->copy);
     bool full = reader->copy.newest_end + lap_dpdk_largest(reader->annex) >= reader->copy.size;
 
+    lap_dump_lose(dump, model.tid, "events",
+                  cut_unfinished(reader, model.tid, runs.newer_cut ? &runs.resumed : &runs.newer),
+                  "DPDK may have been in the middle of writing this thread's last");
     lap_dump_lose(dump, model.tid, "stretches", runs.older_lost,
                   "the events from before DPDK's buffer wrapped cannot be decoded with certainty");
     lap_dump_lose(dump, model.tid, "stretches", runs.newer_cut,

@@ -1,11 +1,12 @@
 """The events of RTE_TRACE_POINTs in dumps."""
 
+import shutil
 import signal
 import subprocess
 
 import pytest
 
-from support import built, dumps, lastlap, need, run
+from support import built, dumps, events, lastlap, need, run
 from support.dpdk import PRELOAD, bytes_of, eal, needs_adapter, newest_dump, started
 
 pytestmark = needs_adapter
@@ -118,6 +119,18 @@ def test_a_snapshot_of_a_flooding_thread_has_no_gap_or_false_event():
             kept = numbers(steps_of(found, tid))
             assert kept or any("wrapped each time" in reason for reason in losses(named))
             assert all(after == before + 1 for before, after in zip(kept, kept[1:]))
+
+
+def test_a_thread_that_is_held_inside_a_tracepoint_has_no_false_event():
+    """About one hold in thirty falls between an event's header and its fields."""
+    with started(*tracer(10, "flood", "--trace-bufsz=16K"), stdout=subprocess.PIPE) as process:
+        tid = int(process.stdout.readline())
+        for _ in range(60):
+            lastlap("snapshot", "--stop", process.pid)
+            kept = numbers(steps_of(events(dump := dumps()[0]), tid))
+            shutil.rmtree(dump)
+            assert all(after == before + 1 for before, after in zip(kept, kept[1:]))
+        assert kept
 
 
 def test_a_core_gives_the_events_and_a_dead_process_says_that_they_are_gone(tmp_path):
