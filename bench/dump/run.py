@@ -4,8 +4,8 @@ The process (heavy.c) has 2 GiB resident, and eight threads with full 1 MiB ring
 16 MiB. A crash is timed from the fault until the dump is published; a core until its last write,
 by the file's time. Neither counts the kernel's freeing of the memory afterwards. The kernel never
 syncs a core, so the dumps that are compared with it have LASTLAP_SYNC=0; the default is given too.
-A crash is dumped by one thread, as a core is; a snapshot uses up to four cores, and is also timed on
-one. Where the kernel does not write cores into the working folder, gdb's gcore does.
+A crash is dumped by one thread, as a core is; a snapshot uses up to four cores, and is also timed
+on one. Where the kernel does not write cores into the working folder, gdb's gcore does.
 """
 
 import json

@@ -1,7 +1,6 @@
 """`run --record heap`, and the diagnoses that it allows."""
 
 import ctypes.util
-import os
 import re
 
 import pytest
