@@ -90,7 +90,7 @@ static bool attempt(struct lap_dump *dump, struct lap_history *history, size_t c
     history->written = count;
     history->end_ns = stream->packet.end_ns;
     history->file_size = stream->whole ? stream->whole : history->file_size;
-    history->ns_per_chunk = (lap_clock_ns(CLOCK_MONOTONIC) - start_ns) / count;
+    history->ns_per_chunk = (lap_clock_ns(CLOCK_MONOTONIC) - start_ns) / LAP_MAX(count, 1);
     return true;
 }
 

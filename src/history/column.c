@@ -107,7 +107,7 @@ static uint64_t word_at(struct lap_column column, size_t index)
 
 static uint64_t mask_of(unsigned width)
 {
-    return UINT64_MAX >> (64 - 8 * width);
+    return width < sizeof(uint64_t) ? (UINT64_C(1) << 8 * width) - 1 : UINT64_MAX;
 }
 
 /* Division by multiplying, which is exact for multiples of the divisor and far quicker. */

@@ -23,12 +23,12 @@ struct lap_column {
     unsigned width;
 };
 
-/* Each returns the end of what it wrote. `work` has room for the column's count. */
-uint8_t *lap_column_pack_numbers(struct lap_column column, uint64_t *work, uint8_t *out);
+/* Each returns the end of what it wrote. `values` is working memory, a word for each row. */
+uint8_t *lap_column_pack_numbers(struct lap_column column, uint64_t *values, uint8_t *out);
 uint8_t *lap_column_pack_bytes(struct lap_column column, uint8_t *out);
 
 /* False if the input is damaged. */
-bool lap_column_unpack_numbers(struct lap_column column, uint64_t *work, struct lap_cursor *in);
+bool lap_column_unpack_numbers(struct lap_column column, uint64_t *values, struct lap_cursor *in);
 bool lap_column_unpack_bytes(struct lap_column column, struct lap_cursor *in);
 
 #endif
