@@ -74,6 +74,7 @@ static uint64_t switches_in(const char *status)
 static bool read_task(int tasks, int32_t id, struct lap_proc_task *task)
 {
     char path[48], status[4096];
+    struct lap_procfs_stat stat;
 
     LAP_FORMAT(path, "%d/status", id);
     if (!lap_read_text(tasks, path, status, sizeof status))
@@ -86,9 +87,11 @@ static bool read_task(int tasks, int32_t id, struct lap_proc_task *task)
         .thread.tid = inner_id ? inner_id : id,
         .thread.switches = switches_in(status),
     };
-    LAP_FORMAT(path, "%d/comm", id);
-    lap_read_text(tasks, path, task->thread.comm, sizeof task->thread.comm);
-    return !lap_task_state_is_dead(task->state);
+    LAP_FORMAT(path, "%d/stat", id);
+    if (!lap_procfs_stat(tasks, path, &stat))
+        return false;
+    memcpy(task->thread.comm, stat.comm, sizeof task->thread.comm);
+    return !lap_task_state_is_dead(task->state) && !stat.is_exiting;
 }
 
 void lap_proc_tasks(int proc, struct lap_scratch *scratch, lap_task_list *out)

@@ -10,6 +10,7 @@
 enum {
     STATE = 3,
     PARENT = 4,
+    FLAGS = 9,
     START_TIME = 22,
     START_STACK = 28,
     ARG_START = 48,
@@ -17,6 +18,8 @@ enum {
     ENV_END = 51,
     EXIT_CODE = 52,
 };
+
+#define KERNEL_PF_EXITING 4U
 
 int lap_procfs_open(pid_t id, const char *name, int flags)
 {
@@ -69,6 +72,7 @@ bool lap_procfs_stat(int folder, const char *path, struct lap_procfs_stat *out)
     out->state = rest.start[0];
     for (size_t i = STATE; i <= EXIT_CODE; i++)
         lap_parse_uint(lap_text_split(&rest, " "), &fields[i]);
+    out->is_exiting = fields[FLAGS] & KERNEL_PF_EXITING;
     out->parent = (int32_t)fields[PARENT];
     out->wait_status = (int32_t)fields[EXIT_CODE];
     out->start_ticks = fields[START_TIME];

@@ -22,6 +22,7 @@ uint64_t lap_procfs_number(const char *text, const char *name);
 struct lap_procfs_stat {
     char comm[16];
     char state;
+    bool is_exiting; /* It will not run in user space again, and may have been joined. */
     int32_t parent;
     int32_t wait_status; /* Of a zombie. */
     uint64_t start_ticks;
